@@ -1,0 +1,1 @@
+"""Maskwright turns constraints into token masks, so that a model can only write valid output."""

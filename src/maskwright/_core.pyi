@@ -1,0 +1,110 @@
+"""The native core. Private: use `Grammar`, `Vocabulary` and `Matcher`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, overload
+
+class Program:
+    """A checked table, and its lazily built automaton for each vocabulary. Safe to share between threads."""
+
+    def __init__(
+        self,
+        table: bytes,
+        *,
+        max_states: int,
+        max_compile_work: int,
+        max_step_work: int,
+        max_output_depth: int,
+        state_bytes: int,
+    ) -> None:
+        """Raises `GrammarError` for a malformed or left-recursive table, and `LimitError`."""
+    @property
+    def is_empty(self) -> bool:
+        """No text matches."""
+    @property
+    def memory_bytes(self) -> int:
+        """Native memory held now. It grows with use."""
+    def matches(self, text: bytes) -> bool: ...
+    def example(self) -> bytes | None:
+        """A shortest text that matches, if one exists that needs no token reference."""
+
+class Vocabulary:
+    """The token trie, and the byte-bounded cache of masks that all grammars share."""
+
+    def __init__(
+        self, tokens: Sequence[bytes | None], special_tokens: Mapping[str, int], cache_bytes: int
+    ) -> None:
+        """An empty token is never allowed."""
+    def set_cache_bytes(self, limit: int) -> None: ...
+    def stats(self) -> dict[str, int]:
+        """`index_bytes`, `cache_bytes`, `hits`, `misses`, `evictions`, `trie_nodes` and `nodes_walked`."""
+    def can_extend(self, prefix: bytes) -> bool:
+        """Some token starts with `prefix` and is longer."""
+    def tokenize(self, text: bytes) -> list[int] | None:
+        """The fewest tokens that spell `text`."""
+
+class Matcher:
+    """One output's place in a grammar. Using one from two threads at once raises `RuntimeError`."""
+
+    @overload
+    def __init__(self, other: Matcher, /) -> None: ...
+    @overload
+    def __init__(
+        self,
+        program: Program,
+        vocabulary: Vocabulary,
+        eos_token_ids: Sequence[int],
+        max_tokens: int | None,
+        banned_token_ids: Sequence[int],
+        allowed_token_ids: Sequence[int] | None,
+    ) -> None: ...
+    def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
+        """Write the allowed tokens to a row. Once finished, only end tokens are allowed."""
+    def accept(self, token_id: int) -> bool:
+        """Advance by a token. `False` leaves the matcher unchanged; an unknown id is refused too."""
+    def accept_bytes(self, data: bytes) -> bool:
+        """Advance by all of `data` or none. It is one step for `rollback`, and costs no budget."""
+    def validate(self, token_ids: Sequence[int]) -> int:
+        """The length of the prefix that `accept` would take."""
+    def rollback(self, steps: int = 1) -> None:
+        """Undo that many steps; more than were taken raises `ValueError`."""
+    def prefetch(self) -> None:
+        """Have a background worker compute the next mask. Returns at once."""
+    def forced_bytes(self) -> bytes:
+        """The bytes that every completion starts with."""
+    @property
+    def is_complete(self) -> bool: ...
+    @property
+    def is_finished(self) -> bool: ...
+    @property
+    def num_steps(self) -> int: ...
+    @property
+    def tokens_left(self) -> int | None: ...
+    @property
+    def closed_by_budget(self) -> bool:
+        """The budget took tokens out of the mask at some step so far."""
+    def _history(self) -> list[int | bytes]:
+        """Each step so far: a token id, or the data of `accept_bytes`."""
+    def _valid_length(self, data: bytes) -> int:
+        """How many bytes of `data` the grammar allows from here."""
+    def _next_bytes(self) -> bytes:
+        """Each byte that the grammar allows next."""
+    def _open_labels(self) -> list[list[int]]:
+        """The tags of the open `Label`s, outermost first, for up to 64 of the ways to go on."""
+
+def fill_bitmasks(
+    matchers: Sequence[Matcher | None],
+    bitmask: Any,
+    rows: Sequence[int] | None = None,
+    drafts: Sequence[Sequence[int]] | None = None,
+) -> None:
+    """Fill row `rows[i]` (by default `i`) from `matchers[i]`, with the GIL released. `None` allows everything.
+
+    With `drafts`, which needs `rows`, the `len(drafts[i])` rows after that one get the masks after each draft
+    token; from the first refused draft on they repeat the last mask. No matcher changes. If one passes a limit
+    its rows are zeroed, the others are filled, and the `LimitError` raised lists the failed `i` as `indices`.
+    """
+
+def set_thread_count(count: int) -> None:
+    """Threads that a batch may use, the caller's included; 0 is every core that the process may use."""
+
+def thread_count() -> int: ...

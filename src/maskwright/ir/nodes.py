@@ -1,0 +1,265 @@
+"""The nodes of the grammar IR. Each denotes a set of texts, which are sequences of code points.
+
+A node is *regular* when it is built from `Chars`, `Words`, `Seq`, `Alt`, `Repeat`, `NonEmpty`, `Meet`,
+`Scope`, `Multiple` and non-recursive `Rule`s alone. Nodes are compared by identity, may be shared, and are
+never changed once built, but for `Rule.body`. The core prunes every part that matches nothing, so a front
+end need not. The core refuses left recursion: the normaliser removes it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+MAX_CODE_POINT = 0x10FFFF
+
+
+class Node:
+    __slots__ = ()
+
+
+@dataclass(slots=True, eq=False)
+class Chars(Node):
+    """One character from sorted, disjoint, inclusive ranges. Surrogates never match."""
+
+    ranges: Sequence[tuple[int, int]]
+
+
+@dataclass(slots=True, eq=False)
+class Words(Node):
+    """Any one of these literal texts, however many. One that holds a surrogate never matches."""
+
+    texts: Sequence[str]
+
+
+@dataclass(slots=True, eq=False)
+class Seq(Node):
+    items: Sequence[Node]
+
+
+@dataclass(slots=True, eq=False)
+class Alt(Node):
+    items: Sequence[Node]
+
+
+@dataclass(slots=True, eq=False)
+class Repeat(Node):
+    """`body`, from `low` to `high` times; `None` is no limit. Counts are never unrolled."""
+
+    body: Node
+    low: int = 0
+    high: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class NonEmpty(Node):
+    """`body` without the empty text."""
+
+    body: Node
+
+
+@dataclass(slots=True, eq=False)
+class Meet(Node):
+    """Texts in every one of `all_of` (any text, if there are none) and in none of `none_of`.
+
+    All operands are regular. A length limit is cheapest as an operand `Repeat(ANY_CHAR, low, high)`.
+    """
+
+    all_of: Sequence[Node]
+    none_of: Sequence[Node] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Look(Node):
+    """A lookaround. It stands under a `Scope`, with only `Seq`, `Alt`, `Repeat` and `Look` in between.
+
+    A lookbehind may have any width and may hold other lookbehinds, but no lookahead.
+    """
+
+    body: Node
+    behind: bool = False
+    negated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Scope(Node):
+    """The whole text that the `Look`s in `body` can see."""
+
+    body: Node
+
+
+@dataclass(slots=True, eq=False)
+class Multiple(Node):
+    """Unsigned decimals, `(0|[1-9][0-9]*)(\\.[0-9]+)?`, whose value times `10**scale` is a multiple of `step`.
+
+    That scaled value is also from `low` to `high`. `step` is below 10**18, `scale` at most 18, and the
+    bounds below 10**30. Without `fraction` there is no decimal point, and `scale` must be 0.
+    """
+
+    step: int
+    scale: int = 0
+    low: int = 0
+    high: int | None = None
+    fraction: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class JsonString(Node):
+    """A JSON string, quotes included, whose decoded value is in the regular `value`.
+
+    Every escape is allowed, but for lone surrogates. With `plain`, printable ASCII is written only as
+    itself (`\\"` and `\\\\` for those two), so that a constant has one spelling and can be forced.
+    """
+
+    value: Node
+    plain: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class Punctuation:
+    """A collection is `empty`, or `open entry (separator entry)* close`. None may match the empty text."""
+
+    empty: Node
+    open: Node
+    separator: Node
+    close: Node
+
+
+@dataclass(slots=True, eq=False)
+class Member:
+    """A declared key of a `JsonObject`, spelled as a `plain` `JsonString`."""
+
+    name: str
+    value: Node
+    required: bool = False
+    ordered: bool = True
+    """Ordered members keep their listed order among themselves; the others may stand anywhere."""
+    implies: Sequence[int] = ()
+    """Indices of the members that must be present when this one is, transitively closed."""
+
+
+@dataclass(slots=True, eq=False)
+class JsonObject(Node):
+    """Entries `key colon value` with distinct keys, from `low` to `high` of them.
+
+    Each of `extras` is a regular set of decoded keys and their value. Those sets are disjoint; members'
+    names are taken out of them, so a member whose value is `NOTHING` forbids its key. No ordered member
+    follows an extra key, unless `extras_anywhere`. `Member.implies` cannot be combined with `low` or `high`.
+    """
+
+    punctuation: Punctuation
+    colon: Node
+    members: Sequence[Member] = ()
+    extras: Sequence[tuple[Node, Node]] = ()
+    low: int = 0
+    high: int | None = None
+    extras_anywhere: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class DistinctArray(Node):
+    """From `low` to `high` distinct items.
+
+    An item is a JSON string whose decoded value is in `strings`, or a non-empty text in `others`. Both are
+    regular, and `others` must give each value one spelling.
+    """
+
+    punctuation: Punctuation
+    strings: Node
+    others: Node
+    low: int = 0
+    high: int | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Rule(Node):
+    """A named node, and the only way to make a cycle: set `body` after building what refers to it."""
+
+    name: str
+    body: Node
+    offset: int | None = None
+    """Where the rule is defined in its source text."""
+
+
+@dataclass(slots=True, eq=False)
+class Label(Node):
+    """`body`, with `tag` reported by the core while it is open. It slows matching: use it to explain."""
+
+    body: Node
+    tag: int
+
+
+@dataclass(slots=True, eq=False)
+class Token(Node):
+    """One whole token out of the inclusive `ids` ranges and `names`; if `negated`, any other text token.
+
+    A name is a special token's, or else the text of one token. A name that the vocabulary lacks is an
+    error when a matcher is made.
+    """
+
+    names: Sequence[str] = ()
+    ids: Sequence[tuple[int, int]] = ()
+    negated: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class IfSpecial(Node):
+    """`then` if the vocabulary has a special token called `name`, else `otherwise`."""
+
+    name: str
+    then: Node
+    otherwise: Node
+
+
+@dataclass(slots=True, eq=False)
+class TokenCap(Node):
+    """The regular `body`, ended after `tokens` tokens. `body` must hold every prefix of its texts.
+
+    A character that the last token leaves unfinished is still completed.
+    """
+
+    body: Node
+    tokens: int
+
+
+@dataclass(slots=True, eq=False)
+class Compiled(Node):
+    """A flattened grammar, embedded at the cost of one copy. It is regular if its source was."""
+
+    table: bytes
+    count: int
+    """The number of records in `table`."""
+
+
+EMPTY_TEXT = Seq(())
+NOTHING = Alt(())
+ANY_CHAR = Chars(((0, MAX_CODE_POINT),))
+ANY_TEXT = Repeat(ANY_CHAR)
+
+
+def literal(text: str) -> Node:
+    return Words((text,))
+
+
+def children(node: Node) -> Sequence[Node]:
+    """The nodes that `node` refers to, in the order in which its record lists them."""
+    if isinstance(node, (Seq, Alt)):
+        return node.items
+    if isinstance(node, (Repeat, Rule, NonEmpty, Look, Scope, Label, TokenCap)):
+        return (node.body,)
+    if isinstance(node, JsonString):
+        return (node.value,)
+    if isinstance(node, JsonObject):
+        extras = [part for extra in node.extras for part in extra]
+        return [*_marks(node.punctuation), node.colon, *[m.value for m in node.members], *extras]
+    if isinstance(node, Meet):
+        return (*node.all_of, *node.none_of)
+    if isinstance(node, DistinctArray):
+        return (*_marks(node.punctuation), node.strings, node.others)
+    if isinstance(node, IfSpecial):
+        return (node.then, node.otherwise)
+    return ()
+
+
+def _marks(punctuation: Punctuation) -> tuple[Node, ...]:
+    return (punctuation.empty, punctuation.open, punctuation.separator, punctuation.close)

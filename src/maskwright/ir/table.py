@@ -1,0 +1,134 @@
+"""Flattens the IR into the table that the core reads (`native/table.hpp` is the other side).
+
+A table is a run of records of little-endian 32-bit words, the root last:
+
+    op, number of children, number of data words, children..., data...
+
+A child is the distance back to its record, so a table can be pasted into another unchanged. Only a rule may
+point forward, which wraps around. A text is its length and its code points.
+"""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from maskwright.errors import LimitError
+from maskwright.ir import nodes
+from maskwright.ir.nodes import Compiled, Node, Rule, children
+
+_UNBOUNDED = 0xFFFFFFFF
+
+
+def flatten(root: Node) -> Compiled:
+    """Flatten the graph under `root`, without recursion."""
+    if isinstance(root, Compiled):
+        return root
+    writer = _Writer()
+    writer.write(root)
+    # Rule bodies are written after everything that refers to them, which is what breaks cycles.
+    for part, rule in writer.rules:
+        writer.write(rule.body)
+        distance = writer.index_of[rule] - writer.index_of[rule.body]
+        writer.parts[part] = _record(_RULE, [distance % 2**32], b"")
+    if writer.rules:
+        writer.write(nodes.Seq((root,)))
+    return Compiled(b"".join(writer.parts), writer.count)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.parts: list[bytes] = []
+        self.index_of: dict[Node, int] = {}
+        self.rules: list[tuple[int, Rule]] = []
+        self.count = 0
+
+    def write(self, start: Node) -> None:
+        parts, index_of, count = self.parts, self.index_of, self.count
+        entered: dict[Node, Sequence[Node]] = {}
+        pending = [start]
+        while pending:
+            node = pending.pop()
+            if node in index_of:
+                continue
+            if type(node) is Compiled:
+                parts.append(node.table)
+                count += node.count - 1
+            elif type(node) is Rule:
+                self.rules.append((len(parts), node))
+                parts.append(b"")
+            else:
+                below = entered.get(node)
+                if below is None:
+                    below = entered[node] = children(node)
+                    if below:
+                        pending.append(node)
+                        pending.extend(below)
+                        continue
+                op, encode = _ENCODERS[type(node)]
+                parts.append(_record(op, [count - index_of[child] for child in below], encode(node)))
+            index_of[node] = count
+            count += 1
+        self.count = count
+
+
+def _record(op: int, distances: list[int], data: bytes) -> bytes:
+    return struct.pack(f"<{len(distances) + 3}I", op, len(distances), len(data) // 4, *distances) + data
+
+
+def _words(*values: int) -> bytes:
+    return struct.pack(f"<{len(values)}I", *values)
+
+
+def _texts(texts: Iterable[str]) -> bytes:
+    return b"".join([len(t).to_bytes(4, "little") + t.encode("utf-32-le", "surrogatepass") for t in texts])
+
+
+def _ranges(ranges: Iterable[tuple[int, int]]) -> bytes:
+    return _words(*[end for pair in ranges for end in pair])
+
+
+def _counts(low: int, high: int | None) -> bytes:
+    if max(low, high or 0) >= _UNBOUNDED:
+        raise LimitError.past("max_repeat", _UNBOUNDED - 1)
+    return _words(low, _UNBOUNDED if high is None else high)
+
+
+def _multiple(node: nodes.Multiple) -> bytes:
+    numbers = b"".join(n.to_bytes(16, "little") for n in (node.step, node.low, node.high or 0))
+    return _words(node.scale, node.fraction, node.high is not None) + numbers
+
+
+def _object(node: nodes.JsonObject) -> bytes:
+    members = [
+        _words(m.required | m.ordered << 1, len(m.implies), *m.implies) + _texts((m.name,))
+        for m in node.members
+    ]
+    return b"".join([_counts(node.low, node.high), _words(node.extras_anywhere, len(members)), *members])
+
+
+def _no_data(node: Node) -> bytes:
+    return b""
+
+
+_RULE = 0
+_ENCODERS: dict[type[Node], tuple[int, Callable[[Any], bytes]]] = {
+    nodes.Chars: (1, lambda node: _ranges(node.ranges)),
+    nodes.Words: (2, lambda node: _texts(node.texts)),
+    nodes.Seq: (3, _no_data),
+    nodes.Alt: (4, _no_data),
+    nodes.Repeat: (5, lambda node: _counts(node.low, node.high)),
+    nodes.NonEmpty: (6, _no_data),
+    nodes.Meet: (7, lambda node: _words(len(node.all_of))),
+    nodes.Look: (8, lambda node: _words(node.behind, node.negated)),
+    nodes.Scope: (9, _no_data),
+    nodes.Multiple: (10, _multiple),
+    nodes.JsonString: (11, lambda node: _words(node.plain)),
+    nodes.JsonObject: (12, _object),
+    nodes.DistinctArray: (13, lambda node: _counts(node.low, node.high)),
+    nodes.Label: (14, lambda node: _words(node.tag)),
+    nodes.Token: (15, lambda node: _words(node.negated, len(node.ids)) + _ranges(node.ids) + _texts(node.names)),
+    nodes.IfSpecial: (16, lambda node: _texts((node.name,))),
+    nodes.TokenCap: (17, lambda node: _counts(0, node.tokens)),
+}

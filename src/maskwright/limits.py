@@ -1,0 +1,53 @@
+"""Bounds on what one constraint may cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+from maskwright.errors import LimitError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Past any of these, compiling or matching raises a `LimitError` that names it."""
+
+    max_source_size: int = 32_000_000
+    """Characters of a constraint's source."""
+    max_nesting: int = 128
+    """Levels of brackets, groups or subschemas in the source."""
+    max_repeat: int = 100_000_000
+    """The largest count in a repeat, a length or a number of items."""
+    max_number_digits: int = 400
+    """Digits of a number in a schema, written out without an exponent."""
+    max_states: int = 100_000
+    """Automaton states of one intersection, complement or lookaround."""
+    max_compile_work: int = 2_000_000
+    """Steps of compiling, each about a microsecond."""
+    max_step_work: int = 2_000_000
+    """Steps for one mask or one token, each well under a microsecond."""
+    max_output_depth: int = 100_000
+    """Rules and brackets that the output has open at one time."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if type(value) is not int or not 0 < value < 2**32 - 1:
+                raise ValueError(f"{field.name} must be an integer from 1 to {2**32 - 2}, not {value!r}")
+
+
+DEFAULT_LIMITS = Limits()
+
+
+class Work:
+    """Counts the steps of one compile, since a time-out cannot stop a thread."""
+
+    __slots__ = ("left", "limits")
+
+    def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
+        self.limits = limits
+        self.left = limits.max_compile_work
+
+    def spend(self, steps: int = 1) -> None:
+        self.left -= steps
+        if self.left < 0:
+            raise LimitError.past("max_compile_work", self.limits.max_compile_work)

@@ -1,0 +1,67 @@
+"""One output's progress through a grammar."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from maskwright import _core
+from maskwright.grammar import Grammar
+from maskwright.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from maskwright.explain import Violation
+
+
+# A subclass rather than a wrapper, so that the calls made for every token run no Python.
+class Matcher(_core.Matcher):
+    """Says which tokens may come next, and follows the ones that are chosen.
+
+    With `max_tokens`, any output sampled from the masks is complete within that many tokens, the end token
+    included; `BudgetError` is raised if none can be. `eos_token_ids` are end tokens beside the vocabulary's.
+    Tokens in `banned_token_ids`, or outside `allowed_token_ids`, are never allowed, be they end tokens or
+    not; `GrammarError` is raised if that is found to leave no output.
+    """
+
+    def __init__(
+        self,
+        grammar: Grammar,
+        vocab: Vocabulary,
+        *,
+        max_tokens: int | None = None,
+        eos_token_ids: Iterable[int] = (),
+        banned_token_ids: Iterable[int] = (),
+        allowed_token_ids: Iterable[int] | None = None,
+    ) -> None:
+        if not isinstance(grammar, Grammar):
+            raise TypeError(f"expected a Grammar, not {type(grammar).__name__}; use Grammar.from_json_schema")
+        if not isinstance(vocab, Vocabulary):
+            raise TypeError(f"expected a Vocabulary, not {type(vocab).__name__}; use Vocabulary.from_tokenizer")
+        self.grammar = grammar
+        self.vocab = vocab
+        self.eos_token_ids = (*vocab.eos_token_ids, *eos_token_ids)
+        allowed = None if allowed_token_ids is None else list(allowed_token_ids)
+        super().__init__(
+            grammar._program, vocab._native, self.eos_token_ids, max_tokens, list(banned_token_ids), allowed
+        )
+
+    def fork(self) -> Matcher:
+        """An independent copy, with the same history, in constant time."""
+        twin = type(self).__new__(type(self))
+        _core.Matcher.__init__(twin, self)
+        twin.__dict__.update(self.__dict__)
+        return twin
+
+    __copy__ = fork
+
+    def explain(self, token_or_text: int | str | bytes) -> Violation | None:
+        """Why a token or a text cannot come next, or `None` if it can."""
+        from maskwright.explain import explain
+
+        return explain(self, token_or_text)
+
+    def forced_tokens(self) -> list[int]:
+        """The tokens that must come next, less a last one that could merge with what follows."""
+        from maskwright.forcing import forced_tokens
+
+        return forced_tokens(self)
