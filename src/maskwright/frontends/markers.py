@@ -1,0 +1,106 @@
+"""Fixed text that may name special tokens, and the free text that stops at it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+
+from maskwright.ir.nodes import ANY_TEXT, Alt, IfSpecial, Meet, Node, Seq, Token, Words, literal
+from maskwright.limits import Work
+
+# A front end has no vocabulary, so it marks what could be a special token and the core decides.
+_MARKER = re.compile(
+    r"(<[|｜][^<>\n]{1,80}[|｜]>"  # <|channel|>
+    r"|<[^<>\s=]{1,80}>"  # </think>
+    r"|\[/?[A-Za-z][A-Za-z0-9_]{0,80}\]"  # [TOOL_CALLS]
+    r"|｜[^｜<>\s]{1,80}｜)"  # ｜DSML｜
+)
+_FACTORED_PIECES = 12
+
+
+def pieces(text: str) -> list[str]:
+    """`text`, cut around everything that looks like the name of a special token."""
+    return [piece for piece in _MARKER.split(text) if piece]
+
+
+def fixed_text(text: str) -> Node:
+    """`text`, in which the name of one of the vocabulary's special tokens stands for that token."""
+    parts = [_piece(piece) for piece in pieces(text)]
+    return parts[0] if len(parts) == 1 else Seq(parts)
+
+
+def marker(text: str) -> Node:
+    """Like `fixed_text`, but all of `text` may be a special token's name, whatever it looks like."""
+    spelled = fixed_text(text)
+    return spelled if isinstance(spelled, IfSpecial) else IfSpecial(text, Token((text,)), spelled)
+
+
+def _piece(piece: str) -> Node:
+    if not _MARKER.fullmatch(piece):
+        return literal(piece)
+    inside = piece[1:-1]
+    spelled = literal(piece)
+    if piece[0] == "<" and _MARKER.search(inside):
+        spelled = Seq((literal("<"), fixed_text(inside), literal(">")))
+    return IfSpecial(piece, Token((piece,)), spelled)
+
+
+def one_of(branches: Iterable[tuple[str, Node]]) -> Node:
+    """Any one of these fixed texts and then its node. Shared beginnings are written once."""
+    return _factor([(pieces(text), node) for text, node in branches], 0)
+
+
+def _factor(branches: list[tuple[list[str], Node]], depth: int) -> Node:
+    if len(branches) == 1 or depth == _FACTORED_PIECES:
+        return either([Seq([*map(_piece, parts[depth:]), node]) for parts, node in branches])
+    options = [node for parts, node in branches if len(parts) == depth]
+    by_piece: dict[str, list[tuple[list[str], Node]]] = {}
+    for branch in branches:
+        if len(branch[0]) > depth:
+            by_piece.setdefault(branch[0][depth], []).append(branch)
+    texts: dict[str, list[tuple[str, Node]]] = {}
+    for piece, group in by_piece.items():
+        rest = _factor(group, depth + 1)
+        if _MARKER.fullmatch(piece):
+            options.append(Seq((_piece(piece), rest)))
+        else:
+            texts.setdefault(piece[0], []).append((piece, rest))
+    for alike in texts.values():
+        shared = commonprefix([piece for piece, _ in alike])
+        tails = [
+            rest if piece == shared else Seq((literal(piece[len(shared) :]), rest)) for piece, rest in alike
+        ]
+        options.append(Seq((literal(shared), either(tails))))
+    return either(options)
+
+
+def either(options: Sequence[Node]) -> Node:
+    return options[0] if len(options) == 1 else Alt(options)
+
+
+def holding(texts: Iterable[str]) -> Node:
+    """Every text that has one of `texts` in it."""
+    return Seq((ANY_TEXT, Words(sorted(set(texts))), ANY_TEXT))
+
+
+def text_without(stops: Sequence[str]) -> Node:
+    return Meet((), (holding(stops),)) if stops else ANY_TEXT
+
+
+def overlaps(stops: Sequence[str], following: str, work: Work) -> tuple[str, ...]:
+    """The endings of free text that would complete one of `stops` before `following` is over."""
+    found = set()
+    work.spend(len(stops))
+    for stop in stops:
+        cut = stop.find(following[:1], 1)
+        while 0 < cut < len(stop):
+            work.spend(1 + len(stop) // 16)
+            if len(stop) - cut < len(following) and following.startswith(stop[cut:]):
+                found.add(stop[:cut])
+            cut = stop.find(following[:1], cut + 1)
+    return tuple(sorted(found))
+
+
+def not_ending_in(text: Node, endings: Sequence[str]) -> Node:
+    return Meet((text,), (Seq((ANY_TEXT, Words(endings))),)) if endings else text
