@@ -1,1 +1,64 @@
 """Maskwright turns constraints into token masks, so that a model can only write valid output."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from maskwright.errors import BudgetError, GrammarError, GrammarWarning, LimitError
+from maskwright.limits import Limits
+
+if TYPE_CHECKING:
+    from maskwright._core import fill_bitmasks, set_thread_count, thread_count
+    from maskwright.bitmask import allocate_bitmask, apply_bitmask
+    from maskwright.decoding import generate
+    from maskwright.explain import Violation
+    from maskwright.grammar import Grammar
+    from maskwright.matcher import Matcher
+    from maskwright.vocabulary import Vocabulary
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BudgetError",
+    "Grammar",
+    "GrammarError",
+    "GrammarWarning",
+    "LimitError",
+    "Limits",
+    "Matcher",
+    "Violation",
+    "Vocabulary",
+    "allocate_bitmask",
+    "apply_bitmask",
+    "fill_bitmasks",
+    "generate",
+    "set_thread_count",
+    "thread_count",
+]
+
+# Imported on first use: vLLM loads every plugin in every process, and the guard alone needs none of these.
+_MODULES = {
+    "Grammar": "grammar",
+    "Matcher": "matcher",
+    "Violation": "explain",
+    "Vocabulary": "vocabulary",
+    "allocate_bitmask": "bitmask",
+    "apply_bitmask": "bitmask",
+    "fill_bitmasks": "_core",
+    "generate": "decoding",
+    "set_thread_count": "_core",
+    "thread_count": "_core",
+}
+
+if not TYPE_CHECKING:  # Hidden from type checkers, which would otherwise accept any misspelt name.
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'maskwright' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"maskwright.{_MODULES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

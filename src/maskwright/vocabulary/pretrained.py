@@ -1,0 +1,137 @@
+"""Finds a model's tokenizer in a folder or on the Hugging Face hub, and tells its format."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from maskwright.errors import printable
+from maskwright.textfile import decode, read_text
+from maskwright.vocabulary import huggingface, ranked, sentencepiece
+from maskwright.vocabulary.table import TokenTable
+
+_TOKENIZER_FILES = (
+    "tokenizer.json",
+    "tekken.json",
+    "tokenizer.model",
+    "tiktoken.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+)
+# Mistral's files carry a version in their names.
+_TOKENIZER_GLOBS = ("tekken*.json", "*tokenizer*.model*", "*.model", "*.tiktoken")
+_TIKTOKEN_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
+
+_Fetch = Callable[[str], Path | None]
+
+
+def read(name: str, revision: str | None) -> TokenTable:
+    """`name` is a tokenizer file, a model's folder, or its name on the hub."""
+    path = Path(name).expanduser()
+    fetch: _Fetch
+    found: Path | None
+    if path.is_file():
+        fetch, found = partial(_from_folder, path.parent), path
+    elif path.is_dir():
+        fetch = partial(_from_folder, path)
+        found = next(filter(None, map(fetch, _TOKENIZER_FILES)), None) or _only_match(path)
+    elif name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name:
+        raise FileNotFoundError(f"there is no file or folder {name!r}")
+    else:
+        fetch = partial(_from_hub, name, revision)
+        found = next(filter(None, map(fetch, _TOKENIZER_FILES)), None)
+    if found is None:
+        raise FileNotFoundError(
+            f"found no tokenizer ({', '.join(_TOKENIZER_FILES[:3])}) for {name!r}; "
+            "check the name and, for the hub, the connection"
+        )
+    with malformed(found):
+        table, spell = _read_file(found)
+    with malformed(f"the configuration of {name}"):
+        _configure(table, spell, fetch)
+    return table
+
+
+@contextmanager
+def malformed(what: object) -> Iterator[None]:
+    """Turn whatever a malformed file makes a reader raise into a `ValueError` that names the file."""
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        cause = error if isinstance(error, ValueError) else f"unexpected contents ({error!r})"
+        raise ValueError(printable(f"cannot read {what}: {cause}")) from error
+
+
+def _read_file(path: Path) -> tuple[TokenTable, Callable[[str], bytes]]:
+    """The table, and the function that gives the bytes of a token added to it."""
+    source = path.read_bytes()
+    if source.startswith(b"version https://git-lfs"):
+        raise ValueError("it is a Git LFS pointer; run `git lfs pull`")
+    if path.suffix == ".json" or source.startswith(b"{"):
+        spec = json.loads(decode(source, path.name))
+        if "model" in spec:
+            return huggingface.read(spec, source), huggingface.speller(spec)
+        return ranked.read_tekken(spec), str.encode
+    if _TIKTOKEN_LINE.match(source):
+        return ranked.read_tiktoken(source), str.encode
+    return sentencepiece.read(source), sentencepiece.spell
+
+
+def _configure(table: TokenTable, spell: Callable[[str], bytes], fetch: _Fetch) -> None:
+    """Add the tokens and end tokens that the files beside the tokenizer declare."""
+
+    def config(filename: str) -> dict[str, Any]:
+        path = fetch(filename)
+        return dict(json.loads(read_text(path))) if path else {}
+
+    settings = config("tokenizer_config.json")
+    for key, added in (settings.get("added_tokens_decoder") or {}).items():
+        if added.get("special"):
+            table.put_special(int(key), added["content"])
+        elif added["content"] not in table.special_tokens:
+            table.put(int(key), spell(added["content"]))
+
+    for role in ("eos_token", "bos_token", "unk_token"):
+        name = settings.get(role)
+        name = name["content"] if isinstance(name, dict) else name
+        if name and (token_id := table.id_of(name)) is not None:
+            table.put_special(token_id, name)
+            if role == "eos_token":
+                table.eos_token_ids.insert(0, token_id)
+
+    # As in transformers, config.json counts only where there is no generation config.
+    ends = (config("generation_config.json") or config("config.json")).get("eos_token_id")
+    for token_id in [ends] if isinstance(ends, int) else ends or ():
+        if token_id >= len(table.tokens):
+            table.put(token_id, None)
+        table.eos_token_ids.append(token_id)
+
+
+def _from_folder(folder: Path, filename: str) -> Path | None:
+    return path if (path := folder / filename).is_file() else None
+
+
+def _only_match(folder: Path) -> Path | None:
+    for pattern in _TOKENIZER_GLOBS:
+        paths = sorted(folder.glob(pattern))
+        if len(paths) > 1:
+            names = ", ".join(path.name for path in paths)
+            raise ValueError(printable(f"{folder} holds several tokenizers ({names}); give the path of one"))
+        if paths:
+            return paths[0]
+    return None
+
+
+def _from_hub(name: str, revision: str | None, filename: str) -> Path | None:
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import EntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(name, filename, revision=revision))
+    except EntryNotFoundError:
+        return None

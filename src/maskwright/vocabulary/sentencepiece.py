@@ -1,0 +1,44 @@
+"""Reads SentencePiece's `.model` files."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from maskwright.vocabulary.huggingface import spell_piece
+from maskwright.vocabulary.table import Encoder, TokenTable
+
+
+def spell(piece: str) -> bytes:
+    return spell_piece(piece, [("▁", " ")], byte_fallback=True)
+
+
+def read(source: bytes) -> TokenTable:
+    model = _load(source)
+    table = TokenTable([None] * model.vocab_size(), make_encoder=partial(_encoder, source))
+    for token_id in range(model.vocab_size()):
+        piece = model.id_to_piece(token_id)
+        if model.is_control(token_id) or model.is_unknown(token_id):
+            table.put_special(token_id, piece)
+        elif not model.is_unused(token_id):
+            table.tokens[token_id] = spell(piece)
+    if model.eos_id() >= 0:
+        table.eos_token_ids.append(model.eos_id())
+    return table
+
+
+def _load(source: bytes) -> Any:
+    from sentencepiece import SentencePieceProcessor
+
+    model = SentencePieceProcessor()
+    try:
+        model.LoadFromSerializedProto(source)
+    except RuntimeError:
+        raise ValueError("it is not a tokenizer.json, Tekken, tiktoken or SentencePiece file") from None
+    return model
+
+
+def _encoder(source: bytes) -> Encoder:
+    model = _load(source)
+    model.override_normalizer_spec(add_dummy_prefix=False, remove_extra_whitespaces=False)
+    return lambda text: list(model.encode(text))
