@@ -1,0 +1,271 @@
+"""Reads the constraints in a request body, for the guard and the servers alike.
+
+Reading never fails: a field of the wrong shape becomes a constraint that cannot compile. The guard can
+then count what a more lenient server might accept, while a server turns it into a 400.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from maskwright.errors import GrammarError, printable
+from maskwright.grammar import Grammar
+from maskwright.limits import DEFAULT_LIMITS, Limits
+
+_MALFORMED = "malformed"
+_ANY_OBJECT = {"type": "object"}
+
+# For each key of `structured_outputs` that holds a constraint: its kind, its types, and their name.
+_STRUCTURED_KEYS: dict[str, tuple[str, tuple[type, ...], str]] = {
+    "json": ("json_schema", (dict, str, bool), "a JSON Schema, as an object or as text"),
+    "regex": ("regex", (str,), "a string"),
+    "choice": ("choice", (list,), "a list of strings"),
+    "grammar": ("grammar", (str,), "a string of GBNF or Lark"),
+    "json_object": ("json_schema", (bool,), "true"),
+    "structural_tag": ("structural_tag", (dict, str), "a structural tag, as an object or as text"),
+}
+_OPTION_KEYS = {
+    "disable_any_whitespace": bool,
+    "disable_additional_properties": bool,
+    "whitespace_pattern": str,
+}
+_GUIDED_FIELDS = {f"guided_{key}": key for key in ("json", "regex", "choice", "grammar")}
+_GUIDED_PATTERN = "guided_whitespace_pattern"
+
+
+class RequestError(GrammarError):
+    """A request's constraint fields have the wrong shape, or conflict. `field` is OpenAI's `param`."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclasses.dataclass(frozen=True)
+class Constraint:
+    """One constraint of a request, not yet compiled."""
+
+    kind: str
+    """json_schema, regex, choice, grammar, structural_tag or tools; or malformed, with a `problem`."""
+    source: Any
+    """As the request gave it, but that tools always have the shape of a chat request."""
+    field: str
+    """Where it is in the body, such as `response_format.json_schema.schema`."""
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Keyword arguments for `Grammar.from_<kind>`."""
+    problem: str | None = None
+
+    def fingerprint(self) -> str:
+        """The same for constraints that differ only in formatting, annotations or the order of tools."""
+        text = json.dumps([self.kind, self.source, dict(self.options)], default=repr)
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    def check(self) -> None:
+        """Raise `RequestError` if the field has the wrong shape."""
+        if self.problem is not None:
+            raise RequestError(f"`{self.field}` {self.problem}", self.field)
+
+    def compile(self, *, limits: Limits = DEFAULT_LIMITS, **options: Any) -> Grammar:
+        """The grammar, or a `GrammarError`. `options` are the server's own, such as the `style` of tools."""
+        self.check()
+        build = getattr(Grammar, f"from_{self.kind}")
+        grammar: Grammar = build(self.source, limits=limits, **{**options, **self.options})
+        return grammar
+
+
+def find_constraints(body: Mapping[str, Any]) -> list[Constraint]:
+    """Every constraint in the parsed body of a chat, completions or responses request, tools last."""
+    options = _json_options(body)
+    return [*_output_constraints(body, options), *_tool_constraints(body)]
+
+
+def select_constraint(constraints: list[Constraint]) -> Constraint | None:
+    """The one constraint that a server must apply, or `RequestError` if one is malformed or two conflict.
+
+    Tools that the model is free not to call give way to a constraint on the whole output.
+    """
+    for constraint in constraints:
+        constraint.check()
+    binding = [each for each in constraints if each.options.get("tool_choice") != "auto"] or constraints
+    for other in binding[1:]:
+        if other.fingerprint() != binding[0].fingerprint():
+            names = f"`{binding[0].field}` and `{'tool_choice' if other.kind == 'tools' else other.field}`"
+            raise RequestError(f"{names} both constrain the output; send only one of them", other.field)
+    return binding[0] if binding else None
+
+
+def upgrade_guided_fields(body: Mapping[str, Any]) -> dict[str, Any] | None:
+    """A copy of the body with `guided_*` moved into `structured_outputs`, or None if it has none.
+
+    Raises `RequestError` if they are malformed or conflict with another field.
+    """
+    guided = [name for name in _GUIDED_FIELDS if body.get(name) is not None]
+    if not guided:
+        return None
+    constraints = find_constraints(body)
+    select_constraint(constraints)
+    dropped = {*_GUIDED_FIELDS, _GUIDED_PATTERN, "guided_decoding_backend"}
+    upgraded = {name: value for name, value in body.items() if name not in dropped}
+    if any(each.kind != "tools" and each.field not in _GUIDED_FIELDS for each in constraints):
+        # Some clients send one constraint in both the old field and the new, to suit any server.
+        if body.get(_GUIDED_PATTERN) is not None:
+            message = f"`{_GUIDED_PATTERN}` cannot apply to a constraint that is given twice; send it once"
+            raise RequestError(message, _GUIDED_PATTERN)
+        return upgraded
+    structured = dict(body.get("structured_outputs") or {})
+    structured[_GUIDED_FIELDS[guided[0]]] = body[guided[0]]
+    if body.get(_GUIDED_PATTERN) is not None:
+        structured["whitespace_pattern"] = body[_GUIDED_PATTERN]
+    return {**upgraded, "structured_outputs": structured}
+
+
+def _malformed(source: Any, field: str, problem: str) -> Constraint:
+    return Constraint(_MALFORMED, source, field, problem=problem)
+
+
+def _member(value: Any, key: str) -> Any:
+    return value.get(key) if isinstance(value, dict) else None
+
+
+def _json_options(body: Mapping[str, Any]) -> dict[str, Any]:
+    """vLLM's options for JSON, under the names that `Grammar` gives them."""
+    structured = body.get("structured_outputs")
+    options: dict[str, Any] = {}
+    if _member(structured, "disable_additional_properties") is True:
+        options["extra_keys"] = False
+    pattern = _member(structured, "whitespace_pattern")
+    if pattern is None:
+        pattern = body.get(_GUIDED_PATTERN)
+    if _member(structured, "disable_any_whitespace") is True:
+        options["whitespace"] = "compact"
+    if isinstance(pattern, str):
+        options["whitespace_pattern"] = pattern
+    return options
+
+
+def _output_constraints(body: Mapping[str, Any], options: dict[str, Any]) -> list[Constraint]:
+    found: list[Constraint] = []
+    for field, value in (
+        ("response_format", body.get("response_format")),
+        ("text.format", _member(body.get("text"), "format")),
+        # vLLM also serves Anthropic's messages, which must not be a way round the guard.
+        ("output_config.format", _member(body.get("output_config"), "format")),
+    ):
+        if value is not None and _member(value, "type") != "text":
+            found.append(_response_format(value, field, options))
+    for name, key in _GUIDED_FIELDS.items():
+        if body.get(name) is not None:
+            found.append(_structured_value(key, body[name], name, options))
+    for field, value in (
+        ("structured_outputs", body.get("structured_outputs")),
+        ("sampling_params.structured_outputs", _member(body.get("sampling_params"), "structured_outputs")),
+    ):
+        if value is not None:
+            found.extend(list(_structured_outputs(value, field, options, alone=not found)))
+    pattern = body.get(_GUIDED_PATTERN)
+    if found and pattern is not None and pattern != options.get("whitespace_pattern"):
+        problem = "must be a string, and agree with `structured_outputs.whitespace_pattern`"
+        found.append(_malformed(pattern, _GUIDED_PATTERN, problem))
+    return found
+
+
+def _response_format(value: Any, field: str, options: dict[str, Any]) -> Constraint:
+    kind = _member(value, "type")
+    if kind == "json_schema":
+        # Chat nests the schema in `json_schema`; responses hold it directly.
+        nested = field == "response_format"
+        schema = _member(value.get("json_schema") if nested else value, "schema")
+        place = f"{field}.json_schema.schema" if nested else f"{field}.schema"
+        if isinstance(schema, (dict, bool)):
+            return Constraint("json_schema", schema, place, options)
+        return _malformed(value, place, "must be a JSON Schema object")
+    if kind == "json_object":
+        if value.get("json_schema") is not None or value.get("schema") is not None:
+            return _malformed(value, field, 'has a schema, so its `type` must be "json_schema"')
+        return _structured_value("json_object", True, field, options)
+    if kind == "structural_tag":
+        return Constraint("structural_tag", value, field, options)
+    kinds = "text, json_object, json_schema or structural_tag"
+    return _malformed(value, field, f"must be an object whose `type` is {kinds}")
+
+
+def _structured_outputs(
+    value: Any, field: str, options: dict[str, Any], *, alone: bool
+) -> Iterator[Constraint]:
+    if not isinstance(value, dict):
+        yield _malformed(value, field, "must be an object")
+        return
+    given = {key: item for key, item in value.items() if item is not None}
+    if given.get("json_object") is False:
+        del given["json_object"]
+    for key, item in given.items():
+        if key in _OPTION_KEYS and not isinstance(item, _OPTION_KEYS[key]):
+            expected = "true or false" if _OPTION_KEYS[key] is bool else "a string"
+            yield _malformed(value, f"{field}.{key}", f"must be {expected}")
+            return
+        if key not in _OPTION_KEYS and key not in _STRUCTURED_KEYS:
+            known = ", ".join([*_STRUCTURED_KEYS, *_OPTION_KEYS])
+            yield _malformed(value, field, f"has the unknown key `{printable(key[:60])}`; it takes {known}")
+            return
+    keys = [key for key in given if key in _STRUCTURED_KEYS]
+    if alone and not keys:
+        yield _malformed(value, field, f"must hold one of {', '.join(_STRUCTURED_KEYS)}")
+    for key in keys:
+        yield _structured_value(key, given[key], f"{field}.{key}", options)
+
+
+def _structured_value(key: str, value: Any, field: str, options: dict[str, Any]) -> Constraint:
+    kind, types, expected = _STRUCTURED_KEYS[key]
+    if not isinstance(value, types) or (key == "choice" and not all(isinstance(each, str) for each in value)):
+        return _malformed(value, field, f"must be {expected}")
+    if key == "json_object":
+        # Without extra keys, "any object" would leave only `{}`.
+        spacing = {name: option for name, option in options.items() if name != "extra_keys"}
+        return Constraint(kind, _ANY_OBJECT, field, spacing)
+    return Constraint(kind, value, field, options if kind in ("json_schema", "structural_tag") else {})
+
+
+def _tool_constraints(body: Mapping[str, Any]) -> list[Constraint]:
+    tools, given_choice = body.get("tools"), body.get("tool_choice")
+    choice = _tool_choice(given_choice)
+    if choice == "none" or (choice == "auto" and tools in (None, [])):
+        return []
+    if choice is None:
+        return [
+            _malformed(
+                [given_choice, tools], "tool_choice", "must be none, auto, required or a named function"
+            )
+        ]
+    if not isinstance(tools, list) or not tools or not all(isinstance(tool, dict) for tool in tools):
+        return [_malformed(tools, "tools", "must be a list of one or more tools")]
+    options = {"tool_choice": choice, "parallel": body.get("parallel_tool_calls") is not False}
+    return [Constraint("tools", [_chat_tool(tool) for tool in tools], "tools", options)]
+
+
+def _tool_choice(choice: Any) -> str | dict[str, Any] | None:
+    """The choice as a chat request spells it, or None if it is not understood."""
+    if choice is None:
+        return "auto"
+    if choice in ("none", "auto", "required"):
+        return str(choice)
+    kind = _member(choice, "type")
+    if kind in ("none", "auto", "any"):
+        return "required" if kind == "any" else str(kind)
+    name = _member(_member(choice, "function") or choice, "name")
+    if kind in (None, "function", "tool") and isinstance(name, str):
+        return {"type": "function", "function": {"name": name}}
+    return None
+
+
+def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
+    """Responses and Anthropic's messages hold a function's fields directly in the tool."""
+    if "function" in tool or not (tool.get("type") == "function" or "input_schema" in tool):
+        return tool
+    function = {key: value for key, value in tool.items() if key not in ("type", "input_schema")}
+    if "input_schema" in tool:
+        function["parameters"] = tool["input_schema"]
+    return {"type": "function", "function": function}
