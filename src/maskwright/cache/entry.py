@@ -1,0 +1,51 @@
+"""The result of one compile, which all grammars with its fingerprint and limits share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from maskwright.ir.nodes import Compiled
+from maskwright.ir.program import load
+from maskwright.limits import Limits
+
+# The Python objects of one entry, its key, and its places in the cache's tables.
+_BOOKKEEPING_BYTES = 1024
+
+
+class Unenforced(NamedTuple):
+    """A keyword that `lenient=True` dropped."""
+
+    pointer: str
+    keyword: str
+    reason: str
+
+
+class Product(NamedTuple):
+    """What a front end makes of a constraint. It holds no source and no native state."""
+
+    node: Compiled
+    unenforced: tuple[Unenforced, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class Entry:
+    __slots__ = ("_fixed_bytes", "key", "marked_at", "product", "program")
+
+    def __init__(self, key: str, product: Product, limits: Limits, state_bytes: int) -> None:
+        self.key = key
+        self.product = product
+        self.program = load(product.node, limits, state_bytes)
+        self.marked_at = float("-inf")
+        """When the disk cache was last told that this is in use."""
+        self._fixed_bytes = _BOOKKEEPING_BYTES + len(product.node.table)
+        if product.unenforced or product.warnings:
+            self._fixed_bytes += _text_bytes(product.warnings) + sum(map(_text_bytes, product.unenforced))
+
+    def weigh(self) -> int:
+        """The bytes held now. They grow as matchers reach new states."""
+        return self._fixed_bytes + self.program.memory_bytes
+
+
+def _text_bytes(texts: Iterable[str]) -> int:
+    return sum(text.__sizeof__() + 32 for text in texts)

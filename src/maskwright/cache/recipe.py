@@ -1,0 +1,177 @@
+"""A constraint as the caller gave it: checked, and copied so that later changes to it have no effect."""
+
+from __future__ import annotations
+
+import difflib
+import json
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
+
+from maskwright.errors import GrammarError, LimitError, place_in
+from maskwright.frontends import detect, json_schema
+from maskwright.limits import Limits
+
+_JSON_OPTIONS: dict[str, Any] = {
+    "property_order": "declared",
+    "whitespace": "flexible",
+    "whitespace_pattern": None,
+    "extra_keys": True,
+    "max_digits": None,
+    "max_string_length": None,
+    "max_items": None,
+    "lenient": False,
+    "documents": None,
+}
+DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
+    "json_schema": _JSON_OPTIONS,
+    "regex": {"dialect": "python", "search": False},
+    "choice": {},
+    "gbnf": {"root": "root"},
+    "lark": {"start": "start"},
+    "structural_tag": _JSON_OPTIONS,
+    "tools": {"tool_choice": "auto", "style": "hermes", "parallel": True},
+    "text_until": {},
+    "token": {},
+    "sequence": {},
+    "any_of": {},
+    "repeat": {"low": 0, "high": None},
+    "after_reasoning": {"start": "<think>", "end": "</think>", "start_in_prompt": None, "max_tokens": None},
+}
+COMPOSED_KINDS = frozenset({"sequence", "any_of", "repeat", "after_reasoning"})
+
+_OPTION_TYPES: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(["property_order", "whitespace_pattern", "dialect", "root", "style", "end"], (str,)),
+    **dict.fromkeys(["max_digits", "max_string_length", "max_items", "low", "high", "max_tokens"], (int,)),
+    **dict.fromkeys(["extra_keys", "lenient", "search", "parallel", "start_in_prompt"], (bool,)),
+    "start": (str,),
+    "whitespace": (str, int),
+    "tool_choice": (str, dict),
+    "documents": (dict,),
+}
+
+
+class Recipe(NamedTuple):
+    """What a grammar is compiled from. A composed grammar's source is a tuple of its parts."""
+
+    kind: str
+    source: Any
+    options: dict[str, Any]
+    """Only those that differ from the defaults, sorted by name."""
+
+
+def read(kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> Recipe:
+    """Raises `TypeError` for an argument that is of the wrong type or unknown, and `GrammarError`."""
+    if not isinstance(limits, Limits):
+        raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
+    if isinstance(source, (str, bytes)) and len(source) > limits.max_source_size:
+        raise LimitError.past("max_source_size", limits.max_source_size)
+    if kind == "json_schema":
+        source = json_schema.load(source, limits)
+    elif kind == "choice":
+        source = _read_choices(source, limits)
+    elif kind in ("structural_tag", "tools"):
+        source = _Copier(limits).copy(_parse_json(source) if isinstance(source, (str, bytes)) else source)
+    elif kind == "token":
+        source = _read_token(source)
+    elif kind not in COMPOSED_KINDS:
+        source = _read_text(source, kind)
+        if kind == "grammar":
+            kind = "lark" if detect.is_lark(source) else "gbnf"
+    return Recipe(kind, source, _read_options(kind, options, limits) if options else {})
+
+
+def _read_text(source: Any, kind: str) -> str:
+    if not isinstance(source, str):
+        raise TypeError(f"the source of a {kind} constraint must be a str, not {type(source).__name__}")
+    return str.__str__(source)
+
+
+def _read_token(source: Any) -> str | int:
+    if isinstance(source, str):
+        return str.__str__(source)
+    if isinstance(source, bool) or not hasattr(source, "__index__"):
+        raise TypeError(f"a token is a name or an id, not {type(source).__name__}")
+    if not 0 <= int(source) < 2**31:
+        raise GrammarError(f"a token id must be from 0 to {2**31 - 1}")
+    return int(source)
+
+
+def _read_choices(source: Any, limits: Limits) -> tuple[str, ...]:
+    if isinstance(source, (str, bytes, Mapping)) or not hasattr(source, "__iter__"):
+        raise TypeError(f"choices must be a list of str, not {type(source).__name__}")
+    choices = []
+    size = 0
+    for index, choice in enumerate(source):
+        if not isinstance(choice, str):
+            raise GrammarError(f"a choice must be a str, not {type(choice).__name__}", pointer=f"/{index}")
+        size += len(choice) + 3  # As in a JSON list, so that endless empty choices end too.
+        if size > limits.max_source_size:
+            raise LimitError.past("max_source_size", limits.max_source_size)
+        choices.append(str.__str__(choice))
+    return tuple(choices)
+
+
+def _read_options(kind: str, options: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
+    defaults = DEFAULT_OPTIONS[kind]
+    changed = {}
+    for name, value in sorted(options.items()):
+        if name not in defaults:
+            near = difflib.get_close_matches(name, defaults, n=1)
+            advice = f"did you mean {near[0]!r}?" if near else f"it takes {', '.join([*defaults, 'limits'])}"
+            raise TypeError(f"a {kind} constraint has no option {name!r}; {advice}")
+        if value is defaults[name]:
+            continue
+        if name == "documents" and isinstance(value, Mapping):
+            value = {uri: json_schema.load(document, limits) for uri, document in value.items()}
+        value = _Copier(limits).copy(value)
+        if type(value) not in _OPTION_TYPES[name]:
+            expected = " or ".join(option_type.__name__ for option_type in _OPTION_TYPES[name])
+            raise TypeError(f"{name} must be of type {expected}, not {type(value).__name__}")
+        if value != defaults[name]:
+            changed[name] = value
+    return changed
+
+
+def _parse_json(source: str | bytes) -> Any:
+    try:
+        return json.loads(source, parse_float=Decimal)
+    except json.JSONDecodeError as error:
+        raise GrammarError(f"this is not JSON: {error.msg}", **place_in(error.doc, error.pos)) from None
+    except (ValueError, ArithmeticError) as error:
+        raise GrammarError(f"this is not JSON that can be read: {error}") from None
+
+
+class _Copier:
+    """Copies JSON data into exact built-in types, within the limits on size and nesting."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.size_left = limits.max_source_size
+
+    def copy(self, value: Any, depth: int = 0) -> Any:
+        self.size_left -= len(value) + 3 if isinstance(value, str) else 8
+        if self.size_left < 0:
+            raise LimitError.past("max_source_size", self.limits.max_source_size)
+        if isinstance(value, str):
+            return str.__str__(value)
+        if value is None or type(value) in (bool, float, Decimal):
+            return value
+        if hasattr(value, "__index__"):
+            if int(value).bit_length() > 4 * self.limits.max_number_digits:
+                raise LimitError.past("max_number_digits", self.limits.max_number_digits)
+            return int(value)
+        # Each level of subschemas is up to two levels of JSON.
+        if depth > 2 * self.limits.max_nesting:
+            raise LimitError.past("max_nesting", self.limits.max_nesting)
+        if isinstance(value, (list, tuple)):
+            return [self.copy(item, depth + 1) for item in value]
+        if isinstance(value, Mapping):
+            if not all(isinstance(key, str) for key in value):
+                raise GrammarError("the keys of an object must be strings")
+            return {self.copy(key): self.copy(item, depth + 1) for key, item in value.items()}
+        if isinstance(value, type) and hasattr(value, "model_json_schema"):
+            return json_schema.load(value, self.limits)
+        if hasattr(value, "model_dump"):
+            return self.copy(value.model_dump(by_alias=True, exclude_none=True), depth + 1)
+        raise TypeError(f"expected JSON data, not {type(value).__name__}")

@@ -1,0 +1,173 @@
+"""This process's caches together: memory first, then the disk if there is one, then the compiler."""
+
+from __future__ import annotations
+
+import os
+import time
+import weakref
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
+
+from maskwright import metrics
+from maskwright.cache import saved
+from maskwright.cache.compiler import compile_recipe
+from maskwright.cache.config import Settings
+from maskwright.cache.entry import Entry, Product
+from maskwright.cache.fingerprint import digest
+from maskwright.cache.memory import MemoryCache
+from maskwright.cache.recipe import COMPOSED_KINDS, Recipe
+from maskwright.errors import GrammarError
+from maskwright.limits import DEFAULT_LIMITS, Limits
+
+if TYPE_CHECKING:
+    from maskwright.cache.disk import DiskCache
+
+_MARK_INTERVAL_SECONDS = 60
+
+
+class Store:
+    def __init__(self, settings: Settings) -> None:
+        self.memory: MemoryCache[Entry] = MemoryCache(settings.memory_bytes)
+        self.vocabularies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.apply(settings)
+
+    def apply(self, settings: Settings) -> None:
+        self.settings = settings
+        self.memory.resize(settings.memory_bytes)
+        self.disk = open_disk(settings)
+
+    def compiled(self, recipe: Recipe, fingerprint: str, limits: Limits) -> Entry:
+        if recipe.kind in COMPOSED_KINDS:
+            # A loaded part's fingerprint is only what its file claims, but its key is of its table.
+            key = digest(recipe.kind, [part._entry.key for part in recipe.source], recipe.options, limits)
+        else:
+            key = (
+                fingerprint
+                if limits is DEFAULT_LIMITS or limits == DEFAULT_LIMITS
+                else digest(fingerprint, limits)
+            )
+        entry, hit = self.memory.get(key, partial(self._build, key, recipe, limits))
+        if hit and self.disk and time.monotonic() - entry.marked_at > _MARK_INTERVAL_SECONDS:
+            entry.marked_at = time.monotonic()
+            self.disk.mark_used(_file_name(key))
+        return entry
+
+    def loaded(self, product: Product, checksum: str, limits: Limits) -> Entry:
+        """Keyed by the file's content, so that no file can stand in for what others compile."""
+        key = digest("saved", checksum, limits)
+        return self.memory.get(key, partial(self._start, key, product, limits))[0]
+
+    def stats(self) -> dict[str, dict[str, int]]:
+        masks = [vocabulary._native.stats() for vocabulary in self.vocabularies.values()]
+        stats = {
+            "grammars": self.memory.stats(),
+            "masks": {
+                "bytes": sum(each["cache_bytes"] for each in masks),
+                "limit_bytes": self.settings.mask_bytes * len(masks),
+                **{name: sum(each[name] for each in masks) for name in ("hits", "misses", "evictions")},
+            },
+        }
+        if disk := self.disk:
+            counts = {name: getattr(disk, name) for name in ("hits", "misses", "evictions", "errors")}
+            stats["disk"] = {"bytes": disk.recorded_bytes(), "limit_bytes": disk.limit, **counts}
+        return stats
+
+    def _build(self, key: str, recipe: Recipe, limits: Limits) -> Entry:
+        disk = None if recipe.kind in COMPOSED_KINDS else self.disk
+        if disk and (entry := self._read(disk, key, limits)):
+            return entry
+        started = time.perf_counter()
+        try:
+            entry = self._start(key, compile_recipe(recipe, limits), limits)
+        finally:
+            metrics.record_compile(time.perf_counter() - started)
+        if disk:
+            name = _file_name(key)
+            disk.write(name, saved.pack(entry.product, name=name))
+        return entry
+
+    def _read(self, disk: DiskCache, key: str, limits: Limits) -> Entry | None:
+        name = _file_name(key)
+        data = disk.read(name)
+        try:
+            found = saved.unpack(data) if data else None
+            if found and found.product and found.header.get("name") == name:
+                entry = self._start(key, found.product, limits)
+                disk.mark_used(name)
+                disk.hits += 1
+                return entry
+        except GrammarError:
+            pass
+        disk.misses += 1
+        return None
+
+    def _start(self, key: str, product: Product, limits: Limits) -> Entry:
+        entry = Entry(key, product, limits, self.settings.state_bytes)
+        if entry.program.is_empty:
+            raise GrammarError("no text satisfies this constraint; look for parts that contradict each other")
+        return entry
+
+
+def open_disk(settings: Settings) -> DiskCache | None:
+    if settings.directory is None:
+        return None
+    from maskwright.cache.disk import DiskCache
+
+    return DiskCache(settings.directory, settings.disk_bytes, settings.min_free_bytes)
+
+
+def _file_name(key: str) -> str:
+    return digest(key, _release())
+
+
+@cache
+def _release() -> str:
+    """Part of each file's name, since another release may compile the same source to something better."""
+    from importlib import metadata
+
+    try:
+        return metadata.version("maskwright")
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+_made: dict[None, Store] = {}
+
+
+def store() -> Store:
+    """Made on first use, so that a bad variable fails a call and not the import."""
+    return _made.get(None) or _made.setdefault(None, Store(Settings.from_environment()))
+
+
+def _after_fork() -> None:
+    if _made:
+        store().memory.forget_threads()
+
+
+def _cache_metric(name: str, help: str) -> metrics.Metric:
+    kind: Any = "counter" if name.endswith("_total") else "gauge"
+    return metrics.Metric(f"maskwright_cache_{name}", kind, help, label="cache")
+
+
+_METRICS = {
+    "bytes": _cache_metric("bytes", "Bytes held, native memory included."),
+    "limit_bytes": _cache_metric("limit_bytes", "The most bytes that may be held."),
+    "hits": _cache_metric("hits_total", "Look-ups that found an entry."),
+    "misses": _cache_metric("misses_total", "Look-ups that found none."),
+    "evictions": _cache_metric("evictions_total", "Entries dropped to make room."),
+}
+_DISK_ERRORS = metrics.Metric(
+    "maskwright_disk_cache_errors_total", "counter", "Entries not saved, as the disk was full or read-only."
+)
+
+
+def _refresh_metrics() -> None:
+    stats = store().stats()
+    for cache_name, figures in stats.items():
+        for name, metric in _METRICS.items():
+            metric.set(figures[name], cache_name)
+    _DISK_ERRORS.set(stats.get("disk", {}).get("errors", 0))
+
+
+metrics.before_scrape(_refresh_metrics)
+os.register_at_fork(after_in_child=_after_fork)
