@@ -1,0 +1,1 @@
+"""Rewrites a grammar so that how it was written has no cost."""

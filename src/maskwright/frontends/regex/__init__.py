@@ -1,0 +1,28 @@
+"""Regular expressions, in Python's dialect or in ECMA-262's."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.regex.anchoring import anchor
+from maskwright.frontends.regex.parser import Parser
+from maskwright.frontends.source import Source
+from maskwright.ir.nodes import NOTHING, Node
+from maskwright.limits import Work
+
+__all__ = ["parse"]
+
+
+def parse(
+    pattern: str, work: Work, *, dialect: Literal["python", "ecma"] = "python", search: bool = False
+) -> Node:
+    """The regular node for the texts that `pattern` matches whole, or with `search` anywhere."""
+    if dialect not in ("python", "ecma"):
+        raise ValueError(f'dialect must be "python" or "ecma", not {dialect!r}')
+    source = Source(pattern, work)
+    builder = Builder(work)
+    node = Parser(source, builder, 0, len(pattern), ecma=dialect == "ecma").parse()
+    if node is not NOTHING and builder.shortest[node] > work.limits.max_repeat:
+        raise source.past("max_repeat", 0)
+    return anchor(node, builder, search=search)
