@@ -1,0 +1,136 @@
+"""Constrained beam search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from maskwright.decoding.job import Job
+from maskwright.decoding.options import Logits, Options
+from maskwright.decoding.output import Output
+from maskwright.decoding.results import Cause, FinishReason, Recovery
+from maskwright.decoding.sampling import adjust, best_first, log_softmax
+from maskwright.decoding.validation import refusal_of
+
+# Continuations looked at beyond the beam's width, since some only respell another.
+_SPARE_CANDIDATES = 32
+
+
+class _Beam(NamedTuple):
+    output: Output
+    log_probability: float
+
+
+class _Finished(NamedTuple):
+    output: Output
+    reason: FinishReason
+    end: int | None
+    score: float
+
+
+class BeamJob(Job):
+    """Keeps the most probable prefixes. Each one that finishes narrows the beam, so the search ends."""
+
+    def __init__(self, prompt: list[int], output: Output, options: Options, max_tokens: int) -> None:
+        super().__init__(prompt, output, options, max_tokens)
+        self._beams = [_Beam(output, 0.0)]
+        self._width = options.beams
+        self._finished: dict[bytes, _Finished] = {}
+        self._refused: set[bytes] = set()
+        self._last_fault = "every token that the constraint allows has a logit of -inf or NaN"
+
+    def _queries(self) -> list[list[int]]:
+        for beam in self._beams:
+            beam.output.prefetch()
+        return [self._prompt + beam.output.tokens for beam in self._beams]
+
+    def _final_text(self) -> bytes:
+        return b""
+
+    def _advance(self, logits: Logits) -> None:
+        candidates = [
+            (score, beam.output, token)
+            for beam, row in zip(self._beams, logits, strict=True)
+            for score, token in self._continuations(beam, row)
+        ]
+        candidates.sort(key=lambda candidate: -candidate[0])
+        kept: list[_Beam] = []
+        respellings: list[_Beam] = []
+        headings = set(self._finished) | self._refused
+        for score, parent, token in candidates:
+            has_room = len(kept) < self._width
+            if not has_room and token not in parent.vocab.eos_token_ids:
+                continue
+            beam = self._extend(parent, token, score, has_room)
+            if beam is not None:
+                # Other splits of one text would crowd out other texts; they get only the room left over.
+                heading = bytes(beam.output.text) + beam.output.forced_text()
+                (respellings if heading in headings else kept).append(beam)
+                headings.add(heading)
+        self._beams = [beam for beam in (kept + respellings)[: self._width] if self._can_place(beam)]
+        if self._beams:
+            self._output = self._beams[0].output
+        else:
+            self._finish()
+
+    def _continuations(self, beam: _Beam, logits: Logits) -> Iterator[tuple[float, int]]:
+        output = beam.output
+        scores = log_softmax(adjust(logits, self._prompt, output.tokens, self._options))
+        tokens = output.allowed(len(scores))
+        tokens = tokens[scores[tokens] > -np.inf]
+        best = tokens[best_first(scores[tokens], self._width + _SPARE_CANDIDATES)].tolist()
+        best += [token for token in output.vocab.eos_token_ids if token not in best and token in tokens]
+        return ((beam.log_probability + float(scores[token]), token) for token in best)
+
+    def _extend(self, parent: Output, token: int, log_probability: float, has_room: bool) -> _Beam | None:
+        """The longer beam, or `None` if the token ends it, well or badly."""
+        hit = parent.find_stop(parent.spelling(token))
+        if hit and hit.explanation:
+            self._drop("stop_string", parent, token, hit.explanation)
+            return None
+        output = parent.fork()
+        output.push(token)
+        ended = hit is not None or output.has_end_token
+        if not ended and len(output.tokens) < self._max_tokens:
+            return _Beam(output, log_probability)
+        if not ended and output.matcher is not None:
+            self._last_fault = f"max_tokens ({self._max_tokens}) came before the end of the match"
+            return None
+
+        end = hit.start if hit else None
+        text = bytes(output.text[:end])
+        if text in self._refused:
+            return None
+        known = self._finished.get(text)
+        if known is None and (refusal := refusal_of(self._options.validator, text)):
+            self._refused.add(text)
+            self._drop("validator", parent, token, refusal.explanation)
+            return None
+        score = log_probability / len(output.tokens) ** self._options.length_penalty
+        if known is None or score > known.score:
+            self._finished[text] = _Finished(output, output.finish_reason if ended else "length", end, score)
+        if known is None and has_room:
+            self._width -= 1
+        return None
+
+    def _drop(self, cause: Cause, parent: Output, token: int, explanation: str) -> None:
+        self._last_fault = explanation
+        self._record(Recovery("resample", cause, len(parent.tokens), token, explanation))
+
+    def _can_place(self, beam: _Beam) -> bool:
+        """Whether the beam could still end among the n best, were all its further tokens certain."""
+        if len(self._finished) < self._options.n_best:
+            return True
+        penalty = self._options.length_penalty
+        best_length = self._max_tokens if penalty > 0 else len(beam.output.tokens) + 1
+        return bool(beam.log_probability / best_length**penalty > self._best()[-1].score)
+
+    def _best(self) -> list[_Finished]:
+        return sorted(self._finished.values(), key=lambda finished: -finished.score)[: self._options.n_best]
+
+    def _finish(self) -> None:
+        if not self._finished:
+            raise self._failure(f"none of the {self._options.beams} beams ended validly: {self._last_fault}")
+        self._results = [self._result(*finished) for finished in self._best()]

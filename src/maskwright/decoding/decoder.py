@@ -1,0 +1,146 @@
+"""Stepping many requests through one model."""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+import numpy as np
+
+from maskwright.decoding.beams import BeamJob
+from maskwright.decoding.job import Job
+from maskwright.decoding.options import Logits, Options
+from maskwright.decoding.output import Output
+from maskwright.decoding.recovery import SamplingJob
+from maskwright.decoding.results import Result
+from maskwright.grammar import Grammar
+from maskwright.matcher import Matcher
+from maskwright.vocabulary import Vocabulary
+
+
+class Model(Protocol):
+    """What the decoder needs of a language model."""
+
+    @property
+    def vocab(self) -> Vocabulary: ...
+
+    @property
+    def max_length(self) -> int | None:
+        """The most tokens that a prompt and its output may have together."""
+
+    def logits(self, sequences: list[list[int]], /) -> Logits:
+        """One row for each sequence: the logits of the token that follows it.
+
+        Sequences are whole, and mostly extend those of the call before. A model that caches finds what it
+        can reuse by their prefixes; that covers rewinds, beams and drafts alike.
+        """
+
+
+class Decoder:
+    """Runs requests that share forward passes. Any thread may submit; one thread at a time may step."""
+
+    def __init__(self, model: Model) -> None:
+        if not all(hasattr(model, name) for name in ("vocab", "max_length", "logits")):
+            advice = "wrap a transformers model in maskwright.integrations.transformers.TransformersModel"
+            raise TypeError(f"a model needs .vocab, .max_length and .logits(sequences); {advice}")
+        self._model = model
+        self._jobs: list[Job] = []
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        """The number of jobs under way."""
+        return len(self._jobs)
+
+    def submit(self, prompt: Iterable[int], grammar: Grammar | None, options: Options | None = None) -> Job:
+        """Add a request, to start at the next step. One that cannot succeed raises `ValueError` here."""
+        options = options or Options()
+        vocab = self._model.vocab
+        prompt = [operator.index(token) for token in prompt]
+        if not prompt:
+            raise ValueError("the prompt is empty; the model needs at least one token to go on from")
+        for name, tokens in (("the prompt", prompt), ("logit_bias", options.logit_bias)):
+            if tokens and not (min(tokens) >= 0 and max(tokens) < vocab.size):
+                raise ValueError(f"{name} has a token id outside the vocabulary (0 to {vocab.size - 1})")
+        max_tokens = self._max_tokens(len(prompt), options)
+        budget = max_tokens if options.budget else None
+        matcher = None if grammar is None else Matcher(grammar, vocab, max_tokens=budget)
+        kind = BeamJob if options.beams > 1 else SamplingJob
+        job = kind(prompt, Output(vocab, matcher, options.stop), options, max_tokens)
+        with self._lock:
+            self._jobs.append(job)
+        return job
+
+    def step(self) -> list[Job]:
+        """Run one forward pass for all jobs, and return them. A job's failure goes to its `error`."""
+        with self._lock:
+            jobs = list(self._jobs)
+        asking: list[tuple[Job, slice]] = []
+        sequences: list[list[int]] = []
+        for job in jobs:
+            with _failing(job):
+                if job._cancelled:
+                    job._end_cancelled()
+                elif queries := job._queries():
+                    asking.append((job, slice(len(sequences), len(sequences) + len(queries))))
+                    sequences += queries
+        if asking:
+            with _failing(*(job for job, _ in asking)):
+                logits = self._logits(sequences)
+                for job, rows in asking:
+                    with _failing(job):
+                        job._forward_passes += 1
+                        job._advance(logits[rows])
+        with self._lock:
+            self._jobs = [job for job in self._jobs if not job.done]
+        return jobs
+
+    def run(self, prompt: Iterable[int], grammar: Grammar | None, options: Options | None = None) -> Result:
+        """Submit a request and step until it is done."""
+        job = self.submit(prompt, grammar, options)
+        while not job.done:
+            self.step()
+        return job.result()
+
+    def stream(self, job: Job) -> Iterator[str]:
+        """Step until the job is done, yielding its text as it becomes final. Leaving early cancels it."""
+        try:
+            while True:
+                if text := job.read():
+                    yield text
+                if job.done:
+                    break
+                if job not in self.step():
+                    raise ValueError("the job belongs to another decoder")
+        finally:
+            job.cancel()
+        job.result()
+
+    def _max_tokens(self, prompt_length: int, options: Options) -> int:
+        context = self._model.max_length
+        if context is None:
+            if options.max_tokens is None:
+                raise ValueError("the model has no length limit, so max_tokens must be given")
+            return int(options.max_tokens)
+        if prompt_length >= context:
+            raise ValueError(f"the prompt's {prompt_length:,} tokens fill the model's context of {context:,}")
+        return int(min(context - prompt_length, options.max_tokens or context))
+
+    def _logits(self, sequences: list[list[int]]) -> Logits:
+        count = len(sequences)
+        logits = np.asarray(self._model.logits(sequences))
+        if logits.ndim != 2 or len(logits) != count:
+            raise ValueError(f"the model returned logits of shape {logits.shape} for {count} sequences")
+        return logits
+
+
+@contextmanager
+def _failing(*jobs: Job) -> Iterator[None]:
+    """Give an exception to these jobs, so that the rest of the batch goes on."""
+    try:
+        yield
+    except Exception as error:
+        for job in jobs:
+            job.error = error

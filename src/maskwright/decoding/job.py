@@ -1,0 +1,102 @@
+"""A request under way, as its caller and the decoder see it."""
+
+from __future__ import annotations
+
+import codecs
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from maskwright import metrics
+from maskwright.decoding.options import Logits, Options
+from maskwright.decoding.output import Output
+from maskwright.decoding.results import FinishReason, GenerationError, Recovery, Result
+
+if TYPE_CHECKING:
+    from maskwright.explain import Violation
+
+
+class Job(ABC):
+    """One request in a `Decoder`, made by `Decoder.submit`."""
+
+    def __init__(self, prompt: list[int], output: Output, options: Options, max_tokens: int) -> None:
+        self.error: Exception | None = None
+        """What the job failed with, if it did."""
+        self._prompt = prompt
+        self._output = output
+        self._options = options
+        self._max_tokens = max_tokens
+        self._results: list[Result] = []
+        self._recoveries: list[Recovery] = []
+        self._forward_passes = 0
+        self._cancelled = False
+        self._characters_read = 0
+
+    @property
+    def done(self) -> bool:
+        return bool(self._results) or self.error is not None
+
+    def cancel(self) -> None:
+        """End the job at the next step. Any thread may call this."""
+        self._cancelled = True
+
+    def read(self) -> str:
+        """The text that has become final since the last call. It is never taken back."""
+        if self._results:
+            text = self._results[0].text
+        else:
+            text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._final_text())
+        piece = text[self._characters_read :]
+        self._characters_read += len(piece)
+        return piece
+
+    def results(self) -> list[Result]:
+        """The outputs, best first. Raises what the job failed with."""
+        if self.error is not None:
+            raise self.error
+        if not self._results:
+            raise RuntimeError("the job is not done; call Decoder.step() until it is")
+        return list(self._results)
+
+    def result(self) -> Result:
+        """The best output. Raises what the job failed with."""
+        return self.results()[0]
+
+    @abstractmethod
+    def _queries(self) -> list[list[int]]:
+        """The sequences whose next logits are needed; none if the job has ended without them."""
+
+    @abstractmethod
+    def _advance(self, logits: Logits) -> None:
+        """Take one row of logits for each query."""
+
+    @abstractmethod
+    def _final_text(self) -> bytes:
+        """The start of the text, as far as nothing can change it."""
+
+    def _end_cancelled(self) -> None:
+        self._results = [self._result(self._output, "cancelled")]
+
+    def _result(
+        self, output: Output, reason: FinishReason, end: int | None = None, score: float | None = None
+    ) -> Result:
+        return Result(
+            text=output.text[:end].decode(errors="replace"),
+            token_ids=tuple(output.tokens),
+            finish_reason=reason,
+            recoveries=tuple(self._recoveries),
+            prompt_tokens=len(self._prompt),
+            forced_tokens=self._forced_count(),
+            forward_passes=self._forward_passes,
+            score=score,
+        )
+
+    def _forced_count(self) -> int:
+        return 0
+
+    def _record(self, recovery: Recovery) -> None:
+        self._recoveries.append(recovery)
+        metrics.record_recovery(recovery.action)
+
+    def _failure(self, explanation: str, violation: Violation | None = None) -> GenerationError:
+        text = self._output.text.decode(errors="replace")
+        return GenerationError(explanation, text, tuple(self._recoveries), violation)

@@ -1,0 +1,219 @@
+"""Sampling one output, and recovering when a token does not fit."""
+
+from __future__ import annotations
+
+import operator
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from maskwright.decoding.choices import Choices
+from maskwright.decoding.job import Job
+from maskwright.decoding.options import Logits, Options
+from maskwright.decoding.output import Output
+from maskwright.decoding.results import Action, Cause, Recovery
+from maskwright.decoding.sampling import adjust, draw
+from maskwright.decoding.validation import Refusal, refusal_of
+
+if TYPE_CHECKING:
+    from maskwright.explain import Violation
+
+# Streamed text lags by the depth of backtracking, so the default is short.
+_STREAMING_DEPTH = 8
+
+
+class _Fault(NamedTuple):
+    cause: Cause
+    explanation: str
+    violation: Violation | None = None
+
+
+class SamplingJob(Job):
+    """A depth-first search that takes its first path unless something goes wrong."""
+
+    def __init__(self, prompt: list[int], output: Output, options: Options, max_tokens: int) -> None:
+        super().__init__(prompt, output, options, max_tokens)
+        self._choices = Choices(output, _depth(options), keep_rivals=options.validator is not None)
+        self._random = np.random.default_rng(None if options.seed is None else int(options.seed) % 2**64)
+        self._forced_positions: list[int] = []
+        self._draft: list[int] = []
+        self._rewinds = 0
+        self._recomputed = False
+        self._started = False
+
+    def _queries(self) -> list[list[int]]:
+        if not self._started:
+            self._started = True
+            self._take_forced()
+        if self.done:
+            return []
+        self._output.prefetch()
+        sequence = self._prompt + self._output.tokens
+        self._draft = self._checked_draft(sequence)
+        return [sequence + self._draft[:length] for length in range(len(self._draft) + 1)]
+
+    def _advance(self, logits: Logits) -> None:
+        tokens, rewinds = self._output.tokens, self._rewinds
+        start = len(tokens)
+        # A draft only saves passes: each token is still drawn from the model's own logits.
+        for length, row in enumerate(logits):
+            if self.done or self._rewinds != rewinds:
+                return
+            if tokens[start:] == self._draft[:length]:
+                self._choose(adjust(row, self._prompt, tokens, self._options))
+                self._take_forced()
+
+    def _final_text(self) -> bytes:
+        return self._output.text_before(self._choices.final_length)
+
+    def _forced_count(self) -> int:
+        return len(self._forced_positions)
+
+    def _checked_draft(self, sequence: list[int]) -> list[int]:
+        if self._options.drafter is None:
+            return []
+        position = len(self._output.tokens)
+        draft = [operator.index(token) for token in self._options.drafter(list(sequence))]
+        del draft[self._max_tokens - position - 1 :]
+        length = self._output.valid_length(draft)
+        if length < len(draft):
+            explanation = f"the draft's {self._output.describe(draft[length])} is not allowed there"
+            self._record(
+                Recovery("drop_draft", "refused_token", position + length, draft[length], explanation)
+            )
+        return draft[:length]
+
+    def _take_forced(self) -> None:
+        """Go on for as long as the model has no say."""
+        output, options = self._output, self._options
+        while not self.done:
+            hit = output.find_stop(output.forced_text()) if options.stop else None
+            if hit and hit.explanation:
+                self._leave_dead_end(_Fault("stop_string", hit.explanation))
+                continue
+            forced = output.forced_tokens() if options.skip_forced and not options.processors else []
+            if not forced:
+                return
+            rewinds = self._rewinds
+            for token in forced:
+                if self.done or self._rewinds != rewinds:
+                    break
+                self._forced_positions.append(len(output.tokens))
+                self._take(token)
+
+    def _choose(self, logits: Logits) -> None:
+        """Draw from one row of logits until a token fits."""
+        allowed = self._choices.unbanned(self._output.allowed(len(logits)))
+        tokens = allowed[logits[allowed] > -np.inf]
+        fault = _Fault("empty_mask", self._why_empty(allowed))
+        if broken := int(np.isnan(logits[allowed]).sum()):
+            fault = _Fault("nan", f"the logits of {broken:,} of the {len(allowed):,} allowed tokens are NaN")
+            self._abort_if_asked(fault)
+            if len(tokens):
+                self._note("resample", fault, None)
+            elif not self._recomputed:
+                self._recomputed = True
+                self._note("recompute", fault, None)
+                return
+        self._recomputed = False
+
+        for _ in range(self._options.max_attempts):
+            if not len(tokens):
+                break
+            token = self._draw(self._choices.preferred(tokens), logits)
+            rejection = self._rejection(token, tokens)
+            if rejection is None:
+                self._choices.add(tokens, logits[tokens])
+                self._take(token)
+                return
+            fault, tokens = rejection
+            self._abort_if_asked(fault)
+            self._note("resample", fault, token)
+        self._leave_dead_end(fault)
+
+    def _why_empty(self, allowed: NDArray[np.intp]) -> str:
+        if not len(allowed):
+            return "no token of the model can continue the output"
+        examples = ", ".join(self._output.describe(int(token)) for token in allowed[:3])
+        more = f" and {len(allowed) - 3:,} more" if len(allowed) > 3 else ""
+        return f"every token that the constraint allows has a logit of -inf: {examples}{more}"
+
+    def _draw(self, tokens: NDArray[np.intp], logits: Logits) -> int:
+        if self._options.sampler is None:
+            return int(tokens[draw(logits[tokens], self._options, self._random)])
+        masked = np.full_like(logits, -np.inf)
+        masked[tokens] = logits[tokens]
+        return operator.index(self._options.sampler(masked))
+
+    def _rejection(self, token: int, tokens: NDArray[np.intp]) -> tuple[_Fault, NDArray[np.intp]] | None:
+        """Why a drawn token will not do, and the tokens that are left to draw from."""
+        output = self._output
+        if token not in tokens:
+            explainable = output.matcher is not None and 0 <= token < output.vocab.size
+            violation = output.matcher.explain(token) if output.matcher and explainable else None
+            explanation = str(violation or f"{output.describe(token)} is masked out here")
+            return _Fault("refused_token", explanation, violation), tokens
+        hit = output.find_stop(output.spelling(token))
+        if hit is None or hit.explanation is None:
+            return None
+        # Thousands of tokens may start the same way, and each would cost an attempt.
+        culprit = output.spelling(token)[: hit.end - len(output.text)]
+        others = [not output.spelling(other).startswith(culprit) for other in tokens.tolist()]
+        return _Fault("stop_string", hit.explanation), tokens[others]
+
+    def _take(self, token: int) -> None:
+        output = self._output
+        hit = output.find_stop(output.spelling(token))
+        output.push(token)
+        if hit or output.has_end_token:
+            end = hit.start if hit else None
+            if refusal := refusal_of(self._options.validator, output.text[:end]):
+                self._redo(refusal)
+            else:
+                self._results = [self._result(output, output.finish_reason, end)]
+        elif len(output.tokens) >= self._max_tokens:
+            self._results = [self._result(output, "length")]
+
+    def _leave_dead_end(self, fault: _Fault) -> None:
+        if self._options.on_violation != "backtrack":
+            raise self._failure(fault.explanation, fault.violation)
+        self._spend_rewind(fault)
+        self._note("backtrack", fault, self._choices.ban_last())
+
+    def _redo(self, refusal: Refusal) -> None:
+        fault = _Fault("validator", refusal.explanation)
+        self._abort_if_asked(fault)
+        self._spend_rewind(fault)
+        self._note("redo", fault, self._choices.reopen(refusal))
+
+    def _spend_rewind(self, fault: _Fault) -> None:
+        if not self._choices and self._choices.depth_was_reached:
+            outcome = f"no other choice is within max_depth ({_depth(self._options)})"
+        elif not self._choices:
+            outcome = "no other choice is left"
+        elif self._rewinds == self._options.max_attempts:
+            outcome = f"gave up after max_attempts ({self._rewinds}) rewinds"
+        else:
+            self._rewinds += 1
+            return
+        raise self._failure(f"{outcome}: {fault.explanation}", fault.violation)
+
+    def _abort_if_asked(self, fault: _Fault) -> None:
+        if self._options.on_violation == "abort":
+            raise self._failure(fault.explanation, fault.violation)
+
+    def _note(self, action: Action, fault: _Fault, token: int | None) -> None:
+        position = len(self._output.tokens)
+        while self._forced_positions and self._forced_positions[-1] >= position:
+            self._forced_positions.pop()
+        self._record(Recovery(action, fault.cause, position, token, fault.explanation))
+
+
+def _depth(options: Options) -> int | None:
+    redoes = options.validator is not None and options.on_violation != "abort"
+    if options.on_violation != "backtrack" and not redoes:
+        return 0
+    if options.max_depth is None:
+        return _STREAMING_DEPTH if options.stream and not redoes else None
+    return int(options.max_depth)

@@ -1,0 +1,88 @@
+"""Keys and values of earlier forward passes, found again by the tokens that made them."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from transformers import DynamicCache
+
+Tokens = tuple[int, ...]
+
+
+class Block(NamedTuple):
+    """The cache of one forward pass. Rows are padded on the left."""
+
+    sequences: list[Tokens]
+    cache: DynamicCache
+
+
+class Reuse(NamedTuple):
+    """`length` cached tokens, from column `start` of a row of a block."""
+
+    block: Block
+    row: int
+    start: int
+    length: int
+
+
+class PrefixCache:
+    """Blocks that are never changed, so that any number of sequences can go on from one row."""
+
+    def __init__(self, blocks: Sequence[Block] = ()) -> None:
+        rows: dict[Tokens, Reuse] = {}
+        for block in blocks:
+            columns = max(map(len, block.sequences))
+            for row, sequence in enumerate(block.sequences):
+                rows[sequence] = Reuse(block, row, columns - len(sequence), len(sequence))
+        self._rows = rows
+        self._sorted = sorted(rows)
+
+    def find(self, sequence: Tokens) -> Reuse | None:
+        """The longest cached prefix. In sorted order it belongs to a neighbour."""
+        place = bisect_left(self._sorted, sequence)
+        neighbours = self._sorted[max(0, place - 1) : place + 1]
+        length, best = max(
+            ((_shared_length(sequence, other), other) for other in neighbours), default=(0, ())
+        )
+        return self._rows[best]._replace(length=length) if length else None
+
+
+def gather(reuses: Sequence[Reuse | None]) -> DynamicCache:
+    """A cache with one row for each, padded on the left."""
+    cache = DynamicCache()
+    found = {row: reuse for row, reuse in enumerate(reuses) if reuse is not None}
+    if not found:
+        return cache
+    first = next(iter(found.values()))
+    columns, end = max(reuse.length for reuse in found.values()), first.start + first.length
+    aligned = len(found) == len(reuses) and all(
+        reuse.block is first.block and reuse.start + reuse.length == end for reuse in found.values()
+    )
+    rows = [reuse.row for reuse in found.values()]
+    picked = slice(None) if rows == list(range(len(first.block.sequences))) else rows
+
+    def states(layer: int, name: str) -> torch.Tensor:
+        source: torch.Tensor = getattr(first.block.cache.layers[layer], name)
+        if aligned:
+            return source[picked, :, end - columns : end]
+        gathered = source.new_zeros(len(reuses), source.shape[1], columns, source.shape[3])
+        for row, (block, old_row, start, length) in found.items():
+            old = getattr(block.cache.layers[layer], name)
+            gathered[row, :, columns - length :] = old[old_row, :, start : start + length]
+        return gathered
+
+    for layer, cached in enumerate(first.block.cache.layers):
+        # A layer that shares another's keys has none of its own.
+        if getattr(cached, "keys", None) is not None:
+            cache.update(states(layer, "keys"), states(layer, "values"), layer)
+    return cache
+
+
+def _shared_length(first: Tokens, second: Tokens) -> int:
+    length = min(len(first), len(second))
+    if first[:length] == second[:length]:
+        return length
+    return next(index for index in range(length) if first[index] != second[index])

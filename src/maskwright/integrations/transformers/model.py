@@ -1,0 +1,176 @@
+"""A causal language model from transformers, as the decoder needs it."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from maskwright.integrations.transformers.kv_cache import Block, PrefixCache, Reuse, Tokens, gather
+from maskwright.vocabulary import Vocabulary
+
+# On a CPU, one more forward pass costs about as much as this many tokens of padding.
+_PASS_COST = 32
+
+
+@dataclass
+class _Row:
+    """A sequence to run, and those of its prefixes, itself included, whose logits are wanted."""
+
+    sequence: Tokens
+    wanted: list[Tokens]
+    reuse: Reuse | None
+
+    @property
+    def logit_count(self) -> int:
+        return len(self.sequence) - len(self.wanted[-1]) + 1
+
+    @property
+    def new_count(self) -> int:
+        return max(self.logit_count, len(self.sequence) - (self.reuse.length if self.reuse else 0))
+
+
+class TransformersModel:
+    """Runs sequences in batches, and keeps the keys and values of the last call for the next to go on from.
+
+    Without `tokenizer`, the one beside the model's weights is loaded.
+    """
+
+    def __init__(self, model: Any, tokenizer: Any = None) -> None:
+        if not hasattr(model, "generation_config") or model.config.is_encoder_decoder:
+            raise TypeError(f"expected a causal language model from transformers, not {type(model).__name__}")
+        self.model = model
+        self.tokenizer = AutoTokenizer.from_pretrained(model.name_or_path) if tokenizer is None else tokenizer
+        self.vocab = Vocabulary.from_tokenizer(self.tokenizer, eos_token_ids=self._eos_token_ids() or None)
+        config = model.config.get_text_config(decoder=True)
+        self.max_length: int | None = getattr(config, "max_position_embeddings", None)
+        # An adapter's own `forward` hides the parameters that it passes on.
+        inner = model.get_base_model() if hasattr(model, "get_base_model") else model
+        self._parameters = {"input_ids", *inspect.signature(inner.forward).parameters}
+        # A recurrent state cannot be cropped, so such a model reads each sequence from its start.
+        layer_types = set(getattr(config, "layer_types", None) or ())
+        self._caches = (
+            "past_key_values" in self._parameters
+            and not getattr(model, "_is_stateful", False)
+            and layer_types <= {"full_attention", "sliding_attention"}
+        )
+        self._cache = PrefixCache()
+
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike[str], *, device: str | None = None) -> TransformersModel:
+        """Load a hub name or a folder, by default on a CUDA device if there is one."""
+        device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+        # Most CPUs emulate 16-bit arithmetic, slowly.
+        model: Any = AutoModelForCausalLM.from_pretrained(
+            name, dtype="float32" if device == "cpu" else "auto"
+        )
+        return cls(model.to(device).eval(), AutoTokenizer.from_pretrained(name))
+
+    def encode_prompt(self, text: str) -> list[int]:
+        """A user's message in the chat template, or as it stands if the model has none."""
+        if self.tokenizer.chat_template:
+            return self.encode_chat([{"role": "user", "content": text}])
+        return self.encode_text(text)
+
+    def encode_text(self, text: str) -> list[int]:
+        """A prompt as it stands, with the tokenizer's start token if it has one."""
+        return list(self.tokenizer.encode(_checked_text(text), verbose=False))
+
+    def encode_chat(
+        self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Mapping[str, Any]] | None = None
+    ) -> list[int]:
+        """Messages in the model's chat template, up to where the assistant's reply starts."""
+        if not self.tokenizer.chat_template:
+            raise ValueError("the model has no chat template; give the prompt as plain text")
+        try:
+            text = self.tokenizer.apply_chat_template(
+                list(messages), tools=tools or None, add_generation_prompt=True, tokenize=False
+            )
+        except (jinja2.TemplateError, TypeError, LookupError) as error:
+            raise ValueError(f"the model's chat template refused the messages: {error}") from error
+        return list(self.tokenizer.encode(_checked_text(text), add_special_tokens=False, verbose=False))
+
+    @torch.inference_mode()
+    def logits(self, sequences: list[list[int]], /) -> NDArray[np.float32]:
+        """One row for each sequence: the logits of the token that follows it."""
+        asked = [tuple(sequence) for sequence in sequences]
+        answers: dict[Tokens, NDArray[np.float32]] = {}
+        blocks = []
+        for rows in self._batches(self._rows(asked)):
+            logits, block = self._forward(rows)
+            for row, row_logits in zip(rows, logits, strict=True):
+                answers |= {prefix: row_logits[len(prefix) - len(row.sequence) - 1] for prefix in row.wanted}
+            # A NaN among the keys would spoil every later token.
+            if block is not None and not np.isnan(logits).any():
+                blocks.append(block)
+        self._cache = PrefixCache(blocks)
+        return np.stack([answers[sequence] for sequence in asked])
+
+    def _eos_token_ids(self) -> list[int]:
+        configured = self.model.generation_config.eos_token_id
+        ends = [self.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
+        return [end for end in ends if end is not None]
+
+    def _rows(self, sequences: list[Tokens]) -> list[_Row]:
+        """A sequence that is one token short of another, as under a draft, shares its row."""
+        rows: list[_Row] = []
+        for sequence in sorted(set(sequences), reverse=True):
+            shorter = rows[-1].wanted[-1] if rows else ()
+            if shorter[:-1] == sequence:
+                rows[-1].wanted.append(sequence)
+            else:
+                rows.append(_Row(sequence, [sequence], self._cache.find(sequence)))
+        return rows
+
+    def _batches(self, rows: list[_Row]) -> Iterator[list[_Row]]:
+        """Rows with about as many new tokens, so that a long prompt does not pad everyone else's one token."""
+        can_pad = self._caches and "position_ids" in self._parameters
+        rows = sorted(rows, key=lambda row: -row.new_count)
+        start = 0
+        for index, row in enumerate(rows):
+            padding = (rows[start].new_count - row.new_count) * (len(rows) - index)
+            if index > start and (padding > _PASS_COST or not can_pad):
+                yield rows[start:index]
+                start = index
+        yield rows[start:]
+
+    def _forward(self, rows: list[_Row]) -> tuple[NDArray[np.float32], Block | None]:
+        """Feed every row's last `width` tokens. Repeating a few cached ones keeps padding out of the middle."""
+        width = max(row.new_count for row in rows)
+        columns = max(len(row.sequence) for row in rows)
+        logit_count = max(row.logit_count for row in rows)
+        device = self.model.device
+        ids = [(0,) * (width - len(row.sequence)) + row.sequence[-width:] for row in rows]
+        padding = torch.tensor([columns - len(row.sequence) for row in rows], device=device)
+        positions = torch.arange(columns, device=device) - padding[:, None]
+        inputs: dict[str, Any] = {
+            "input_ids": torch.tensor(ids, device=device),
+            "attention_mask": (positions >= 0).long(),
+            "position_ids": positions[:, -width:].clamp(min=0),
+            "logits_to_keep": logit_count,
+            "use_cache": self._caches,
+        }
+        block = None
+        if self._caches:
+            kept = [(row.reuse, len(row.sequence) - width) for row in rows]
+            cache = gather([reuse._replace(length=n) if reuse and n > 0 else None for reuse, n in kept])
+            inputs["past_key_values"] = cache
+            block = Block([row.sequence for row in rows], cache)
+        output = self.model(**{name: value for name, value in inputs.items() if name in self._parameters})
+        return output.logits[:, -logit_count:].float().cpu().numpy(), block
+
+
+def _checked_text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(f"the prompt is not valid Unicode: it holds {text[error.start]!a}") from None
+    return text
