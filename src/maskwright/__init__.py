@@ -11,7 +11,8 @@ from maskwright.limits import Limits
 if TYPE_CHECKING:
     from maskwright._core import fill_bitmasks, set_thread_count, thread_count
     from maskwright.bitmask import allocate_bitmask, apply_bitmask
-    from maskwright.decoding import generate
+    from maskwright.cache import cache_stats, clear_cache, configure_cache
+    from maskwright.decoding import GenerationError, generate
     from maskwright.explain import Violation
     from maskwright.grammar import Grammar
     from maskwright.matcher import Matcher
@@ -21,6 +22,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BudgetError",
+    "GenerationError",
     "Grammar",
     "GrammarError",
     "GrammarWarning",
@@ -31,6 +33,9 @@ __all__ = [
     "Vocabulary",
     "allocate_bitmask",
     "apply_bitmask",
+    "cache_stats",
+    "clear_cache",
+    "configure_cache",
     "fill_bitmasks",
     "generate",
     "set_thread_count",
@@ -39,12 +44,16 @@ __all__ = [
 
 # Imported on first use: vLLM loads every plugin in every process, and the guard alone needs none of these.
 _MODULES = {
+    "GenerationError": "decoding",
     "Grammar": "grammar",
     "Matcher": "matcher",
     "Violation": "explain",
     "Vocabulary": "vocabulary",
     "allocate_bitmask": "bitmask",
     "apply_bitmask": "bitmask",
+    "cache_stats": "cache",
+    "clear_cache": "cache",
+    "configure_cache": "cache",
     "fill_bitmasks": "_core",
     "generate": "decoding",
     "set_thread_count": "_core",

@@ -11,12 +11,9 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from maskwright import _core
+from maskwright import _core, cache
 from maskwright.vocabulary import loaded, pretrained, ranked
 from maskwright.vocabulary.table import MAX_SIZE, Encoder, TokenTable
-
-_CACHE_VARIABLE = "MASKWRIGHT_MASK_CACHE_BYTES"
-_DEFAULT_CACHE_BYTES = 96 * 2**20
 
 # Under "surrogateescape", these stand for the bytes that are not part of a whole character.
 _STRAY_BYTES = re.compile("([\udc80-\udcff]+)")
@@ -27,7 +24,6 @@ class Vocabulary:
 
     `tokens[id]` is the token's bytes, or `None` for a special token. `special_tokens` maps names to ids, for
     grammars that refer to them. End tokens and named ones are special, whatever `tokens` holds for them.
-    `mask_cache_bytes` bounds the cache; by default it is `MASKWRIGHT_MASK_CACHE_BYTES`, or 96 MB.
     """
 
     def __init__(
@@ -36,7 +32,6 @@ class Vocabulary:
         eos_token_ids: Iterable[int],
         *,
         special_tokens: Mapping[str, int] | None = None,
-        mask_cache_bytes: int | None = None,
     ) -> None:
         texts = _checked_tokens(tokens)
         ends = [eos_token_ids] if isinstance(eos_token_ids, int) else eos_token_ids
@@ -46,9 +41,9 @@ class Vocabulary:
             texts[token_id] = None
         self._tokens = tuple(texts)
         self._special_tokens = names
-        self._mask_cache_bytes = _checked_cache_bytes(mask_cache_bytes)
         self._make_encoder: Callable[[], Encoder] | None = None
-        self._native = _core.Vocabulary(texts, names, self._mask_cache_bytes)
+        self._native = _core.Vocabulary(texts, names, cache.settings().mask_bytes)
+        cache.track_vocabulary(self)
 
     @classmethod
     def from_pretrained(
@@ -57,27 +52,20 @@ class Vocabulary:
         *,
         revision: str | None = None,
         eos_token_ids: Iterable[int] | None = None,
-        mask_cache_bytes: int | None = None,
     ) -> Vocabulary:
         """From a model's name on the Hugging Face hub, its folder, or its tokenizer file in any format.
 
         The end tokens are those of its tokenizer and generation configs, unless `eos_token_ids` is given.
         """
-        return cls._from_table(pretrained.read(os.fspath(name), revision), eos_token_ids, mask_cache_bytes)
+        return cls._from_table(pretrained.read(os.fspath(name), revision), eos_token_ids)
 
     @classmethod
-    def from_tokenizer(
-        cls,
-        tokenizer: Any,
-        *,
-        eos_token_ids: Iterable[int] | None = None,
-        mask_cache_bytes: int | None = None,
-    ) -> Vocabulary:
+    def from_tokenizer(cls, tokenizer: Any, *, eos_token_ids: Iterable[int] | None = None) -> Vocabulary:
         """From a loaded transformers, tokenizers, sentencepiece, tiktoken or mistral-common tokenizer.
 
         The end token is the tokenizer's, unless `eos_token_ids` is given.
         """
-        return cls._from_table(loaded.read(tokenizer), eos_token_ids, mask_cache_bytes)
+        return cls._from_table(loaded.read(tokenizer), eos_token_ids)
 
     @classmethod
     def from_tiktoken(
@@ -88,7 +76,6 @@ class Vocabulary:
         special_tokens: Mapping[str, int] | None = None,
         size: int | None = None,
         pattern: str = ranked.LLAMA_3_PATTERN,
-        mask_cache_bytes: int | None = None,
     ) -> Vocabulary:
         """From a tiktoken file, which holds neither special tokens nor the `pattern` that splits text.
 
@@ -103,12 +90,10 @@ class Vocabulary:
             if size < len(table.tokens):
                 raise ValueError(f"size is {size}, but there are {len(table.tokens)} tokens")
             table.put(size - 1, None)
-        return cls._from_table(table, eos_token_ids, mask_cache_bytes)
+        return cls._from_table(table, eos_token_ids)
 
     @classmethod
-    def _from_table(
-        cls, table: TokenTable, eos_token_ids: Iterable[int] | None, mask_cache_bytes: int | None
-    ) -> Vocabulary:
+    def _from_table(cls, table: TokenTable, eos_token_ids: Iterable[int] | None) -> Vocabulary:
         if eos_token_ids is None and not table.eos_token_ids:
             raise ValueError("this tokenizer names no end token; pass eos_token_ids=[...]")
         given = table.eos_token_ids if eos_token_ids is None else eos_token_ids
@@ -116,9 +101,7 @@ class Vocabulary:
         for token_id in ends:
             if token_id >= len(table.tokens):
                 table.put(token_id, None)
-        vocab = cls(
-            table.tokens, ends, special_tokens=table.special_tokens, mask_cache_bytes=mask_cache_bytes
-        )
+        vocab = cls(table.tokens, ends, special_tokens=table.special_tokens)
         vocab._make_encoder = table.make_encoder
         return vocab
 
@@ -169,8 +152,7 @@ class Vocabulary:
         return self._make_encoder() if self._make_encoder else None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        options = {"special_tokens": self._special_tokens, "mask_cache_bytes": self._mask_cache_bytes}
-        rebuild = partial(type(self), **options)  # type: ignore[arg-type]
+        rebuild = partial(type(self), special_tokens=self._special_tokens)
         return rebuild, (self._tokens, self._eos_token_ids), {"_make_encoder": self._make_encoder}
 
     def __repr__(self) -> str:
@@ -197,15 +179,3 @@ def _checked_id(token_id: int, size: int) -> int:
     if not 0 <= token_id < size:
         raise ValueError(f"token id {token_id} is outside the vocabulary, whose ids are 0 to {size - 1}")
     return token_id
-
-
-def _checked_cache_bytes(given: int | None) -> int:
-    name, value = "mask_cache_bytes", str(given)
-    if given is None:
-        name, value = (
-            _CACHE_VARIABLE,
-            os.environ.get(_CACHE_VARIABLE, "").strip() or str(_DEFAULT_CACHE_BYTES),
-        )
-    if not value.isdecimal() or len(value) > 18:
-        raise ValueError(f"{name} must be a whole number of bytes, not {value!r}")
-    return int(value)
