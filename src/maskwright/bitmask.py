@@ -10,6 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from maskwright import _core
+
+_INT32 = np.dtype(np.int32)
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float16), np.dtype(np.float64))
+
 
 def allocate_bitmask(rows: int, vocab_size: int) -> NDArray[np.int32]:
     """A bitmask in which every token is allowed."""
@@ -22,34 +27,58 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Iterable[int] | None = Non
     """Set the logits of the tokens that are not allowed to minus infinity, in place.
 
     `logits` is a numpy array or a torch tensor on any device, with one row or a batch of them. Row `i` is
-    masked by row `i` of `bitmask`; `rows` picks some `i` and leaves the others. Logits past the bitmask's last
-    word are not tokens, and are masked too.
+    masked by row `i` of `bitmask`; `rows` picks some `i` and leaves the others. Logits past the bitmask's
+    last word are not tokens, and are masked too.
     """
-    if not (isinstance(logits, np.ndarray) or _is_tensor(logits)):
-        raise TypeError(f"logits must be a numpy array or a torch tensor, not {type(logits).__name__}")
-    if not (logits.is_floating_point() if _is_tensor(logits) else logits.dtype.kind == "f"):
-        raise TypeError(f"logits must be floating-point numbers, not {logits.dtype}")
-    if not _is_tensor(bitmask):
-        bitmask = np.asarray(bitmask)
-    if str(bitmask.dtype) not in ("int32", "torch.int32"):
-        raise TypeError(f"a bitmask holds int32, not {bitmask.dtype}; make it with allocate_bitmask")
-    logits, bitmask = _as_batch(logits, "logits"), _as_batch(bitmask, "bitmask")
+    logits, bitmask = _checked_logits(logits), _checked_bitmask(bitmask)
     picked = _checked_rows(rows, len(logits), len(bitmask))
-    if _is_tensor(logits):
-        _apply_with_torch(logits, bitmask, picked)
+    if isinstance(logits, np.ndarray):
+        _core.apply_bitmask(logits, bitmask if isinstance(bitmask, np.ndarray) else bitmask.cpu(), picked)
     else:
-        _apply_with_numpy(logits, np.asarray(bitmask), picked)
+        _apply_with_torch(logits, bitmask, picked)
 
 
-def _is_tensor(value: object) -> bool:
+def _checked_logits(logits: Any) -> Any:
+    """Two-dimensional, and a numpy view wherever the native kernel may write to it."""
+    if isinstance(logits, np.ndarray):
+        if logits.dtype not in _FLOATS:
+            raise TypeError(f"logits must be float16, float32 or float64, not {logits.dtype}")
+        if not logits.flags.writeable:
+            raise ValueError("the logits are read-only, and are masked in place; pass a copy")
+        return _as_batch(logits, "logits")
+
     torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
+    if torch is None or not isinstance(logits, torch.Tensor):
+        raise TypeError(f"logits must be a numpy array or a torch tensor, not {type(logits).__name__}")
+    dtype = logits.dtype
+    if dtype not in (torch.float32, torch.bfloat16, torch.float16, torch.float64):
+        raise TypeError(f"logits must be float16, bfloat16, float32 or float64, not {dtype}")
+    if logits.is_cpu and not logits.requires_grad:
+        logits = (logits.view(torch.int16) if dtype is torch.bfloat16 else logits).numpy()
+    return _as_batch(logits, "logits")
+
+
+def _checked_bitmask(bitmask: Any) -> Any:
+    """Two-dimensional, and a numpy view unless it is on another device."""
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(bitmask, torch.Tensor):
+        is_int32 = bitmask.dtype is torch.int32
+        if is_int32 and bitmask.is_cpu:
+            bitmask = bitmask.numpy()
+    else:
+        bitmask = np.asarray(bitmask)
+        is_int32 = bitmask.dtype == _INT32
+    if not is_int32:
+        raise TypeError(f"a bitmask holds int32, not {bitmask.dtype}; make it with allocate_bitmask")
+    return _as_batch(bitmask, "a bitmask")
 
 
 def _as_batch(array: Any, name: str) -> Any:
-    if array.ndim not in (1, 2):
+    if array.ndim == 2:
+        return array
+    if array.ndim != 1:
         raise ValueError(f"{name} must have one or two dimensions, not the shape {tuple(array.shape)}")
-    return array[None] if array.ndim == 1 else array
+    return array[None]
 
 
 def _checked_rows(rows: Iterable[int] | None, logit_rows: int, mask_rows: int) -> list[int] | None:
@@ -60,43 +89,33 @@ def _checked_rows(rows: Iterable[int] | None, logit_rows: int, mask_rows: int) -
     picked = [operator.index(row) for row in rows]
     for row in picked:
         if not 0 <= row < min(logit_rows, mask_rows):
-            raise ValueError(
-                f"there is no row {row}: the logits have {logit_rows}, and the bitmask {mask_rows}"
-            )
+            raise ValueError(f"no row {row}: the logits have {logit_rows} rows, and the bitmask {mask_rows}")
     return picked
 
 
-def _apply_with_numpy(logits: NDArray[Any], bitmask: NDArray[np.int32], rows: list[int] | None) -> None:
-    for row in range(len(logits)) if rows is None else rows:
-        words = bitmask[row].astype("<i4")
-        allowed = np.unpackbits(words.view(np.uint8), count=logits.shape[1], bitorder="little")
-        logits[row, allowed == 0] = -np.inf
-
-
 def _apply_with_torch(logits: Any, bitmask: Any, rows: list[int] | None) -> None:
-    """At most one copy to the device, and no step that reads a value back from it."""
+    """One copy to the device at most, and no step that reads a value back from it."""
     import torch
 
     count, width = logits.shape
-    if _is_tensor(bitmask) and bitmask.device.type != "cpu":
-        words = bitmask[:count, : (width + 31) // 32].to(logits.device, non_blocking=True)
-        if rows is not None:
-            picked = torch.zeros((count, 1), dtype=torch.bool)
-            picked[rows] = True
-            words = torch.nn.functional.pad(
-                words, (0, (width + 31) // 32 - words.shape[1], 0, count - len(words))
-            )
-            words = torch.where(picked.to(logits.device, non_blocking=True), words, -1)
+    shape = (count, (width + 31) // 32)
+    pinned = logits.is_cuda  # A copy from pageable memory would wait for the device.
+    if isinstance(bitmask, np.ndarray):
+        # Our own buffer, since the caller may refill the bitmask while the copy is still queued.
+        staged = torch.empty(shape, dtype=torch.int32, pin_memory=pinned)
+        _stage(staged.numpy(), bitmask, rows)
+        words = staged.to(logits.device, non_blocking=pinned)
     else:
-        # A copy of our own, since the caller may refill the bitmask while the transfer is still queued.
-        staged = torch.empty((count, (width + 31) // 32), dtype=torch.int32, pin_memory=logits.is_cuda)
-        _stage(staged.numpy(), np.asarray(bitmask), rows)
-        words = staged.to(logits.device, non_blocking=logits.is_cuda)
+        words = torch.zeros(shape, dtype=torch.int32, device=logits.device)
+        words[: len(bitmask), : bitmask.shape[1]] = bitmask[:count, : shape[1]]
+        if rows is not None:
+            spared = torch.ones((count, 1), dtype=torch.bool, pin_memory=pinned)
+            spared[rows] = False
+            words.masked_fill_(spared.to(logits.device, non_blocking=pinned), -1)
 
     bits = 1 << torch.arange(8, dtype=torch.uint8, device=logits.device)
-    refused = (words.contiguous().view(torch.uint8)[:, :, None] & bits).eq(0).flatten(1)[:, :width]
-    logits[:, : refused.shape[1]].masked_fill_(refused, -np.inf)
-    logits[:, refused.shape[1] :] = -np.inf
+    refused = (words.view(torch.uint8)[:, :, None] & bits).eq(0).flatten(1)
+    logits.masked_fill_(refused[:, :width], -np.inf)
 
 
 def _stage(staged: NDArray[np.int32], bitmask: NDArray[np.int32], rows: list[int] | None) -> None:
