@@ -12,7 +12,9 @@ from maskwright.limits import Work
 
 def parse(choices: Iterable[str], work: Work) -> Node:
     if isinstance(choices, (str, bytes, Mapping)) or not isinstance(choices, Iterable):
-        raise GrammarError(f'choices must be a list of strings, as in ["yes", "no"], not {type(choices).__name__}')
+        raise GrammarError(
+            f'choices must be a list of strings, as in ["yes", "no"], not {type(choices).__name__}'
+        )
     texts = list(islice(choices, work.left + 1))
     work.spend(len(texts))
     if not texts:

@@ -20,7 +20,7 @@ class Source:
             raise GrammarError(f"the constraint must be a str, not {type(text).__name__}")
         if len(text) > work.limits.max_source_size:
             raise LimitError.past("max_source_size", work.limits.max_source_size)
-        work.spend(len(text) // 32)
+        work.spend(len(text) // 32 + text.count("\\"))
         self.text = text
         self.work = work
         self.paid_for: set[str] = set()

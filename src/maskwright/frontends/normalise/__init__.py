@@ -1,1 +1,166 @@
-"""Rewrites a grammar so that how it was written has no cost."""
+"""Rewrites a grammar so that how it was written has no cost.
+
+Rules are resolved from the leaves up. One that is not recursive is replaced by its body, which is shared and
+not copied. In a recursive group, all but a few rules are inlined too, and those few become loops where they
+can. The `Rule`s that remain are real nesting: none is left-recursive, and none matches the empty text.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from enum import Enum, auto
+
+from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.normalise.graph import components, cycle_breakers, postorder
+from maskwright.frontends.normalise.loops import make_loops
+from maskwright.ir.nodes import NOTHING, Alt, Label, Node, NonEmpty, Repeat, Rule, Seq, children
+
+__all__ = ["normalise"]
+
+# What a node can match at the least. A sequence has the largest of its items', and a choice the smallest.
+_EMPTY, _TEXT, _NO_TEXT = range(3)
+_RULE_COST = 8
+
+
+class _Pass(Enum):
+    AS_WRITTEN = auto()
+    """Make loops of the rules as they stand, which gives the simplest ones."""
+    NON_EMPTY = auto()
+    """Take the empty text out of each rule first, which uncovers the left recursion that it hides."""
+    FINAL = auto()
+    """Only inline what is no longer recursive."""
+
+
+def normalise(root: Rule, builder: Builder) -> tuple[Node, list[Rule]]:
+    """The normal form of `root`, and the recursive rules that were dropped because they can never finish.
+
+    Bodies are made of `Seq`, `Alt`, `Repeat`, `Label` and `Rule`, over leaves that come from `builder`.
+    """
+    normaliser = _Normaliser(builder)
+    normaliser.resolve((root,), _Pass.AS_WRITTEN)
+    return normaliser.resolved[root], normaliser.endless
+
+
+class _Normaliser:
+    def __init__(self, builder: Builder) -> None:
+        self.builder = builder
+        self.work = builder.work
+        self.resolved: dict[Rule, Node] = {}
+        self.endless: list[Rule] = []
+        self._uses: dict[Rule, list[Rule]] = {}
+
+    def resolve(self, rules: Iterable[Rule], stage: _Pass) -> None:
+        for group in components(rules, self._rules_used_by):
+            rule = group[0]
+            if len(group) == 1 and rule not in self._uses[rule]:
+                self.resolved[rule] = self._rebuild(rule.body, {})
+            else:
+                self._resolve_recursive(group, stage)
+
+    def _resolve_recursive(self, group: list[Rule], stage: _Pass) -> None:
+        build, resolved = self.builder, self.resolved
+        least = self._least_matches(group)
+        endless = [rule for rule in group if least[rule] == _NO_TEXT]
+        resolved.update(dict.fromkeys(endless, NOTHING))
+        if stage is _Pass.AS_WRITTEN:
+            self.endless += endless
+        live = {rule: self._uses[rule] for rule in group if least[rule] != _NO_TEXT}
+
+        # The rules that break the cycles get stand-ins, and the others are inlined into those.
+        kept = {rule: Rule(rule.name, NOTHING, rule.offset) for rule in cycle_breakers(live, self.work)}
+        stripped = {rule for rule in kept if least[rule] == _EMPTY and stage is not _Pass.AS_WRITTEN}
+        for rule, stand_in in kept.items():
+            build.adopt(stand_in, 1, is_open=stage is not _Pass.FINAL)
+            resolved[rule] = build.repeat(stand_in, 0, 1) if rule in stripped else stand_in
+        built: dict[Node, Node] = {}
+        for start in live:
+            for rule in postorder(start, live.__getitem__, self.work, resolved):
+                resolved[rule] = self._rebuild(rule.body, built)
+        for rule, stand_in in kept.items():
+            body = self._rebuild(rule.body, built)
+            stand_in.body = build.non_empty(body) if rule in stripped else body
+        if stage is _Pass.FINAL:
+            return
+
+        make_loops(list(kept.values()), build)
+        hides_recursion = stage is _Pass.AS_WRITTEN and any(least[rule] == _EMPTY for rule in kept)
+        self.resolve(kept.values(), _Pass.NON_EMPTY if hides_recursion else _Pass.FINAL)
+        built = {}
+        for rule in live:
+            resolved[rule] = self._rebuild(resolved[rule], built)
+
+    def _below(self, node: Node) -> Sequence[Node]:
+        """The children of a node that may refer to a rule; a rule's own body is not among them."""
+        finished = node in self.builder.shortest and node not in self.builder.open
+        return () if finished or type(node) is Rule else children(node)
+
+    def _rules_used_by(self, rule: Rule) -> list[Rule]:
+        """The unresolved rules in the body, once for each mention."""
+        self.work.spend(_RULE_COST)
+        parts = postorder(rule.body, self._below, self.work)
+        mentions = [rule.body, *[child for part in parts for child in self._below(part)]]
+        uses = self._uses[rule] = [node for node in mentions if type(node) is Rule and self._is_pending(node)]
+        return uses
+
+    def _is_pending(self, rule: Rule) -> bool:
+        return rule in self.builder.open or rule not in self.builder.shortest
+
+    def _rebuild(self, node: Node, built: dict[Node, Node]) -> Node:
+        """`node` through the builder, with each rule replaced by what it has been resolved to."""
+        build = self.builder
+        for part in postorder(node, self._below, self.work, built):
+            items = [built[child] for child in self._below(part)]
+            if type(part) is Rule:
+                built[part] = self.resolved.get(part, part)
+            elif not items and part in build.shortest:
+                built[part] = part
+            elif type(part) is Repeat:
+                built[part] = build.repeat(items[0], part.low, part.high)
+            elif type(part) is Label:
+                built[part] = build.label(items[0], part.tag)
+            elif type(part) is NonEmpty:
+                built[part] = build.non_empty(items[0])
+            else:
+                built[part] = build.seq(items) if type(part) is Seq else build.alt(items)
+        return built[node]
+
+    def _least_matches(self, group: list[Rule]) -> dict[Rule, int]:
+        least = dict.fromkeys(group, _NO_TEXT)
+        users: dict[Rule, list[Rule]] = {}
+        for rule in group:
+            for used in self._uses[rule]:
+                users.setdefault(used, []).append(rule)
+        pending = deque(reversed(group))
+        queued = set(group)
+        while pending:
+            rule = pending.popleft()
+            queued.remove(rule)
+            found = self._least_match(rule.body, least)
+            if found < least[rule]:
+                least[rule] = found
+                for user in users[rule]:
+                    if user not in queued and least[user] > found:
+                        queued.add(user)
+                        pending.append(user)
+        return least
+
+    def _least_match(self, node: Node, of_rules: dict[Rule, int]) -> int:
+        least: dict[Node, int] = {}
+        for part in postorder(node, self._below, self.work):
+            self.work.spend(2)
+            items = [least[child] for child in self._below(part)]
+            if type(part) is Rule and part in of_rules:
+                least[part] = of_rules[part]
+            elif not items and (type(part) is Rule or part in self.builder.shortest):
+                leaf = self.resolved.get(part, part) if type(part) is Rule else part
+                least[part] = (
+                    _NO_TEXT if leaf is NOTHING else _TEXT if self.builder.shortest[leaf] else _EMPTY
+                )
+            elif type(part) is Alt:
+                least[part] = min(items, default=_NO_TEXT)
+            elif type(part) is Repeat and not part.low:
+                least[part] = _EMPTY
+            else:
+                least[part] = max([_TEXT if type(part) is NonEmpty else _EMPTY, *items])
+        return least[node]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import takewhile
 
 from maskwright.ir import charset
 from maskwright.ir.charset import Range, Ranges
@@ -29,6 +30,7 @@ ENDLESS = 2**62
 # Larger parts are shared and not spliced into their parents, which keeps chains of rules linear.
 _MOST_SPLICED = 32
 _LONGEST_JOINED = 256
+_DEEPEST_FACTORING = 16
 _NODE_COST = 4
 
 _Counts = tuple[int, int | None]
@@ -43,7 +45,10 @@ class Builder:
         """A lower bound on each node's length, which is 0 exactly when it matches the empty text."""
         self.open: set[Node] = set()
         """The nodes that hold a part whose meaning depends on what is around it."""
-        self._interned: dict[Hashable, Node] = {tuple(ANY_CHAR.ranges): ANY_CHAR, (ANY_CHAR, 0, None): ANY_TEXT}
+        self._interned: dict[Hashable, Node] = {
+            tuple(ANY_CHAR.ranges): ANY_CHAR,
+            (ANY_CHAR, 0, None): ANY_TEXT,
+        }
 
     def adopt(self, node: Node, shortest: int, *, is_open: bool = False) -> Node:
         """Take in a node that is made elsewhere, and is never looked into."""
@@ -82,6 +87,11 @@ class Builder:
     def non_empty(self, node: Node) -> Node:
         if self.shortest[node]:
             return node
+        return self.alt([self._non_empty_branch(branch) for branch in branches(node)])
+
+    def _non_empty_branch(self, node: Node) -> Node:
+        if self.shortest[node]:
+            return node
         if node is EMPTY_TEXT:
             return NOTHING
         if type(node) is Repeat and self.shortest[node.body]:
@@ -111,7 +121,7 @@ class Builder:
 
     def loop_body(self, node: Node) -> Node:
         """A simpler node with the same closure: `(a+ | b?)*` needs only `a | b`."""
-        options = node.items if type(node) is Alt else (node,)
+        options = branches(node)
         self.work.spend(len(options) // 8)
         if Repeat not in map(type, options):
             return node
@@ -137,7 +147,7 @@ class Builder:
             key, Seq(parts), sum(map(self.shortest.__getitem__, parts)), parts
         )
 
-    def alt(self, items: Sequence[Node]) -> Node:
+    def alt(self, items: Sequence[Node], *, _depth: int = 0) -> Node:
         if len(items) == 1:
             return items[0]
         flat: dict[Node, None] = {}
@@ -152,7 +162,8 @@ class Builder:
             else:
                 flat[item] = None
         self.work.spend(3 + len(flat))
-        parts = self._pool_texts(self._pool_repeats(list(flat)))
+        options = self._factor(list(flat), _depth) if _depth < _DEEPEST_FACTORING else list(flat)
+        parts = self._pool_texts(self._pool_repeats(options))
         if len(parts) < 2:
             node = parts[0] if parts else NOTHING
         else:
@@ -231,6 +242,24 @@ class Builder:
                 joined.append(item)
         return tuple(joined)
 
+    def _factor(self, items: list[Node], depth: int) -> list[Node]:
+        """Turn `x y | x z` into `x (y | z)`: nested, each such choice would double the ways to be in `x`."""
+        if Seq not in map(type, items):
+            return items
+        by_first: dict[Node, list[Node]] = {}
+        for item in items:
+            by_first.setdefault(steps(item)[0], []).append(item)
+        factored = []
+        for group in by_first.values():
+            if len(group) == 1:
+                factored.append(group[0])
+                continue
+            runs = [steps(item) for item in group]
+            shared = len(list(takewhile(lambda column: len(set(column)) == 1, zip(*runs, strict=False))))
+            rest = self.alt([self.seq(run[shared:]) for run in runs], _depth=depth + 1)
+            factored.append(self.seq((*runs[0][:shared], rest)))
+        return factored
+
     def _pool_repeats(self, items: list[Node]) -> list[Node]:
         """Turn `x | x{2} | x{3,5}` into one repeat."""
         if Repeat not in map(type, items):
@@ -271,8 +300,20 @@ class Builder:
         if len(literals) > 1:
             key = frozenset(texts)
             shortest = min(map(len, texts))
-            literals = [self._interned.get(key) or self._add(key, Words(tuple(dict.fromkeys(texts))), shortest)]
+            literals = [
+                self._interned.get(key) or self._add(key, Words(tuple(dict.fromkeys(texts))), shortest)
+            ]
         return tuple(dict.fromkeys((*classes, *literals, *others)))
+
+
+def steps(node: Node) -> Sequence[Node]:
+    """`node` as the items of a sequence."""
+    return node.items if type(node) is Seq else (node,)
+
+
+def branches(node: Node) -> Sequence[Node]:
+    """`node` as the items of a choice."""
+    return node.items if type(node) is Alt else (node,)
 
 
 def _as_repeat(node: Node) -> tuple[Node, int, int | None]:

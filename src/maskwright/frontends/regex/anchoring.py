@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.normalise.builder import Builder, steps
 from maskwright.frontends.regex.assertions import Assertions
-from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Alt, Look, Node, Repeat, Scope, Seq
+from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Alt, Look, Node, Repeat, Scope
 
 # An anchor further down stays a lookaround, which is slower and means the same.
 _DEEPEST = 16
@@ -30,7 +30,7 @@ class _Side:
         build = self.builder
         if not gap and node not in build.open:
             return node
-        items = list(node.items[:: self.step]) if type(node) is Seq else [node]
+        items = list(steps(node)[:: self.step])
         skipped = 0
         for item in items:
             if type(item) is Look and self._holds_at_edge(item, gap):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.normalise.builder import Builder, branches, steps
 from maskwright.ir import charset
 from maskwright.ir.charset import Ranges
 from maskwright.ir.nodes import ANY_CHAR, Alt, Chars, Look, Node, Repeat, Seq, Words, children
@@ -48,7 +48,9 @@ class Assertions:
             if item in self._boundaries:
                 word, negated = self._boundaries[item]
                 for behind, neighbour in ((True, index + 1), (False, index - 1)):
-                    if 0 <= neighbour < len(items) and self._has_edge_in(items[neighbour], word, first=behind):
+                    if 0 <= neighbour < len(items) and self._has_edge_in(
+                        items[neighbour], word, first=behind
+                    ):
                         letter = self.builder.chars(word)
                         settled[index] = self.builder.look(letter, behind=behind, negated=not negated)
                         break
@@ -64,9 +66,12 @@ class Assertions:
                 pending.append(node.items[end])
             elif type(node) is Alt or (type(node) is Repeat and node.low):
                 pending += children(node)
-            elif type(node) is Chars or type(node) is Words:
-                ranges = node.ranges if type(node) is Chars else charset.of(text[end] for text in node.texts)
-                self.builder.work.spend(len(ranges) if type(node) is Chars else len(node.texts))
+            elif isinstance(node, (Chars, Words)):
+                if isinstance(node, Chars):
+                    ranges = node.ranges
+                else:
+                    ranges = [(ord(text[end]), ord(text[end])) for text in node.texts]
+                self.builder.work.spend(len(ranges))
                 if not all(charset.covers(word, low, high) for low, high in ranges):
                     return False
             else:
@@ -78,17 +83,17 @@ class Assertions:
         build = self.builder
         if not behind or not self._looks_ahead(body):
             return build.look(body, behind=behind, negated=negated)
-        branches = []
-        for branch in body.items if type(body) is Alt else (body,):
-            items = list(branch.items) if type(branch) is Seq else [branch]
+        ways = []
+        for branch in branches(body):
+            items = list(steps(branch))
             moved: list[Node] = []
             while items and (type(items[-1]) is Look or items[-1] in self._boundaries):
                 moved.append(items.pop())
             rest = build.seq(items)
             if self._looks_ahead(rest):
                 return None
-            branches.append(build.seq((build.look(rest, behind=True), *moved)))
-        holds = build.alt(branches)
+            ways.append(build.seq((build.look(rest, behind=True), *moved)))
+        holds = build.alt(ways)
         return build.look(holds, negated=True) if negated else holds
 
     def _looks_ahead(self, node: Node) -> bool:

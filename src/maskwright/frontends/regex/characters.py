@@ -64,7 +64,9 @@ class CharacterReader:
         sets: list[Range] = []
         while not text.startswith("]", self.at, end) or (self.at == first and not self.ecma):
             if self.at >= end:
-                raise self.source.error("this `[` is never closed; add `]`, or write `\\[` for the character", opening)
+                raise self.source.error(
+                    "this `[` is never closed; add `]`, or write `\\[` for the character", opening
+                )
             start = self.at
             members = [self._class_member()]
             if self.at + 1 < end and text[self.at] == "-" and text[self.at + 1] != "]":
@@ -72,7 +74,9 @@ class CharacterReader:
                 low, high = members[0], self._class_member()
                 if isinstance(low, int) and isinstance(high, int):
                     if low > high:
-                        raise self.source.error("this range runs backwards; swap its ends, or write `\\-`", start)
+                        raise self.source.error(
+                            "this range runs backwards; swap its ends, or write `\\-`", start
+                        )
                     singles.append((low, high))
                     continue
                 members += (ord("-"), high)
@@ -115,7 +119,11 @@ class CharacterReader:
             return _CONTROLS[letter]
         if letter.isdigit():
             return self._numbered(start, in_class)
-        if letter in "pP" and (name := _PROPERTY.match(self.text, self.at, self.end)) and (name[1] or not self.ecma):
+        if (
+            letter in "pP"
+            and (name := _PROPERTY.match(self.text, self.at, self.end))
+            and (name[1] or not self.ecma)
+        ):
             self.at = name.end()
             spelling = name[1] or name[2]
             ranges = self._named_class(f"\\p{{{spelling.lstrip('^')}}}", start)
@@ -161,7 +169,14 @@ class CharacterReader:
                 return ord(unicodedata.lookup(name[1]))
             except (KeyError, TypeError):
                 raise self.source.error(f"no character is named {quote(name[1])}", start) from None
-        forms = {"x": "\\x41", "u": "\\u0041", "U": "\\U00000041", "p": "\\p{L}", "P": "\\P{L}", "N": "\\N{DASH}"}
+        forms = {
+            "x": "\\x41",
+            "u": "\\u0041",
+            "U": "\\U00000041",
+            "p": "\\p{L}",
+            "P": "\\P{L}",
+            "N": "\\N{DASH}",
+        }
         if letter in forms:
             raise self.source.error(f"this escape is incomplete; write it like `{forms[letter]}`", start)
         raise self.source.error(f"`\\{letter}` is not a known escape; write `\\\\` for a backslash", start)
@@ -170,7 +185,9 @@ class CharacterReader:
         """The escapes of Annex B, where an unknown letter stands for itself."""
         following = self.text[self.at : min(self.at + 1, self.end)]
         if letter == "c":
-            if following.isascii() and (following.isalpha() or (in_class and following in tuple("0123456789_"))):
+            if following.isascii() and (
+                following.isalpha() or (in_class and following in tuple("0123456789_"))
+            ):
                 self.at += 1
                 return ord(following) % 32
             self.at -= 1
@@ -180,7 +197,9 @@ class CharacterReader:
         if letter in "pP" and following == "{":
             raise self.source.error("this escape is incomplete; write it like `\\p{L}`", start)
         if letter in "AZz" and not in_class:
-            message = f"`\\{letter}` is the letter {letter} in ECMA-262 but an anchor elsewhere; write `^` or `$`"
+            message = (
+                f"`\\{letter}` is the letter {letter} in ECMA-262 but an anchor elsewhere; write `^` or `$`"
+            )
             raise self.source.error(message, start)
         return ord(letter)
 
@@ -198,7 +217,9 @@ class CharacterReader:
             self.work.spend(_NAMED_CLASS_COST)
         ranges = unicode.named_class(spelling)
         if ranges is None:
-            raise self.source.error(f"{quote(spelling)} is not a Unicode class; try `\\p{{L}}` or `\\p{{Greek}}`", start)
+            raise self.source.error(
+                f"{quote(spelling)} is not a Unicode class; try `\\p{{L}}` or `\\p{{Greek}}`", start
+            )
         if "a" in self.flags:
             ranges = tuple((low, min(high, 0x7F)) for low, high in ranges if low <= 0x7F)
         self.work.spend(len(ranges) // 8)

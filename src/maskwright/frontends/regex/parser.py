@@ -154,7 +154,9 @@ class Parser(CharacterReader):
     def _repeat(self, low: int, high: int | None, start: int) -> None:
         if not self.can_repeat:
             sign = self.text[start]
-            raise self.source.error(f"`{sign}` has nothing to repeat; write `\\{sign}` for the character", start)
+            raise self.source.error(
+                f"`{sign}` has nothing to repeat; write `\\{sign}` for the character", start
+            )
         self.can_repeat = False
         items = self.groups[-1].items
         body = items[-1]
@@ -207,7 +209,9 @@ class Parser(CharacterReader):
         if group.look:
             look = self.assertions.lookaround(node, behind="<" in group.look, negated="!" in group.look)
             if look is None:
-                message = "a lookbehind can hold a lookahead, `$` or `\\b` only at its end; move that out of it"
+                message = (
+                    "a lookbehind can hold a lookahead, `$` or `\\b` only at its end; move that out of it"
+                )
                 raise self.source.error(message, group.offset)
             node = look
         self._add(node)

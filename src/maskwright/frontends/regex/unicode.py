@@ -31,7 +31,9 @@ def named_class(spelling: str) -> Ranges | None:
         pattern = regex.compile(spelling + "+", cache_pattern=False)
     except (regex.error, ValueError, OverflowError):
         return None
-    return tuple((run.start(), run.end() - 1) for run in pattern.finditer(_characters_below(MAX_CODE_POINT + 1)))
+    return tuple(
+        (run.start(), run.end() - 1) for run in pattern.finditer(_characters_below(MAX_CODE_POINT + 1))
+    )
 
 
 def other_cases(ranges: Ranges, *, ascii_only: bool) -> list[int]:

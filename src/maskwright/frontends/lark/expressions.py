@@ -1,0 +1,178 @@
+"""Reads the right-hand side of a Lark definition."""
+
+from __future__ import annotations
+
+from maskwright.errors import GrammarError, place_in
+from maskwright.frontends.lark.lexer import Lexeme, lexemes, string_value
+from maskwright.frontends.lark.syntax import Embedded, Name, Pattern
+from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.normalise.graph import Call
+from maskwright.frontends.regex.characters import CharacterReader
+from maskwright.frontends.regex.parser import Parser
+from maskwright.frontends.rules import Group, token_reference
+from maskwright.frontends.source import Source, quote
+from maskwright.ir.nodes import Meet, Node, Repeat, Rule
+
+_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_CLOSERS = {"(": ")", "[": "]"}
+_ENDS_OF_SEQUENCE = frozenset(("|", "&", "->", ")", "]", "newline"))
+_MISTAKES = {
+    '"': 'this string is never closed; add `"`',
+    "/": "this regular expression is never closed; add `/`",
+    "'": "strings take double quotes",
+    ":": "a definition must begin on a new line; look for an unclosed bracket before it",
+    "%regex": "`%regex` is not supported; write the terminal as `/.../`",
+    "%lark": "`%lark` is not supported; move its rules into this grammar",
+    **dict.fromkeys("*+?", "there is nothing here to repeat; put an item before it"),
+}
+
+
+class ExpressionReader:
+    def __init__(self, source: Source, builder: Builder) -> None:
+        self.source = source
+        self.builder = builder
+        self.lexemes = lexemes(source)
+        self.index = 0
+        self.mentions: list[Name] = []
+
+    def peek(self, ahead: int = 0) -> Lexeme:
+        return self.lexemes[min(self.index + ahead, len(self.lexemes) - 1)]
+
+    def take(self, kind: str) -> Lexeme | None:
+        lexeme = self.lexemes[self.index]
+        if lexeme.kind != kind:
+            return None
+        self.index += 1
+        return lexeme
+
+    def expect(self, kind: str, wanted: str) -> Lexeme:
+        if lexeme := self.take(kind):
+            return lexeme
+        raise self.unexpected(self.peek(), wanted)
+
+    def unexpected(self, lexeme: Lexeme, wanted: str) -> GrammarError:
+        found = "the end of the line" if lexeme.kind in ("newline", "end") else quote(lexeme.text)
+        return self.source.error(f"expected {wanted}, not {found}", lexeme.offset)
+
+    def alternatives(self, depth: int = 0) -> Call[Node]:
+        """Read up to a closing bracket or, outside of all brackets, the end of the line."""
+        group = Group(self.peek().offset)
+        operands: list[Node] = []
+        while True:
+            while self.peek().kind not in _ENDS_OF_SEQUENCE:
+                group.items.append(self._repeated((yield self.atom(depth))))
+            if depth and self.peek(1).kind != "end" and self.peek(2).kind != ":" and self.take("newline"):
+                continue
+            if self.take("&"):
+                operands.append(group.take_items())
+                continue
+            if operands:
+                group.items = [Meet([*operands, group.take_items()])]
+                operands = []
+            if self.take("->"):
+                self.expect("name", "an alias")
+            if not self.take("|"):
+                return group.close()
+            group.end_branch()
+
+    def atom(self, depth: int) -> Call[Node]:
+        self.source.work.spend(4)
+        lexeme = self.peek()
+        kind, text, offset = lexeme
+        self.index += 1
+        if kind in ("(", "[", "~"):
+            self.source.check_depth(depth + 1, offset)
+        if kind == "~":
+            return Meet((), ((yield self.atom(depth + 1)),))
+        if kind in _CLOSERS:
+            inner: Node = yield self.alternatives(depth + 1)
+            if not self.take(_CLOSERS[kind]):
+                raise self.source.error(f"this `{kind}` is never closed; add `{_CLOSERS[kind]}`", offset)
+            return inner if kind == "(" else Repeat(inner, 0, 1)
+        if kind == "name":
+            self.mentions.append(name := Name(text, offset))
+            if self.peek().kind == "{" and self.peek(1).kind not in ("number", ","):
+                name.arguments = yield self._arguments(depth + 1)
+            return name
+        if kind == "string":
+            return Pattern(self._range(lexeme) if self.take("..") else self._string(lexeme), offset)
+        if kind == "regex":
+            return Pattern(self._regex(lexeme), offset)
+        if kind == "token":
+            return Embedded(self.builder.adopt(token_reference(text, offset, self.source), 1), offset)
+        if text == "%json":
+            return Embedded(self._schema(self.expect("object", "a JSON Schema in braces")), offset)
+        if text in _MISTAKES:
+            raise self.source.error(_MISTAKES[text], offset)
+        raise self.unexpected(lexeme, "a name, a string, a /regular expression/ or a bracket")
+
+    def _arguments(self, depth: int) -> Call[list[Node]]:
+        self.source.check_depth(depth, self.expect("{", "`{`").offset)
+        arguments = [(yield self.atom(depth))]
+        while self.take(","):
+            arguments.append((yield self.atom(depth)))
+        self.expect("}", "`,` or `}`")
+        return arguments
+
+    def _repeated(self, node: Node) -> Node:
+        while True:
+            kind, _, offset = self.peek()
+            high: str | None
+            if kind in _SIGNS:
+                self.index += 1
+                node = Repeat(node, *_SIGNS[kind])
+                continue
+            if kind == "~" and self.peek(1).kind == "number":
+                self.index += 1
+                low = self.digits()
+                high = self.digits() if self.take("..") else None
+            elif self.take("{"):
+                low = "" if self.peek().kind == "," else self.digits()
+                high = None if not self.take(",") else "" if self.peek().kind == "}" else self.digits()
+                self.expect("}", "`}`")
+            else:
+                return node
+            node = Repeat(node, *self.source.counts(low, high, offset))
+
+    def digits(self) -> str:
+        if self.peek().text.startswith("-"):
+            raise self.unexpected(self.peek(), "a count of zero or more")
+        return self.expect("number", "a count").text
+
+    def _string(self, string: Lexeme) -> Node:
+        value = string_value(string, self.source)
+        if not string.text.endswith("i"):
+            return self.builder.text(value)
+        cases = CharacterReader(self.source, 0, 0, ecma=False, flags="i").with_cases
+        return self.builder.seq([self.builder.chars(cases(((code, code),))) for code in map(ord, value)])
+
+    def _range(self, first: Lexeme) -> Node:
+        last = self.expect("string", "the string that ends the range")
+        low, high = string_value(first, self.source), string_value(last, self.source)
+        if len(low) != 1 or len(high) != 1 or low > high or "i" in (first.text[-1], last.text[-1]):
+            message = 'a range runs upwards between two single characters, as in `"a".."z"`'
+            raise self.source.error(message, first.offset)
+        return self.builder.chars(((ord(low), ord(high)),))
+
+    def _regex(self, regex: Lexeme) -> Node:
+        body, flags = regex.text[1:].rsplit("/", 1)
+        if "\n" in body and "x" not in flags:
+            raise self.source.error(_MISTAKES["/"] + ", or the flag `x` if it spans lines", regex.offset)
+        start = regex.offset + 1
+        return Parser(
+            self.source, self.builder, start, start + len(body), flags=flags, keep_lazy=True
+        ).parse()
+
+    def _schema(self, schema: Lexeme) -> Node:
+        from maskwright.frontends import json_schema
+
+        try:
+            root = json_schema.parse(schema.text, self.source.work).root
+        except GrammarError as error:
+            # Its place is counted from the start of the schema, if it has one.
+            lines_before = schema.text.split("\n")[: (error.line or 1) - 1]
+            within = sum(len(line) + 1 for line in lines_before) + (error.column or 1) - 1
+            vars(error).update(place_in(self.source.text, schema.offset + within))
+            raise
+        # The wrapper keeps the builder from taking apart a node that it did not make.
+        return self.builder.adopt(Rule("%json", root, schema.offset), 1)

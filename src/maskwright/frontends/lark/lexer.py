@@ -1,0 +1,83 @@
+"""Cuts Lark source into lexemes."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from maskwright.frontends.source import Source
+from maskwright.ir.nodes import MAX_CODE_POINT
+
+_LEXEME = re.compile(
+    r"""[^\S\n]*(?:
+      (?P<skipped>(?://|\#)[^\n]*|\\[ \t]*\n)
+    | (?P<newline>\n\s*)
+    | (?P<name>[A-Za-z_][A-Za-z0-9_]*(?:-[A-Za-z0-9_]+){0,64})
+    | (?P<string>"[^"\\\n]*(?:\\[^\n][^"\\\n]*)*"i?)
+    | (?P<regex>/[^/\\]*(?:\\.[^/\\]*)*/[imslux]*)
+    | (?P<number>-?[0-9]+)
+    | (?P<token><\[[^<>\]\n]{1,1000}\]>|<[^<>\s]{1,1000}>)
+    | (?P<directive>%[a-z_]+)
+    | (?P<sign>\.\.|->|.)
+    | (?P<end>\Z)
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
+_OBJECT_START = re.compile(r"\s*(?=\{)")
+_IN_OBJECT = re.compile(r'[{}]|"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
+_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", '"': '"', "\\": "\\"}
+
+
+class Lexeme(NamedTuple):
+    kind: str
+    """A group's name in the pattern above, `object` for a directive's JSON, or a sign itself."""
+    text: str
+    offset: int
+
+
+def lexemes(source: Source) -> list[Lexeme]:
+    """All of them, ending in a `newline` and an `end`. A line that begins with `|` continues the last."""
+    found: list[Lexeme] = []
+    at = 0
+    while (match := _LEXEME.match(source.text, at)) and (kind := match.lastgroup or "") != "end":
+        source.work.spend(2)
+        at = match.end()
+        text = match[kind]
+        after_newline = bool(found) and found[-1].kind == "newline"
+        if kind == "skipped" or (kind == "newline" and after_newline):
+            continue
+        if text == "|" and after_newline:
+            found.pop()
+        found.append(Lexeme(text if kind == "sign" else kind, text, match.start(kind)))
+        if text in ("%json", "%llguidance") and (gap := _OBJECT_START.match(source.text, at)):
+            at = _end_of_object(source, gap.end())
+            found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
+    return [*found, Lexeme("newline", "", at), Lexeme("end", "", at)]
+
+
+def _end_of_object(source: Source, start: int) -> int:
+    depth = 0
+    for part in _IN_OBJECT.finditer(source.text, start):
+        source.work.spend()
+        depth += (part[0] == "{") - (part[0] == "}")
+        if not depth:
+            return part.end()
+    raise source.error("this `{` is never closed; add `}`", start)
+
+
+def string_value(string: Lexeme, source: Source) -> str:
+    """The text in a string. As in Lark, an unknown escape keeps its backslash."""
+
+    def unescape(escape: re.Match[str]) -> str:
+        name = escape[1]
+        if name[0] not in "xuU":
+            return _ESCAPED.get(name, escape[0])
+        if len(name) == 1 or int(name[1:], 16) > MAX_CODE_POINT:
+            message = "write this escape like `\\x41`, `\\u0041` or `\\U00000041`, up to U+10FFFF"
+            raise source.error(message, string.offset + 1 + escape.start())
+        return chr(int(name[1:], 16))
+
+    text = _ESCAPE.sub(unescape, string.text.removesuffix("i")[1:-1])
+    # A pair of escaped surrogates is one character, as in JSON.
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")

@@ -1,0 +1,167 @@
+"""Reads a Lark file's definitions and directives."""
+
+from __future__ import annotations
+
+import re
+
+from maskwright.frontends.lark.common import LIBRARIES
+from maskwright.frontends.lark.expressions import ExpressionReader
+from maskwright.frontends.lark.lexer import Lexeme
+from maskwright.frontends.lark.syntax import Definition, File, Pattern
+from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.normalise.graph import run
+from maskwright.frontends.regex.parser import Parser
+from maskwright.frontends.rules import undefined
+from maskwright.frontends.source import Source, quote, suggestion
+from maskwright.ir.nodes import NOTHING, Alt, Node, Seq
+
+_DIRECTIVES = ("%ignore", "%import", "%override", "%extend", "%llguidance")
+_OPTION_NAME = re.compile(r'"([^"]*)"')
+# These change how llguidance runs, or allow what is allowed here anyway.
+_HARMLESS_OPTIONS = ("no_forcing", "allow_initial_skip")
+_ATTRIBUTE_ADVICE = {
+    "stop": "text cannot be taken back out of the output; use `suffix`, which keeps it",
+    "temperature": "a grammar cannot set the temperature; set it in the request",
+}
+
+
+def read(source: Source, builder: Builder) -> File:
+    return _StatementReader(source, builder).read()
+
+
+class _StatementReader(ExpressionReader):
+    def __init__(self, source: Source, builder: Builder) -> None:
+        super().__init__(source, builder)
+        self.file = File(mentions=self.mentions)
+        self.imported: dict[str, str] = {}
+        self.changes: list[tuple[str, Definition]] = []
+
+    def read(self) -> File:
+        while self.peek().kind != "end":
+            if directive := self.take("directive"):
+                self._directive(directive)
+            elif self.peek().kind != "newline":
+                self._define(self._definition())
+            self.expect("newline", "the end of the line")
+        # Last, since the import that they change may stand further down.
+        for directive_name, change in self.changes:
+            definitions = self.file.definitions
+            if change.name not in definitions:
+                raise undefined(
+                    change.name, change.offset, definitions, self.source, f"drop `{directive_name}`"
+                )
+            if directive_name == "%override":
+                definitions[change.name] = change
+            else:
+                definitions[change.name].body = Alt((definitions[change.name].body, change.body))
+        return self.file
+
+    def _directive(self, directive: Lexeme) -> None:
+        name = directive.text
+        if name == "%ignore":
+            self.file.ignored.append(Definition(name, directive.offset, run(self.alternatives())))
+        elif name == "%import":
+            self._import()
+        elif name in ("%override", "%extend"):
+            self.changes.append((name, self._definition()))
+        elif name == "%llguidance":
+            options = self.expect("object", "options in braces")
+            for option in _OPTION_NAME.finditer(options.text):
+                if option[1] not in _HARMLESS_OPTIONS:
+                    message = f"the option {quote(option[1])} is not supported; remove it"
+                    raise self.source.error(message, options.offset + option.start())
+        elif name == "%declare":
+            raise self.source.error(
+                "a declared terminal has no text to generate; define it", directive.offset
+            )
+        else:
+            advice = suggestion(name, _DIRECTIVES) or "remove it"
+            raise self.source.error(f"{quote(name)} cannot begin a line; {advice}", directive.offset)
+
+    def _define(self, definition: Definition) -> None:
+        if self.file.definitions.setdefault(definition.name, definition) is not definition:
+            message = f"{quote(definition.name)} is defined twice; join the two with `|`, or use `%override`"
+            raise self.source.error(message, definition.offset)
+
+    def _definition(self) -> Definition:
+        self.source.work.spend(8)
+        while self.take("?") or self.take("!"):
+            pass
+        name = self.expect("name", 'a definition, as in `start: "yes" | "no"`')
+        definition = Definition(name.text, name.offset, NOTHING)
+        if not definition.is_terminal and self.take("{"):
+            definition.parameters = [parameter.text for parameter in self._names("}")]
+        suffix = self._attributes(definition) if self.take("[") else None
+        if self.take("."):
+            self.take("+")
+            self.expect("number", "a priority")
+        colon = self.expect(":", "`:`")
+        if self.take(":"):
+            message = "`::` is not supported: a Lark rule is written `name: ...`, and `::=` belongs to GBNF"
+            raise self.source.error(message, colon.offset)
+        first_mention = len(self.mentions)
+        body = run(self.alternatives())
+        definition.body = body if suffix is None else Seq((body, suffix))
+        parameters = set(definition.parameters)
+        self.mentions[first_mention:] = [m for m in self.mentions[first_mention:] if m.name not in parameters]
+        return definition
+
+    def _names(self, closer: str) -> list[Lexeme]:
+        names = [self.expect("name", "a name")]
+        while self.take(","):
+            names.append(self.expect("name", "a name"))
+        self.expect(closer, f"`,` or `{closer}`")
+        return names
+
+    def _attributes(self, definition: Definition) -> Node | None:
+        """Read llguidance's `[lazy, ...]` into `definition`, and return its suffix if it has one."""
+        suffix = None
+        while True:
+            _, name, offset = self.expect("name", "an attribute")
+            if name == "lazy":
+                definition.lazy = True
+            elif name == "suffix":
+                self.expect("=", "`=`")
+                suffix, definition.lazy = run(self.atom(1)), True
+            elif name == "max_tokens":
+                self.expect("=", "`=`")
+                definition.max_tokens = self.source.counts(self.digits(), None, offset)[0]
+            elif name in ("capture", "stop_capture"):
+                if self.take("="):
+                    self.expect("string", "a name in quotes")
+            else:
+                advice = _ATTRIBUTE_ADVICE.get(name, "use `lazy`, `suffix`, `max_tokens` or `capture`")
+                raise self.source.error(f"the attribute {quote(name)} is not supported; {advice}", offset)
+            if not self.take(","):
+                self.expect("]", "`,` or `]`")
+                return suffix
+
+    def _import(self) -> None:
+        library = self.peek()
+        if library.text not in LIBRARIES:
+            message = "only `common` and `unicode` can be imported from; paste other definitions in"
+            raise self.source.error(message, library.offset)
+        self.index += 1
+        if self.take("("):
+            for name in self._names(")"):
+                self._import_terminal(library.text, name, name)
+        else:
+            self.expect(".", "`.` or `(`")
+            name = self.expect("name", "a terminal's name")
+            self._import_terminal(
+                library.text, name, self.expect("name", "a name") if self.take("->") else name
+            )
+
+    def _import_terminal(self, library: str, name: Lexeme, alias: Lexeme) -> None:
+        patterns = LIBRARIES[library]
+        if name.text not in patterns:
+            raise undefined(
+                name.text, name.offset, patterns, self.source, f"`{library}` has no such terminal"
+            )
+        pattern = patterns[name.text]
+        if self.imported.get(alias.text) != pattern:
+            self.imported[alias.text] = pattern
+            node = Parser(
+                Source(pattern, self.source.work), self.builder, 0, len(pattern), keep_lazy=True
+            ).parse()
+            self._define(Definition(alias.text, alias.offset, Pattern(node, alias.offset)))

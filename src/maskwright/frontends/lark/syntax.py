@@ -1,0 +1,56 @@
+"""A Lark file as written. Expressions are the IR's `Seq`, `Alt`, `Repeat` and `Meet` over these leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from maskwright.ir.nodes import Node
+
+
+@dataclass(slots=True, eq=False)
+class Name(Node):
+    """A mention of a rule or a terminal, with its arguments if it is a template."""
+
+    name: str
+    offset: int
+    arguments: Sequence[Node] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Pattern(Node):
+    """A string, a range or a regular expression, already through the builder."""
+
+    node: Node
+    offset: int
+
+
+@dataclass(slots=True, eq=False)
+class Embedded(Node):
+    """A token reference or a JSON Schema, which no terminal may hold."""
+
+    node: Node
+    offset: int
+
+
+@dataclass(slots=True, eq=False)
+class Definition:
+    name: str
+    offset: int
+    body: Node
+    parameters: Sequence[str] = ()
+    lazy: bool = False
+    """It ends at the first place where it matches."""
+    max_tokens: int | None = None
+
+    @property
+    def is_terminal(self) -> bool:
+        return self.name.lstrip("_")[:1].isupper() or self.lazy or self.max_tokens is not None
+
+
+@dataclass(slots=True, eq=False)
+class File:
+    definitions: dict[str, Definition] = field(default_factory=dict)
+    ignored: list[Definition] = field(default_factory=list)
+    mentions: list[Name] = field(default_factory=list)
+    """Every `Name` in the file that is not a template's parameter."""

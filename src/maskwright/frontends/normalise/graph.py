@@ -1,0 +1,101 @@
+"""Walks over graphs of any depth, without recursion."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from maskwright.limits import Work
+
+T = TypeVar("T")
+
+Call = Generator[Any, Any, T]
+"""A recursive function's call: it yields each call that it makes, and is sent the result."""
+
+
+def run(call: Call[T]) -> T:
+    stack: list[Call[Any]] = [call]
+    result: Any = None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as stop:
+            stack.pop()
+            result = stop.value
+    return result  # type: ignore[no-any-return]
+
+
+def postorder(start: T, below: Callable[[T], Iterable[T]], work: Work, done: Container[T] = ()) -> list[T]:
+    """The vertices of an acyclic graph that are not `done`, each once and after all those below it."""
+    if start in done:
+        return []
+    order = []
+    seen = {start}
+    stack = [(start, iter(below(start)))]
+    edges = 0
+    while stack:
+        for vertex in stack[-1][1]:
+            edges += 1
+            if vertex not in seen and vertex not in done:
+                seen.add(vertex)
+                stack.append((vertex, iter(below(vertex))))
+                break
+        else:
+            order.append(stack.pop()[0])
+    work.spend(len(order) + edges // 4)
+    return order
+
+
+def components(starts: Iterable[T], below: Callable[[T], Iterable[T]]) -> list[list[T]]:
+    """The strongly connected components, each after all those below it (the path-based algorithm)."""
+    found: list[list[T]] = []
+    position: dict[T, int] = {}
+    path: list[T] = []
+    boundaries: list[int] = []
+    stack: list[tuple[int, Iterator[T]]] = [(-1, iter(starts))]
+    while stack:
+        for vertex in stack[-1][1]:
+            if vertex not in position:
+                position[vertex] = len(path)
+                boundaries.append(len(path))
+                stack.append((len(path), iter(below(vertex))))
+                path.append(vertex)
+                break
+            while 0 <= position[vertex] < boundaries[-1]:
+                boundaries.pop()
+        else:
+            index = stack.pop()[0]
+            if stack and boundaries[-1] == index:
+                boundaries.pop()
+                found.append(path[index:])
+                position.update(dict.fromkeys(path[index:], -1))
+                del path[index:]
+    return found
+
+
+def cycle_breakers(edges: Mapping[T, Sequence[T]], work: Work) -> list[T]:
+    """Few vertices that between them lie on every cycle, preferring those that many edges lead to.
+
+    Each vertex in turn is bypassed, unless that has by then become impossible because it leads to itself.
+    """
+    uses = Counter(target for targets in edges.values() for target in targets)
+    after = {vertex: {target for target in targets if target in edges} for vertex, targets in edges.items()}
+    before: dict[T, set[T]] = {vertex: set() for vertex in edges}
+    for vertex, targets in after.items():
+        for target in targets:
+            before[target].add(vertex)
+    breakers = []
+    for vertex in sorted(list(edges)[::-1], key=uses.__getitem__):
+        sources, targets = before.pop(vertex), after.pop(vertex)
+        loops = vertex in targets
+        work.spend(4 + (0 if loops else len(sources) * len(targets) // 8))
+        if loops:
+            breakers.append(vertex)
+        for neighbours, others, links in ((sources, targets, after), (targets, sources, before)):
+            for neighbour in neighbours - {vertex}:
+                links[neighbour].discard(vertex)
+                if not loops:
+                    links[neighbour] |= others
+    return breakers
