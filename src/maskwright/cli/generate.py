@@ -20,7 +20,7 @@ def add_parser(subparsers: Any) -> None:
         "generate",
         help="run a model, and print output that satisfies a constraint",
         description="Run a model through transformers. The output goes to stdout, and progress to stderr.",
-        epilog="Exit status: 0 for valid output, 1 if none was reached, 2 for a bad constraint, option or model.",
+        epilog="Exit status: 0 for valid output, 1 if none was reached, 2 for bad input.",
     )
     constraint.add_arguments(parser)
     parser.add_argument(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from transformers import DynamicCache
@@ -48,6 +48,16 @@ class PrefixCache:
             ((_shared_length(sequence, other), other) for other in neighbours), default=(0, ())
         )
         return self._rows[best]._replace(length=length) if length else None
+
+
+def is_croppable(model: Any, config: Any) -> bool:
+    """Whether the model's state is keys and values alone. Any other reads each sequence from its start."""
+    kinds = set(getattr(config, "layer_types", None) or getattr(config, "block_types", None) or ())
+    return (
+        kinds <= {"full_attention", "sliding_attention"}
+        and not getattr(model, "_is_stateful", False)
+        and getattr(model, "_supports_default_dynamic_cache", lambda: False)()
+    )
 
 
 def gather(reuses: Sequence[Reuse | None]) -> DynamicCache:

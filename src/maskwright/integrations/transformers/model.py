@@ -14,7 +14,14 @@ import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from maskwright.integrations.transformers.kv_cache import Block, PrefixCache, Reuse, Tokens, gather
+from maskwright.integrations.transformers.kv_cache import (
+    Block,
+    PrefixCache,
+    Reuse,
+    Tokens,
+    gather,
+    is_croppable,
+)
 from maskwright.vocabulary import Vocabulary
 
 # On a CPU, one more forward pass costs about as much as this many tokens of padding.
@@ -48,20 +55,18 @@ class TransformersModel:
         if not hasattr(model, "generation_config") or model.config.is_encoder_decoder:
             raise TypeError(f"expected a causal language model from transformers, not {type(model).__name__}")
         self.model = model
-        self.tokenizer = AutoTokenizer.from_pretrained(model.name_or_path) if tokenizer is None else tokenizer
+        self.tokenizer: Any = (
+            AutoTokenizer.from_pretrained(model.name_or_path) if tokenizer is None else tokenizer
+        )
         self.vocab = Vocabulary.from_tokenizer(self.tokenizer, eos_token_ids=self._eos_token_ids() or None)
         config = model.config.get_text_config(decoder=True)
         self.max_length: int | None = getattr(config, "max_position_embeddings", None)
         # An adapter's own `forward` hides the parameters that it passes on.
         inner = model.get_base_model() if hasattr(model, "get_base_model") else model
         self._parameters = {"input_ids", *inspect.signature(inner.forward).parameters}
-        # A recurrent state cannot be cropped, so such a model reads each sequence from its start.
-        layer_types = set(getattr(config, "layer_types", None) or ())
-        self._caches = (
-            "past_key_values" in self._parameters
-            and not getattr(model, "_is_stateful", False)
-            and layer_types <= {"full_attention", "sliding_attention"}
-        )
+        # The parameter's name depends on the version of transformers.
+        self._cache_parameter = "cache" if "cache" in self._parameters else "past_key_values"
+        self._caches = self._cache_parameter in self._parameters and is_croppable(model, config)
         self._cache = PrefixCache()
 
     @classmethod
@@ -131,7 +136,7 @@ class TransformersModel:
         return rows
 
     def _batches(self, rows: list[_Row]) -> Iterator[list[_Row]]:
-        """Rows with about as many new tokens, so that a long prompt does not pad everyone else's one token."""
+        """Rows with about as many new tokens, so that a long prompt does not pad the others."""
         can_pad = self._caches and "position_ids" in self._parameters
         rows = sorted(rows, key=lambda row: -row.new_count)
         start = 0
@@ -143,7 +148,7 @@ class TransformersModel:
         yield rows[start:]
 
     def _forward(self, rows: list[_Row]) -> tuple[NDArray[np.float32], Block | None]:
-        """Feed every row's last `width` tokens. Repeating a few cached ones keeps padding out of the middle."""
+        """Feed every row's last `width` tokens. Repeating cached ones keeps padding on the left."""
         width = max(row.new_count for row in rows)
         columns = max(len(row.sequence) for row in rows)
         logit_count = max(row.logit_count for row in rows)
@@ -162,7 +167,7 @@ class TransformersModel:
         if self._caches:
             kept = [(row.reuse, len(row.sequence) - width) for row in rows]
             cache = gather([reuse._replace(length=n) if reuse and n > 0 else None for reuse, n in kept])
-            inputs["past_key_values"] = cache
+            inputs[self._cache_parameter] = cache
             block = Block([row.sequence for row in rows], cache)
         output = self.model(**{name: value for name, value in inputs.items() if name in self._parameters})
         return output.logits[:, -logit_count:].float().cpu().numpy(), block

@@ -1,0 +1,122 @@
+import random
+
+import numpy as np
+import pytest
+import torch
+import transformers
+
+import maskwright as mw
+from benchmarks.scripted import FaultySampler
+from maskwright.decoding import Decoder, Options
+from maskwright.integrations.transformers import TransformersModel
+
+SMALL = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
+GROUPED = {**SMALL, "intermediate_size": 16, "num_key_value_heads": 1}
+# Rotary, learned and ALiBi positions, a sliding window, and states that cannot be cropped.
+ARCHITECTURES = {
+    "llama": GROUPED,
+    "gpt2": SMALL,
+    "bloom": SMALL,
+    "mistral": {**GROUPED, "sliding_window": 4},
+    "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
+}
+
+
+def random_model(architecture, tokenizer):
+    torch.manual_seed(0)
+    ends = {"bos_token_id": 1, "eos_token_id": 2, "initializer_range": 0.3}
+    config = transformers.AutoConfig.for_model(architecture, **ARCHITECTURES[architecture], **ends)
+    return TransformersModel(transformers.AutoModelForCausalLM.from_config(config).eval(), tokenizer)
+
+
+@pytest.fixture(scope="module")
+def smol(smol_model):
+    return TransformersModel(*smol_model)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_cached_batches_equal_plain_forward_passes(architecture, smol):
+    model, rng = random_model(architecture, smol.tokenizer), random.Random(0)
+
+    def more(count):
+        return rng.choices(range(50), k=count)
+
+    sequences = [more(3), more(9)]
+    for step in range(30):
+        logits = model.logits(sequences)
+        with torch.inference_mode():
+            expected = [model.model(torch.tensor([sequence])).logits[0, -1] for sequence in sequences]
+        np.testing.assert_allclose(logits, torch.stack(expected), atol=2e-4)
+        sequences = [sequence + more(1) for sequence in sequences]
+        if step % 3:
+            old = rng.choice(sequences)
+            draft = old + more(2)
+            changes = [[old[: rng.randrange(len(old))] + more(1)], [old + more(5)], [more(60)], [more(1)]]
+            sequences = [*rng.sample(sequences, 2), *rng.choice([*changes, [draft[:-1], draft, old]])]
+
+
+def test_only_new_tokens_are_fed_and_rows_share_a_pass(smol):
+    model, shapes = random_model("llama", smol.tokenizer), []
+    model.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: shapes.append(ids[0].shape))
+
+    def fed(*sequences):
+        shapes.clear()
+        model.logits(list(sequences))
+        return shapes
+
+    first, second = [1] * 20, [2] * 15
+    assert fed(first, second, first) == [(2, 20)]
+    assert fed([*first, 3], [*second, 3], [*second, 4]) == [(3, 1)]
+    assert fed([*first[:10], 5], [*second, 4, 6]) == [(2, 1)]
+    assert fed([*second, 4, 6, 7], [*second, 4, 6, 7, 8]) == [(1, 2)]
+    assert fed([*second, 4, 6, 7, 9], [3] * 90) == [(1, 90), (1, 1)]
+
+
+def test_keys_that_gave_nan_are_not_kept(smol):
+    model = random_model("llama", smol.tokenizer)
+    hook = model.model.get_input_embeddings().register_forward_hook(lambda _, __, output: output * np.nan)
+    assert np.isnan(model.logits([[1, 2, 3]])).all()
+    hook.remove()
+    assert np.isfinite(model.logits([[1, 2, 3]])).all()
+
+
+def test_free_greedy_output_equals_stock_generate(smol):
+    prompt = smol.encode_prompt("Name a colour.")
+    stock = smol.model.generate(torch.tensor([prompt]), max_new_tokens=8, do_sample=False)
+    result = Decoder(smol).run(prompt, None, Options(max_tokens=8))
+    assert list(result.token_ids) == stock[0, len(prompt) :].tolist()
+
+
+def test_faults_do_not_change_a_real_models_output(smol):
+    schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    grammar, prompt = mw.Grammar.from_json_schema(schema), smol.encode_prompt("Describe Oslo in JSON.")
+    decoder = Decoder(smol)
+    clean = decoder.submit(prompt, grammar, Options(max_tokens=20))
+    faulty = [
+        decoder.submit(prompt, grammar, Options(max_tokens=20, on_violation=p, sampler=FaultySampler(p, 0.3)))
+        for p in ("resample", "backtrack")
+    ]
+    while decoder.step():
+        pass
+    assert grammar.matches(clean.result().text)
+    for job in faulty:
+        assert job.result().recoveries
+        assert job.result().token_ids == clean.result().token_ids
+
+
+def test_a_real_model_backtracks_through_its_cache(smol):
+    prompt = smol.encode_prompt("What is the capital of France? Answer in one word.")
+    grammar = mw.Grammar.from_regex("Paris, France;|(Lyon|Nice) is [a-z]{3,8}")
+    assert Decoder(smol).run(prompt, grammar).text == "Paris, France;"
+    with pytest.raises(mw.GenerationError):
+        Decoder(smol).run(prompt, grammar, Options(stop=",", on_violation="resample"))
+    result = Decoder(smol).run(prompt, grammar, Options(stop=","))
+    direct = Decoder(smol).run(prompt, mw.Grammar.from_regex("(Lyon|Nice) is [a-z]{3,8}"))
+    assert result.token_ids == direct.token_ids
+
+
+def test_bad_prompts_raise_value_errors(smol):
+    with pytest.raises(ValueError, match="not valid Unicode"):
+        smol.encode_prompt("\udcff")
+    with pytest.raises(ValueError, match="chat template refused"):
+        smol.encode_chat([{"role": "user", "content": None}])
