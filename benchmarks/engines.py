@@ -66,7 +66,8 @@ class Maskwright(Engine):
         return Run(matcher, partial(matcher.fill_bitmask, self.bitmask, 0), matcher.accept)
 
     def batch_fill(self, matchers, bitmask, threads):
-        self.mw.set_thread_count(threads)
+        if self.mw.thread_count() != threads:
+            self.mw.set_thread_count(threads)
         return partial(self.mw.fill_bitmasks, matchers, bitmask)
 
     def walks(self):

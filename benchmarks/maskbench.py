@@ -44,7 +44,9 @@ def main():
             # Whoever goes first meets the coldest processor caches, so that place rotates.
             turn = index % len(workers)
             for each in workers[turn:] + workers[:turn]:
-                outcomes[each.name][case.name] = each.measure(case, args, warm=not args.no_warm)
+                outcomes[each.name][case.name] = each.measure(
+                    case, args.timeout, args.clock, warm=not args.no_warm
+                )
 
     common = [name for name in judged if all(results[name].passed for results in outcomes.values())]
     timed = {engine: [results[name] for name in common] for engine, results in outcomes.items()}

@@ -5,8 +5,11 @@ import os
 import resource
 import time
 from array import array
-from dataclasses import dataclass, field
+from contextlib import ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from tqdm import tqdm
 
 from benchmarks.engines import ENGINES
 
@@ -143,9 +146,9 @@ class Worker:
         self.peak_bytes = max(self.peak_bytes, peak)
         return result
 
-    def measure(self, case, args, warm=True):
+    def measure(self, case, timeout, clock="wall", warm=True):
         try:
-            return self.call(measure, case, CLOCKS[args.clock], warm, timeout=args.timeout)
+            return self.call(measure, case, CLOCKS[clock], warm, timeout=timeout)
         except TimeoutError:
             return Outcome(error="time-out")
         except EOFError:
@@ -161,6 +164,21 @@ class Worker:
 
     def __exit__(self, *_):
         self.close()
+
+
+def passed_by_all(cases, engines, count):
+    """The first `count` cases whose first valid instance every engine follows, tried in spare processes."""
+    chosen = []
+    with ExitStack() as stack, tqdm(total=count, desc="choosing schemas", mininterval=1) as progress:
+        workers = [stack.enter_context(Worker(engine)) for engine in engines]
+        for case in cases:
+            case = replace(case, valid=case.valid[:1], invalid=[])
+            if case.valid and all(each.measure(case, timeout=10, warm=False).passed for each in workers):
+                chosen.append(case)
+                progress.update()
+                if len(chosen) == count:
+                    break
+    return chosen
 
 
 def add_engines_argument(parser, default):

@@ -61,7 +61,7 @@ def run(cases, args):
                         if case.kind in ENGINES[each.name].kinds:
                             rounds = outcomes[case.name, each.name]
                             if all(outcome.passed for outcome in rounds):
-                                rounds.append(each.measure(case, args))
+                                rounds.append(each.measure(case, args.timeout, args.clock))
                     progress.update()
     return outcomes
 
@@ -79,7 +79,7 @@ def print_growth(args):
     rows = []
     with worker.Worker(args.engines[0]) as ours:
         for case in grammars.long_outputs(args.long):
-            outcome = ours.measure(case, args, warm=False)
+            outcome = ours.measure(case, args.timeout, args.clock, warm=False)
             if not outcome.passed:
                 rows.append([case.name, len(case.valid[0]), outcome.error or "refused", None, None])
                 continue
