@@ -1,6 +1,7 @@
 """Real vocabularies and a real model, each loaded once."""
 
 import os
+import sys
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -9,6 +10,24 @@ import pytest
 import maskwright as mw
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class SkipWhatNeedsTorch:
+    """An import hook, for testing on a Python that has no small build of torch."""
+
+    @staticmethod
+    def find_spec(name, *_):
+        if name in ("torch", "transformers"):
+            pytest.skip(f"--without-torch leaves out {name}", allow_module_level=True)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--without-torch", action="store_true", help="skip the tests that import torch")
+
+
+def pytest_configure(config):
+    if config.getoption("--without-torch"):
+        sys.meta_path.insert(0, SkipWhatNeedsTorch)
 
 
 @pytest.fixture(scope="session")

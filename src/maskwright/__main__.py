@@ -1,0 +1,5 @@
+"""`python -m maskwright`."""
+
+from maskwright.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,92 @@
+"""`maskwright check`: test a constraint, and a text against it, without a model."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import warnings
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from maskwright import textfile
+from maskwright.cli import constraint, files
+from maskwright.errors import GrammarError
+
+if TYPE_CHECKING:
+    from maskwright.grammar import Grammar
+
+_JSON_WHITESPACE = " \t\r\n"
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "check",
+        help="test a constraint, and a text against it",
+        description="Compile a constraint and, given a file, say whether its text is a valid output.",
+        epilog="Exit status: 0 if all is well, 1 if the text does not match, 2 for a bad constraint or file.",
+    )
+    constraint.add_arguments(parser)
+    parser.add_argument("text_file", nargs="?", metavar="TEXT_FILE", help="the text to test; - is stdin")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from maskwright.explain import explain_text
+
+    paths = (args.text_file, args.json_schema, args.gbnf, args.lark, args.structural_tag, args.tools)
+    if paths.count(files.STDIN) > 1:
+        raise ValueError("stdin can hold the constraint or the text, but not both")
+    grammar = constraint.grammar_from(args)
+    if args.text_file is None:
+        print("The constraint is valid.")
+        return 0
+
+    name = files.name_of(args.text_file)
+    text = textfile.decode(files.read_bytes(args.text_file), name)
+    indent = ""
+    if args.json_schema is not None:
+        # A JSON file may have whitespace around its document, which a model is not allowed to write.
+        indent = text[: len(text) - len(text.lstrip(_JSON_WHITESPACE))]
+        text = text.strip(_JSON_WHITESPACE)
+    violation = explain_text(grammar, text)
+    if violation is None:
+        print(f"{name} matches.")
+        return 0
+
+    print(f"{name}: {replace(violation, text_before=indent + violation.text_before)}")
+    if hint := _line_end_hint(grammar, text) or _order_hint(grammar, text):
+        print(f"note: {hint}")
+    return 1
+
+
+def _line_end_hint(grammar: Grammar, text: str) -> str | None:
+    with_lf = re.sub("\r\n?", "\n", text)
+    for change, newline, changed in (
+        ("", "\r\n" if "\r\n" in text else "\n", text),
+        ("with LF line ends instead of CRLF or CR", "\n", with_lf),
+        ("with CRLF line ends instead of LF", "\r\n", with_lf.replace("\n", "\r\n")),
+    ):
+        for ending, candidate in (
+            ("", changed),
+            ("without its final newline", changed.removesuffix(newline)),
+            ("without its final newlines", changed.rstrip("\r\n")),
+            ("with a final newline", changed + newline),
+        ):
+            if candidate != text and grammar.matches(candidate):
+                how = " and ".join(filter(None, (change, ending)))
+                return f"only the line ends are at fault; the text matches {how}"
+    return None
+
+
+def _order_hint(grammar: Grammar, text: str) -> str | None:
+    kind, schema, options = grammar._recipe
+    if kind == "json_schema" and "property_order" not in options:
+        with suppress(GrammarError), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            relaxed = grammar.from_json_schema(
+                schema, limits=grammar._limits, property_order="any", **options
+            )
+            if relaxed.matches(text):
+                return "only the order of properties is at fault; the text matches with --property-order any"
+    return None
