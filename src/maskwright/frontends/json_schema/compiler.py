@@ -1,0 +1,82 @@
+"""Runs the stages of one compile."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from maskwright.errors import GrammarError, LimitError
+from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.blame import blame
+from maskwright.frontends.json_schema.options import Options
+from maskwright.frontends.json_schema.reader import Reader, Unenforced
+from maskwright.frontends.json_schema.source import load
+from maskwright.frontends.json_schema.spelling.speller import Speller
+from maskwright.ir import program
+from maskwright.ir.nodes import NOTHING, Node
+from maskwright.limits import Work
+
+_LENIENT_MAX_SHAPES = 32
+
+
+class CompiledSchema(NamedTuple):
+    root: Node
+    unenforced: tuple[Unenforced, ...]
+    warnings: tuple[str, ...]
+    """For the caller to raise as `GrammarWarning`s."""
+
+
+def parse(schema: object, work: Work, **options: Any) -> CompiledSchema:
+    """Compile JSON text, Python data or a pydantic class. A schema with no valid document is an error."""
+    compiled, speller = _compile(load(schema, work.limits), work, _checked(options))
+    if speller.may_be_empty and program.load(compiled.root, work.limits).is_empty:
+        raise blame(speller)
+    return compiled
+
+
+def parse_loaded(data: Any, work: Work, **options: Any) -> CompiledSchema:
+    """Compile what `load` gave. The caller loads the result and, if it is empty, raises `why_empty`."""
+    return _compile(data, work, _checked(options))[0]
+
+
+def why_empty(data: Any, work: Work, **options: Any) -> GrammarError:
+    """The error for a loaded schema that has no valid document, with the place and the keyword at fault."""
+    return blame(_compile(data, work, _checked(options))[1])
+
+
+def _checked(given: dict[str, Any]) -> Options:
+    options = Options(**given)
+    if given:
+        options.check()
+    return options
+
+
+def _compile(data: Any, work: Work, options: Options) -> tuple[CompiledSchema, Speller]:
+    if not options.lenient:
+        return _attempt(data, work, options, None)
+    # Cases are dropped only if enforcing them all does not fit, so half the work is kept for a second try.
+    reserve = work.left // 2
+    work.left -= reserve
+    try:
+        return _attempt(data, work, options, None)
+    except LimitError as error:
+        if error.limit != "max_compile_work":
+            raise
+    finally:
+        work.left = max(work.left, 0) + reserve
+    return _attempt(data, work, options, _LENIENT_MAX_SHAPES)
+
+
+def _attempt(
+    data: Any, work: Work, options: Options, max_shapes: int | None
+) -> tuple[CompiledSchema, Speller]:
+    try:
+        reader = Reader(data, options, work)
+        speller = Speller(Algebra(reader, max_shapes), options)
+        root = speller.spell(reader.root)
+        if root is NOTHING:
+            raise blame(speller)
+    except RecursionError:
+        raise LimitError(
+            "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
+        ) from None
+    return CompiledSchema(root, tuple(reader.unenforced), reader.warnings()), speller

@@ -1,0 +1,146 @@
+"""The formats of the specification, as regular sets.
+
+Each has an inner set, all of which is valid, and an outer set, which holds all that is valid. Output is drawn
+from the inner set, and under a negation from outside the outer one.
+"""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from maskwright.frontends import regex
+from maskwright.ir.nodes import ANY_CHAR, Meet, Node, Repeat
+from maskwright.ir.table import flatten
+from maskwright.limits import Work
+
+_ANYTHING = r"[\s\S]*"
+_HEX = "[0-9A-Fa-f]"
+
+# RFC 3339. The year 0 and leap seconds are valid, but most date libraries refuse them.
+_MONTH_DAY = (
+    "(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1[0-9]|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
+)
+_FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
+_YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
+_DATE = f"(?:{_YEAR}-{_MONTH_DAY}|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
+_ANY_DATE = f"(?:{_DATE}|0000-(?:{_MONTH_DAY}|02-29))"
+_HOUR_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+_OFFSET = rf"(?:\.[0-9]+)?(?:[Zz]|[+-]{_HOUR_MINUTE})"
+_TIME = f"{_HOUR_MINUTE}:[0-5][0-9]{_OFFSET}"
+_ANY_TIME = f"{_HOUR_MINUTE}:(?:[0-5][0-9]|60){_OFFSET}"
+_CLOCK_SPAN = "T(?:[0-9]+H(?:[0-9]+M(?:[0-9]+S)?)?|[0-9]+M(?:[0-9]+S)?|[0-9]+S)"
+_CALENDAR_SPAN = "(?:[0-9]+Y(?:[0-9]+M(?:[0-9]+D)?)?|[0-9]+M(?:[0-9]+D)?|[0-9]+D)"
+_DURATION = f"P(?:{_CALENDAR_SPAN}(?:{_CLOCK_SPAN})?|{_CLOCK_SPAN}|[0-9]+W)"
+
+# RFC 3986 and RFC 3987.
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+_GROUP = f"{_HEX}{{1,4}}"
+_PERCENT = f"%{_HEX}{{2}}"
+_INTERNATIONAL = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U000e1000-\U000efffd" + "".join(
+    f"{chr(plane << 16)}-{chr(plane << 16 | 0xFFFD)}" for plane in range(1, 14)
+)
+_PRIVATE = "\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
+
+
+def _ipv6() -> str:
+    last_32_bits = f"(?:{_GROUP}:{_GROUP}|{_IPV4})"
+    tails = [f"(?:{_GROUP}:){{{count}}}{last_32_bits}" for count in range(5, -1, -1)] + [_GROUP, ""]
+    heads = [""] + [f"(?:{_GROUP}(?::{_GROUP}){{0,{count}}})?" for count in range(7)]
+    shortened = [f"{head}::{tail}" for head, tail in zip(heads, tails, strict=True)]
+    return f"(?:(?:{_GROUP}:){{6}}{last_32_bits}|{'|'.join(shortened)})"
+
+
+def _identifier(relative: bool, letters: str = "", in_query: str = "") -> str:
+    def char(more: str) -> str:
+        return rf"(?:[A-Za-z0-9._~!$&'()*+,;=\-{letters}{more}]|{_PERCENT})"
+
+    future = rf"[Vv]{_HEX}+\.[A-Za-z0-9._~!$&'()*+,;=:\-]+"
+    host = rf"(?:\[(?:{_ipv6()}|{future})\]|{char('')}*)"
+    path = f"(?:/{char(':@/')}*)?"
+    rooted = f"//(?:{char(':')}*@)?{host}(?::[0-9]*)?{path}|/(?:{char(':@')}{char(':@/')}*)?"
+    start = rf"[A-Za-z][A-Za-z0-9+.\-]*:(?:{rooted}|{char(':@')}{char(':@/')}*)?"
+    if relative:
+        start = f"(?:{start}|{rooted}|{char('@')}+{path})?"
+    return rf"{start}(?:\?{char(':@/?' + in_query)}*)?(?:#{char(':@/?')}*)?"
+
+
+# RFC 1123 and RFC 5321. A label with `--` as its third and fourth characters would have to be valid Punycode.
+_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9\-]{0,61}[A-Za-z0-9])?"
+_HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
+_RESERVED_LABEL = rf"(?:{_ANYTHING}\.)?[^.]{{2}}--{_ANYTHING}"
+_WORD = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
+_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~\-]+"
+_QUOTED = r'"(?:[ !#-\[\]-~]|\\[ -~])*"'
+_EMAIL = rf"(?:{_ATOM}(?:\.{_ATOM})*|{_QUOTED})@(?:{_WORD}(?:\.{_WORD})*|\[{_IPV4}\])"
+_ANY_EMAIL = rf"{_ANYTHING}@{_ANYTHING}"
+
+# RFC 6570 and RFC 6901.
+_VARIABLE_CHARS = f"(?:[A-Za-z0-9_]|{_PERCENT})+"
+_VARIABLE = rf"{_VARIABLE_CHARS}(?:\.{_VARIABLE_CHARS})*(?::[1-9][0-9]{{0,3}}|\*)?"
+_TEMPLATE_TEXT = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}{_PRIVATE}]|{_PERCENT}"
+_TEMPLATE = rf"(?:{_TEMPLATE_TEXT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
+_POINTER = "(?:/(?:[^~/]|~[01])*)*"
+
+
+def _regular_expression() -> str:
+    """ECMA-262 patterns that Python reads too: groups nest twice, and ranges stay within a familiar class."""
+    escape = r"\\[dDwWsSnrt\^$\\.*+?()\[\]{}|/]"
+    in_class = rf"(?:[^\\\[\]\^\-]|{escape}|\\-|a-[b-z]|A-[B-Z]|[01]-[1-9])"
+    count = r"(?:[*+?]|\{[0-9]{1,3},?\}|\{[01],[1-9][0-9]{0,2}\})\??"
+    atom = rf"[^\^$\\*+?()\[\]{{}}|]|{escape}|\[\^?{in_class}+-?\]"
+    body = rf"(?:[\^$|]|(?:{atom})(?:{count})?)*"
+    for _ in range(2):
+        body = rf"(?:[\^$|]|(?:{atom}|\((?:\?:)?{body}\))(?:{count})?)*"
+    return body
+
+
+class _Format(NamedTuple):
+    inner: str
+    outer: str | None = None
+    """`None` where the inner set is the whole format."""
+    without: str | None = None
+    max_length: int | None = None
+
+
+_FORMATS = {
+    "date": _Format(_DATE, _ANY_DATE),
+    "time": _Format(_TIME, _ANY_TIME),
+    "date-time": _Format(f"{_DATE}[Tt]{_TIME}", f"{_ANY_DATE}[Tt]{_ANY_TIME}"),
+    "duration": _Format(_DURATION, "[+-]?[Pp][0-9.,YMWDTHSymwdths]+"),
+    "email": _Format(_EMAIL, _ANY_EMAIL),
+    "idn-email": _Format(_EMAIL, _ANY_EMAIL),
+    "hostname": _Format(_HOSTNAME, r"[A-Za-z0-9.\-]+", _RESERVED_LABEL, 253),
+    "idn-hostname": _Format(_HOSTNAME, r"[^\x00-,/:-@\[-`{-\x7f]+", _RESERVED_LABEL, 253),
+    "ipv4": _Format(_IPV4),
+    "ipv6": _Format(_ipv6()),
+    "uri": _Format(_identifier(False)),
+    "uri-reference": _Format(_identifier(True)),
+    "iri": _Format(_identifier(False, _INTERNATIONAL, _PRIVATE)),
+    "iri-reference": _Format(_identifier(True, _INTERNATIONAL, _PRIVATE)),
+    "uri-template": _Format(_TEMPLATE, _ANYTHING),
+    "uuid": _Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
+    "json-pointer": _Format(_POINTER),
+    "relative-json-pointer": _Format(f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})", f"[0-9]{_ANYTHING}"),
+    "regex": _Format(_regular_expression(), _ANYTHING),
+}
+
+
+def format_nodes(name: str) -> tuple[Node, Node] | None:
+    """The inner and outer sets of a format, or `None` if the specification has no such format."""
+    return _compile(name) if name in _FORMATS else None
+
+
+@cache
+def _compile(name: str) -> tuple[Node, Node]:
+    known = _FORMATS[name]
+    inner = _parse(known.inner)
+    if known.without is not None:
+        inner = Meet([inner, Repeat(ANY_CHAR, 0, known.max_length)], [_parse(known.without)])
+    inner = flatten(inner)
+    return inner, inner if known.outer is None else flatten(_parse(known.outer))
+
+
+def _parse(pattern: str) -> Node:
+    return regex.parse(pattern, Work(), dialect="ecma")

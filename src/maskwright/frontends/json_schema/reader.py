@@ -1,0 +1,269 @@
+"""Reads schema objects into terms, one at a time and only when they are reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from maskwright.errors import GrammarError, LimitError, printable
+from maskwright.frontends.json_schema import unevaluated
+from maskwright.frontends.json_schema.assertions import DRAFT_4_TYPES, TYPES, Keywords
+from maskwright.frontends.json_schema.keywords import (
+    APPLICATORS,
+    ASSERTIONS,
+    DRAFT_4,
+    REFERENCES,
+    Draft,
+    likely_meant,
+)
+from maskwright.frontends.json_schema.options import Options
+from maskwright.frontends.json_schema.patterns import Patterns
+from maskwright.frontends.json_schema.references import ROOT, Place, Resolver, Resource, Unresolved
+from maskwright.frontends.json_schema.shapes import ANY_STRING, EVERYTHING, Form, Object, only
+from maskwright.frontends.json_schema.source import describe
+from maskwright.frontends.json_schema.terms import (
+    FALSE,
+    TRUE,
+    UNKNOWN,
+    Leaf,
+    Not,
+    One,
+    Origin,
+    Scope,
+    Subschema,
+    Term,
+    Terms,
+)
+from maskwright.limits import Work
+
+_MAX_WARNINGS = 5
+_TYPE_ALONE = frozenset({"type"})
+_REFERENCE_ALONE = frozenset({"$ref"})
+_WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema", "inputSchema", "function")
+# Without these, the keywords that go with them would ask for more than the schema does.
+_DROPPED_WITH = {
+    "properties": {"additionalProperties"},
+    "patternProperties": {"additionalProperties"},
+    "prefixItems": {"items"},
+    "nullable": {"type"},
+    "minContains": {"contains"},
+}
+
+
+def _shared_leaf(form: Form) -> Leaf:
+    """A leaf for all compiles. Nothing of one compile may come to hang on it."""
+    leaf = Leaf(form)
+    leaf.negation = Not(leaf)
+    return leaf
+
+
+TYPE_LEAVES = {name: _shared_leaf(form) for name, form in TYPES.items()}
+DRAFT_4_TYPE_LEAVES = {**TYPE_LEAVES, "integer": _shared_leaf(DRAFT_4_TYPES["integer"])}
+
+
+class Unenforced(NamedTuple):
+    """A keyword that `lenient=True` left out, in the subschema at `pointer`."""
+
+    pointer: str
+    keyword: str
+    reason: str
+
+    def __str__(self) -> str:
+        return printable(f"#{self.pointer}: `{self.keyword}` is not enforced: {self.reason}")
+
+
+class Reader:
+    def __init__(self, data: Any, options: Options, work: Work) -> None:
+        self.work = work
+        self.lenient = options.lenient
+        self.terms = Terms()
+        self.patterns = Patterns(work)
+        self.unenforced: dict[Unenforced, None] = {}
+        self._resolver = Resolver(data, options.documents or {}, work)
+        self._subschemas: dict[tuple[int, Scope], Term] = {}
+        self._targets: dict[tuple[str, Scope], Term] = {}
+        self._doubts: dict[str, str] = {}
+        self._following = False
+        self.root = self.term(data, ROOT, (), Scope(self._resolver.root))
+        if self.root is TRUE and data is not True:
+            self._doubt_wrapper(data)
+
+    def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: Scope) -> Term:
+        """The term for the subschema `data`, which lies at `steps` below `parent`."""
+        if not isinstance(data, dict):
+            return self._boolean(data, Place(parent, steps))
+        draft = scope.resource.draft
+        if draft.id_keyword in data and ("$schema" in data or not self._is_plain(data, draft)):
+            scope = self._enter(scope, self._resolver.resource_of(data, Place(parent, steps), scope.resource))
+            draft = scope.resource.draft
+        if not draft.known.issuperset(data):
+            self._doubt_keys(data, draft, Place(parent, steps))
+        keywords = draft.assertions.intersection(data)
+        if keywords == _TYPE_ALONE and type(data["type"]) is str:
+            leaf = (DRAFT_4_TYPE_LEAVES if draft is DRAFT_4 else TYPE_LEAVES).get(data["type"])
+            if leaf is not None:
+                return leaf
+        if not keywords:
+            return TRUE
+        if "$ref" in keywords and draft.reference_hides_siblings:
+            keywords = _REFERENCE_ALONE
+        key = (id(data), scope)
+        term = self._subschemas.get(key)
+        if term is None:
+            self.work.spend(4)
+            term = self._subschemas[key] = Subschema(data, keywords, Place(parent, steps), scope)
+            if keywords == _REFERENCE_ALONE and not self._following:
+                term = self._subschemas[key] = self._follow(term)
+        return term
+
+    def meaning(self, schema: Subschema) -> Term:
+        """The subschema's keywords as a term over its children."""
+        while schema.meaning is None:
+            try:
+                self.work.spend(8 + 2 * len(schema.keywords))
+                meaning = self._read(Keywords(self, schema))
+                schema.meaning = self.terms.both(meaning, UNKNOWN) if schema.is_partial else meaning
+            except GrammarError as error:
+                keyword = error.keyword or ""
+                if not self.lenient or isinstance(error, LimitError) or keyword not in schema.keywords:
+                    raise
+                self.drop(schema.place.pointer(), keyword, error.message)
+                for other in _DROPPED_WITH.get(keyword, set()) & schema.keywords:
+                    self.drop(schema.place.pointer(), other, f"it depends on `{keyword}`")
+                schema.keywords -= {keyword, *_DROPPED_WITH.get(keyword, ())}
+                schema.is_partial = True
+        return schema.meaning
+
+    def drop(self, pointer: str, keyword: str, reason: str) -> None:
+        self.unenforced[Unenforced(pointer, keyword, reason)] = None
+
+    def warnings(self) -> tuple[str, ...]:
+        return tuple(map(printable, self._doubts.values()))
+
+    def target(self, keywords: Keywords, keyword: str) -> Term:
+        """The term that a reference points to."""
+        reference, scope = keywords.text(keyword), keywords.schema.scope
+        term = self._targets.get((reference, scope)) if keyword == "$ref" else None
+        if term is None:
+            self.work.spend(10 + len(reference) // 4)
+            try:
+                if keyword == "$ref":
+                    data, place, resource = self._resolver.resolve(reference, scope.resource)
+                else:
+                    data, place, resource = self._resolver.resolve_dynamic(reference, *scope)
+            except Unresolved as error:
+                raise keywords.error(keyword, str(error)) from None
+            if not isinstance(data, (dict, bool)):
+                raise keywords.error(
+                    keyword, f"{describe(reference)} points to {describe(data)}, not a schema"
+                )
+            term = self.term(data, place, (), self._enter(scope, resource))
+            if keyword == "$ref":
+                self._targets[reference, scope] = term
+        return term
+
+    def conditions(self, keywords: Keywords) -> Iterator[tuple[Origin, Term, Term, Term]]:
+        """Each condition, with what must hold if it does and if it does not."""
+        place = keywords.schema.place
+        if "if" in keywords.present:
+            yield Origin(place, "if"), keywords.child("if"), keywords.child("then"), keywords.child("else")
+        for keyword in ("dependencies", "dependentSchemas"):
+            for name, value in keywords.mapping(keyword).items():
+                if keyword == "dependentSchemas" or type(value) is not list:
+                    has_key = Leaf((Object({name: TRUE}, (name,)),))
+                    has_key.negation = Leaf(only(Object({name: FALSE})))
+                    yield Origin(place, keyword), has_key, keywords.child(keyword, name), TRUE
+
+    def _follow(self, reference: Subschema) -> Term:
+        """Skip a reference with no siblings, so that its uses share the target's term. Chains wait."""
+        self._following = True
+        try:
+            return self.target(Keywords(self, reference), "$ref")
+        except GrammarError:
+            return reference  # Reading it raises again, if it is ever reached.
+        finally:
+            self._following = False
+
+    def _read(self, keywords: Keywords) -> Term:
+        present = keywords.present
+        form = keywords.own_form()
+        own: Term = TRUE if form == EVERYTHING else Leaf(form)
+        for keyword in ("enum", "const"):
+            if keyword in present:
+                listed = keywords.constants(keyword)
+                is_implied = own is not TRUE and own.form == (ANY_STRING,) and _lists_strings(listed)
+                own = listed if is_implied else self.terms.both(own, listed)
+        if present.isdisjoint(APPLICATORS):
+            return own
+        return self.terms.all_of([own, *self._applicators(keywords)])
+
+    def _applicators(self, keywords: Keywords) -> Iterator[Term]:
+        terms, present, place = self.terms, keywords.present, keywords.schema.place
+        yield from (self.target(keywords, keyword) for keyword in REFERENCES if keyword in present)
+        yield from keywords.children("allOf")
+        if "anyOf" in present:
+            yield terms.some_of(keywords.children("anyOf"), Origin(place, "anyOf"))
+        if "oneOf" in present:
+            branches = keywords.children("oneOf")
+            yield branches[0] if len(branches) == 1 else One(tuple(branches), Origin(place, "oneOf"))
+        if "not" in present:
+            yield terms.negate(keywords.child("not"))
+        for origin, condition, then, otherwise in self.conditions(keywords):
+            if then is not TRUE or otherwise is not TRUE:
+                cases = [terms.both(condition, then), terms.both(terms.negate(condition), otherwise)]
+                yield terms.some_of(cases, origin)
+        for keyword in ("unevaluatedProperties", "unevaluatedItems"):
+            if keyword in present:
+                yield unevaluated.meaning(keywords, keyword)
+
+    def _boolean(self, data: Any, place: Place) -> Term:
+        if type(data) is bool:
+            return TRUE if data else FALSE
+        pointer = place.pointer()
+        message = f"a schema is an object or a boolean, not {describe(data)}"
+        keyword = str((place.steps if len(place.steps) > 1 else pointer.split("/")[-1:])[0])
+        if not self.lenient:
+            raise GrammarError(message, pointer=pointer, keyword=keyword)
+        self.drop(pointer, keyword, message)
+        return UNKNOWN
+
+    @staticmethod
+    def _is_plain(data: dict[str, Any], draft: Draft) -> bool:
+        """Whether nothing in the subschema could depend on its base URI, which takes long to work out."""
+        return draft.assertions.intersection(data) <= _TYPE_ALONE
+
+    def _enter(self, scope: Scope, resource: Resource) -> Scope:
+        if resource is scope.resource:
+            return scope
+        entered = scope.entered
+        if not resource.draft.reference_hides_siblings:
+            self._resolver.index()
+            if resource.dynamic_anchors.difference(*(outer.dynamic_anchors for outer in entered)):
+                entered += (resource,)
+        return Scope(resource, entered)
+
+    def _doubt_keys(self, data: dict[str, Any], draft: Draft, place: Place) -> None:
+        self.work.spend(len(data))
+        for key in data:
+            if key in draft.known or key in self._doubts or len(self._doubts) >= _MAX_WARNINGS:
+                continue
+            if key in ASSERTIONS:
+                advice = (
+                    f"is not in {draft.name}, so it has no effect; change `$schema` to a draft that has it"
+                )
+            elif (meant := likely_meant(key)) and meant not in data:
+                advice = f"is not a keyword, so it has no effect; did you mean `{meant}`?"
+            else:
+                continue
+            self._doubts[key] = f"at #{place.pointer()}: `{key}` {advice}"
+
+    def _doubt_wrapper(self, data: dict[str, Any]) -> None:
+        for key in _WRAPPED_UNDER:
+            if isinstance(data.get(key), dict):
+                self._doubts[key] = (
+                    f"this schema allows any JSON; did you mean to pass what is under `{key}`?"
+                )
+
+
+def _lists_strings(term: Term) -> bool:
+    return term.form is not None and len(term.form) == 1 and term.form[0].kind == "string"

@@ -1,0 +1,219 @@
+"""Turns a schema's source (JSON text, Python data or a pydantic class) into plain data with exact numbers."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+from itertools import accumulate
+from typing import Any, NoReturn
+
+from maskwright.errors import GrammarError, LimitError, place_in
+from maskwright.limits import DEFAULT_LIMITS, Limits
+
+
+def load(schema: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | bool:
+    """The schema as dicts, lists, strings, booleans, `None`, and numbers that are `int` or `Decimal`."""
+    try:
+        if isinstance(schema, (str, bytes, bytearray)):
+            data = parse_json(schema, limits)
+        elif isinstance(schema, type) and hasattr(schema, "model_json_schema"):
+            data = _from_pydantic(schema, limits)
+        else:
+            data = _Copier(limits).copy(schema, ())
+    except RecursionError:
+        raise LimitError(
+            "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
+        ) from None
+    if not isinstance(data, (dict, bool)):
+        raise GrammarError(f"a schema is an object or a boolean, not {describe(data)}", pointer="")
+    return data
+
+
+def describe(value: object) -> str:
+    """A short phrase for a value in a message."""
+    if isinstance(value, (dict, list)):
+        return "an object" if isinstance(value, dict) else "an array"
+    text = str(Decimal(value)) if type(value) in (int, Decimal) else json.dumps(value, ensure_ascii=False)  # type: ignore[arg-type]
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def pointer_of(path: tuple[str | int, ...]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)
+
+
+class _Irregular(Exception):
+    """Text that Python's decoder would let pass. The hooks that raise it do not know the place."""
+
+
+def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data = dict(pairs)
+    if len(data) != len(pairs):
+        raise _Irregular
+    return data
+
+
+def _no_constant(name: str) -> NoReturn:
+    raise _Irregular
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=Decimal, parse_constant=_no_constant)
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
+_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]|NaN|Infinity')
+
+
+def parse_json(source: str | bytes | bytearray, limits: Limits) -> Any:
+    """Strict JSON with exact numbers. Errors name the usual causes."""
+    text = source if isinstance(source, str) else _decode(source)
+    if len(text) > limits.max_source_size:
+        raise LimitError.past("max_source_size", limits.max_source_size)
+    text = text.removeprefix("\ufeff")
+    _check_size(text, limits)
+    try:
+        return _DECODER.decode(text)
+    except json.JSONDecodeError as error:
+        raise _syntax_error(text, error) from None
+    except _Irregular:
+        raise _irregularity(text) from None
+    except (ValueError, ArithmeticError):
+        raise LimitError.past("max_number_digits", limits.max_number_digits) from None
+
+
+def _decode(data: bytes | bytearray) -> str:
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise GrammarError(f"byte {error.start} is not valid {encoding}; save the schema as UTF-8") from None
+
+
+def _check_size(text: str, limits: Limits) -> None:
+    """Measure before decoding, since the decoder recurses in C and cannot be stopped."""
+    brackets = text.count("{") + text.count("[")
+    if len(text) > limits.max_compile_work and brackets + text.count(",") > limits.max_compile_work:
+        raise LimitError.past("max_compile_work", limits.max_compile_work)
+    if brackets <= limits.max_nesting:
+        return
+    data = text.encode("utf-8", "replace").replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = data.translate(_DEPTH_CHANGE, _NOT_STRUCTURE).replace(b'""', b"")
+    outside_strings = b"".join(marks.split(b'"')[::2])
+    if max(accumulate(memoryview(outside_strings).cast("b")), default=0) > limits.max_nesting:
+        raise LimitError.past("max_nesting", limits.max_nesting)
+
+
+def _syntax_error(text: str, error: json.JSONDecodeError) -> GrammarError:
+    offset = error.pos
+    before, after = text[:offset].rstrip(), text[offset:]
+    if after.startswith(("//", "/*", "#")):
+        message = "JSON has no comments; remove this one, or move it into a `$comment`"
+    elif before.endswith(",") and after.startswith(("]", "}")):
+        message, offset = "JSON allows no trailing comma; remove it", len(before) - 1
+    elif "trailing comma" in error.msg:
+        message = "JSON allows no trailing comma; remove it"
+    elif after.startswith(("'", "“", "”")):
+        message = "JSON strings need plain double quotes"
+    elif after.startswith(("True", "False", "None")):
+        message = "JSON writes true, false and null; use json.dumps, or pass the dict itself"
+    elif not text.strip():
+        message = "the schema is empty; write {} to allow any JSON"
+    else:
+        message = f"the schema is not valid JSON: {error.msg.removesuffix(' at')}"
+    return GrammarError(message, **place_in(text, offset))
+
+
+def _irregularity(text: str) -> GrammarError:
+    open_objects: list[set[str]] = []
+    for token in _TOKEN.finditer(text):
+        if token[0] == "{":
+            open_objects.append(set())
+        elif token[0] == "}":
+            open_objects.pop()
+        elif token[1] is None:
+            return GrammarError(f"JSON has no {token[0]}; write a number", **place_in(text, token.start()))
+        elif token[2]:
+            key = json.loads(token[1])
+            if key in open_objects[-1]:
+                message = f"duplicate key {describe(key)}; keep only one"
+                return GrammarError(message, **place_in(text, token.start()))
+            open_objects[-1].add(key)
+    return GrammarError("the schema is not valid JSON")
+
+
+class _Copier:
+    """Checks Python data while copying it. Shared parts count each time, as they would in text."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.values_left = limits.max_compile_work // 2
+        self.characters_left = limits.max_source_size
+
+    def copy(self, value: Any, path: tuple[str | int, ...]) -> Any:
+        if isinstance(value, str):
+            self._count(0, len(value))
+            return str.__str__(value)
+        if value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, int):
+            return int(value)
+        if isinstance(value, (float, Decimal)):
+            number = Decimal(float.__repr__(value)) if isinstance(value, float) else value
+            if not number.is_finite():
+                raise GrammarError(f"JSON has no {number}; write a number", pointer=pointer_of(path))
+            return number
+        if not isinstance(value, (dict, list, tuple, Mapping)):
+            advice = "pass JSON text, a dict of JSON values, a bool or a pydantic class"
+            raise GrammarError(f"{type(value).__name__} is not JSON; {advice}", pointer=pointer_of(path))
+        if len(path) >= self.limits.max_nesting:
+            raise LimitError.past("max_nesting", self.limits.max_nesting, pointer=pointer_of(path))
+        if isinstance(value, (list, tuple)):
+            self._count(len(value) + 2, 0)
+            return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
+        try:
+            self._count(len(value) + 2, sum(map(str.__len__, value)))
+        except TypeError:
+            raise GrammarError("JSON keys are strings; quote this one", pointer=pointer_of(path)) from None
+        return {str.__str__(key): self.copy(item, (*path, key)) for key, item in value.items()}
+
+    def _count(self, values: int, characters: int) -> None:
+        self.values_left -= values
+        self.characters_left -= characters
+        if self.values_left < 0:
+            raise LimitError.past("max_compile_work", self.limits.max_compile_work)
+        if self.characters_left < 0:
+            raise LimitError.past("max_source_size", self.limits.max_source_size)
+
+
+def _from_pydantic(model: Any, limits: Limits) -> Any:
+    try:
+        emitted = model.model_json_schema()
+    except Exception as error:
+        raise GrammarError(f"{model.__name__} has no JSON Schema: {error}") from error
+    data = _Copier(limits).copy(_without_defaults(emitted), ())
+    for definition in (data, *data.get("$defs", {}).values()):
+        # pydantic says nothing where it ignores extra keys, and `true` where it keeps them.
+        if isinstance(definition, dict) and "properties" in definition:
+            definition.setdefault("additionalProperties", False)
+    _require_tags(data)
+    return data
+
+
+def _without_defaults(emitted: dict[str, Any]) -> dict[str, Any]:
+    """A field's default may be infinite, which JSON cannot hold. It has no effect on the grammar."""
+    for definition in (emitted, *emitted.get("$defs", {}).values()):
+        for field in definition.get("properties", {}).values():
+            if isinstance(field, dict) and isinstance(field.get("default"), float):
+                del field["default"]
+    return emitted
+
+
+def _require_tags(data: Any) -> None:
+    """pydantic needs a union's tag to read a document, even where the tag has a default."""
+    if isinstance(data, dict) and isinstance(data.get("oneOf"), list):
+        tag = data.get("discriminator")
+        if isinstance(tag, dict) and isinstance(tag.get("propertyName"), str):
+            data.setdefault("required", [tag["propertyName"]])
+    if isinstance(data, (dict, list)):
+        for child in data.values() if isinstance(data, dict) else data:
+            _require_tags(child)

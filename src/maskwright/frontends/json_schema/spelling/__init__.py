@@ -1,0 +1,1 @@
+"""Writes shapes as grammar nodes. All narrowing happens here, after the logic is done."""

@@ -1,0 +1,108 @@
+"""Splits an object's undeclared keys into disjoint regular sets, each with the term for its values."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from maskwright.frontends.json_schema.patterns import Pattern, load_counted
+from maskwright.frontends.json_schema.scalars import has_string
+from maskwright.frontends.json_schema.shapes import KeyRule, Object, String
+from maskwright.frontends.json_schema.spelling.parts import either
+from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
+from maskwright.ir.nodes import NOTHING, Meet, Node, Words
+
+if TYPE_CHECKING:
+    from maskwright.frontends.json_schema.spelling.speller import Speller
+
+MAX_OVERLAPS = 64
+"""Past this many sets, keys that match yet more patterns at once are left out."""
+
+
+def is_allowed(speller: Speller, keys: Term, name: str) -> bool:
+    """Whether a declared name surely meets `propertyNames`."""
+    strings = [shape for shape in speller.algebra.form(keys) if isinstance(shape, String)]
+    speller.work.spend(2 * len(strings))
+    return speller.strings.permits(name) and any(has_string(shape, name, surely=True) for shape in strings)
+
+
+def regions(speller: Speller, shape: Object) -> list[tuple[Node, Term]]:
+    rules = shape.rules
+    if len(rules) == 1 and rules[0].value is FALSE and rules[0].pattern is None and not rules[0].unless:
+        return []
+    return _split(speller, _with_closure(speller, shape), shape.keys, [])
+
+
+def witness_regions(speller: Speller, shape: Object) -> list[tuple[Node, Term]]:
+    """The undeclared keys that are a witness for all of the shape's `witnesses` at once."""
+    rules = list(_with_closure(speller, shape))
+    for rule, _, _ in shape.witnesses:
+        rules.append(KeyRule(rule.value))
+        rules += [KeyRule(FALSE, pattern) for pattern in rule.unless]
+        if rule.pattern is not None:
+            rules.append(KeyRule(FALSE, None, (rule.pattern,)))
+    keys = speller.algebra.terms.all_of([shape.keys, *[witness.key for witness in shape.witnesses]])
+    barred = sorted({name for witness in shape.witnesses for name in witness.other_than})
+    return _split(speller, tuple(rules), keys, [Words(barred)] if barred else [])
+
+
+def _with_closure(speller: Speller, shape: Object) -> tuple[KeyRule, ...]:
+    """With `extra_keys=False`, an object that lists its keys and says nothing of others has no others."""
+    rules = shape.rules
+    if (
+        speller.options.extra_keys
+        or not (shape.orders or rules)
+        or any(rule.pattern is None for rule in rules)
+    ):
+        return rules
+    return (*rules, KeyRule(FALSE, None, tuple(rule.pattern for rule in rules if rule.pattern)))
+
+
+def _split(
+    speller: Speller, rules: tuple[KeyRule, ...], keys: Term, barred: list[Node]
+) -> list[tuple[Node, Term]]:
+    wanted: list[Node] = []
+    if keys is not TRUE:
+        form = speller.algebra.form(keys)
+        wanted = [either(speller.strings.text(shape) for shape in form if isinstance(shape, String))]
+        if wanted[0] is NOTHING:
+            return []
+    patterns = list(dict.fromkeys(p for rule in rules for p in (rule.pattern, *rule.unless) if p is not None))
+    found = []
+    for inside in _overlaps(speller, patterns):
+        speller.work.spend(4 + len(rules) + len(patterns))
+        value = speller.algebra.terms.all_of(rule.value for rule in rules if _applies(rule, inside))
+        if value is not FALSE:
+            outside = [pattern.inner for pattern in patterns if pattern not in inside]
+            names = speller.strings.limited(
+                [*wanted, *[pattern.inner for pattern in inside]], outside + barred
+            )
+            found.append((names, value))
+    return found
+
+
+def _applies(rule: KeyRule, inside: tuple[Pattern, ...]) -> bool:
+    return (rule.pattern is None or rule.pattern in inside) and not any(p in inside for p in rule.unless)
+
+
+def _overlaps(speller: Speller, patterns: list[Pattern]) -> list[tuple[Pattern, ...]]:
+    """The sets of patterns that one key can match at once, smallest first."""
+    found: list[tuple[Pattern, ...]] = [(), *[(pattern,) for pattern in patterns]]
+    if len(patterns) < 3:
+        return [*found, tuple(patterns)] if len(patterns) == 2 else found
+    growing = [(index,) for index in range(len(patterns) - 1)]
+    for indices in growing:
+        inside = [patterns[index].inner for index in indices]
+        later = range(indices[-1] + 1, len(patterns))
+        if not _meets(speller, [*inside, either(patterns[index].inner for index in later)]):
+            continue
+        for index in later:
+            if len(found) >= MAX_OVERLAPS + len(patterns):
+                return found
+            if _meets(speller, [*inside, patterns[index].inner]):
+                growing.append((*indices, index))
+                found.append(tuple(patterns[each] for each in growing[-1]))
+    return found
+
+
+def _meets(speller: Speller, nodes: list[Node]) -> bool:
+    return NOTHING not in nodes and not load_counted(Meet(nodes), speller.work).is_empty

@@ -1,0 +1,91 @@
+"""Whitespace and punctuation. Each gap belongs to exactly one mark, so a text has one reading."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from maskwright.errors import GrammarError
+from maskwright.frontends import regex
+from maskwright.frontends.json_schema.options import Options
+from maskwright.frontends.json_schema.patterns import load_counted
+from maskwright.frontends.json_schema.spelling.parts import chain
+from maskwright.ir.nodes import EMPTY_TEXT, Chars, Meet, Node, Punctuation, Repeat, literal
+from maskwright.ir.table import flatten
+from maskwright.limits import Work
+
+MAX_GAP = 64
+MAX_INDENTED_DEPTH = 32
+_WHITESPACE = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
+
+
+class Marks(NamedTuple):
+    array: Punctuation
+    object: Punctuation
+    colon: Node
+
+
+class Layout:
+    """A style of whitespace. Only a fixed indent makes the marks depend on the level of nesting."""
+
+    def __init__(
+        self, gap: Node = EMPTY_TEXT, indent: int | None = None, fixed_gap: str | None = None
+    ) -> None:
+        self.indent = indent
+        self.step = 0 if indent is None else 1
+        """What a container adds to the level of its members."""
+        self.any_value: Node | None = None
+        """Any JSON in this style with no other option set, once a speller has made it."""
+        self._gap = gap
+        self._fixed_gap = fixed_gap
+        self._marks: dict[tuple[int, bool], Marks] = {}
+
+    def marks(self, level: int, fixed: bool = False) -> Marks:
+        """With `fixed`, each mark has one spelling."""
+        marks = self._marks.get((level, fixed))
+        if marks is None:
+            marks = self._marks[level, fixed] = self._make(level, fixed)
+        return marks
+
+    def _make(self, level: int, fixed: bool) -> Marks:
+        if self.indent is not None:
+            inner, outer = (literal("\n" + " " * self.indent * depth) for depth in (level + 1, level))
+            return _marks(EMPTY_TEXT, inner, outer, inner, literal(" "))
+        if fixed and self._fixed_gap is None:
+            return _marks(EMPTY_TEXT, EMPTY_TEXT, EMPTY_TEXT, literal(" "), literal(" "))
+        gap = literal(self._fixed_gap or "") if fixed else self._gap
+        return _marks(gap, gap, gap, gap, gap)
+
+
+def _marks(gap: Node, after_open: Node, before_close: Node, after_comma: Node, after_colon: Node) -> Marks:
+    comma = flatten(chain(gap, literal(","), after_comma))
+
+    def brackets(opening: Node, closing: Node) -> Punctuation:
+        empty = flatten(chain(opening, gap, closing))
+        return Punctuation(
+            empty, flatten(chain(opening, after_open)), comma, flatten(chain(before_close, closing))
+        )
+
+    colon = flatten(chain(gap, literal(":"), after_colon))
+    return Marks(brackets(literal("["), literal("]")), brackets(literal("{"), literal("}")), colon)
+
+
+def layout_for(options: Options, work: Work) -> Layout:
+    if options.whitespace_pattern is None:
+        return _named_layout(options.whitespace)
+    try:
+        gap = flatten(regex.parse(options.whitespace_pattern, work))
+    except GrammarError as error:
+        error.message = f"in the option whitespace_pattern: {error.message}"
+        raise
+    shortest = load_counted(gap, work).example()
+    if shortest is None or not load_counted(Meet([gap], [Repeat(_WHITESPACE)]), work).is_empty:
+        raise GrammarError("the option whitespace_pattern must match only spaces, tabs, \\n and \\r")
+    return Layout(gap, fixed_gap=shortest.decode())
+
+
+@cache
+def _named_layout(whitespace: str | int) -> Layout:
+    if isinstance(whitespace, int):
+        return Layout(indent=whitespace)
+    return Layout(fixed_gap="") if whitespace == "compact" else Layout(Repeat(_WHITESPACE, 0, MAX_GAP))

@@ -1,0 +1,130 @@
+"""Spells object shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from maskwright.frontends.json_schema.containers import meet_objects
+from maskwright.frontends.json_schema.shapes import Object
+from maskwright.frontends.json_schema.spelling import keys
+from maskwright.frontends.json_schema.spelling.parts import chain, either
+from maskwright.frontends.json_schema.terms import FALSE, TRUE
+from maskwright.ir.nodes import NOTHING, JsonObject, JsonString, Meet, Member, Node, Punctuation, Words
+
+if TYPE_CHECKING:
+    from maskwright.frontends.json_schema.spelling.speller import Speller
+
+
+def spell_object(speller: Speller, shape: Object, level: int) -> Node:
+    if shape.implies and (shape.low or shape.high is not None or shape.witnesses):
+        return either([spell_object(speller, case, level) for case in without_implications(speller, shape)])
+    below = level + speller.layout.step
+    ordered = declared_order(shape) if speller.options.property_order == "declared" else ()
+    properties, required, node = shape.properties, shape.required, speller.node
+    speller.work.spend(6 + 4 * len(properties))
+    members = [Member(name, node(properties[name], below), name in required) for name in ordered]
+    if len(ordered) < len(properties):
+        listed = set(ordered)
+        members += [
+            Member(name, node(value, below), name in required, ordered=False)
+            for name, value in properties.items()
+            if name not in listed
+        ]
+    if shape.keys is not TRUE or speller.strings.barred:
+        for member in members:
+            if not keys.is_allowed(speller, shape.keys, member.name):
+                member.value = NOTHING
+    for member in members:
+        if member.value is NOTHING and member.required:
+            return NOTHING
+    if shape.implies:
+        _add_implications(speller, shape, members)
+    most = speller.work.limits.max_repeat
+    high = None if shape.high is None else min(shape.high, most)
+    if (shape.low or high is not None) and max(shape.low, len(required)) > (most if high is None else high):
+        return NOTHING
+    speller.may_be_empty |= bool(shape.low or shape.implies or shape.witnesses)
+    marks = speller.layout.marks(level)
+    extras = [(names, node(value, below)) for names, value in keys.regions(speller, shape)]
+    whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high)
+    return _with_witness(speller, shape, whole, below) if shape.witnesses else whole
+
+
+def declared_order(shape: Object) -> tuple[str, ...]:
+    """The names that keep their order: those of the one `properties` list that holds all the others.
+
+    Where several lists each bring names of their own, or disagree, the schema declares no single order.
+    """
+    if len(shape.orders) < 2:
+        return shape.orders[0] if shape.orders else ()
+    longest = max(shape.orders, key=len)
+    rank = {name: index for index, name in enumerate(longest)}
+    for order in shape.orders:
+        ranks = [rank.get(name, -1) for name in order]
+        if -1 in ranks or ranks != sorted(ranks):
+            return ()
+    return longest
+
+
+def without_implications(speller: Speller, shape: Object) -> list[Object]:
+    """Split a shape by which of the keys that imply others are present."""
+    needs: dict[str, list[str]] = {}
+    for name, needed in shape.implies:
+        needs.setdefault(name, []).append(needed)
+    cases = [replace(shape, implies=())]
+    for name, names in needs.items():
+        present = dict.fromkeys([name, *names], TRUE)
+        options = (Object({name: FALSE}), Object(present, present.keys()))
+        cases = [
+            met for case in cases for option in options for met in meet_objects(speller.algebra, case, option)
+        ]
+    return cases
+
+
+def _add_implications(speller: Speller, shape: Object, members: list[Member]) -> None:
+    index_of = {member.name: index for index, member in enumerate(members)}
+    direct: dict[int, list[int]] = {}
+    for name, needed in shape.implies:
+        direct.setdefault(index_of[name], []).append(index_of[needed])
+    for index in direct:
+        reached, pending = {index}, [index]
+        while pending:
+            following = direct.get(pending.pop(), ())
+            speller.work.spend(1 + len(following))
+            pending += [other for other in following if other not in reached]
+            reached.update(following)
+        members[index].implies = sorted(reached - {index})
+
+
+def _with_witness(speller: Speller, shape: Object, whole: JsonObject, below: int) -> Node:
+    """Objects in which an undeclared key is the witness, which `JsonObject` has no way to demand.
+
+    Two families of them can be written: those whose last key is the only witness, and those with no optional
+    member in which every extra key is one.
+    """
+    witnesses = [(names, speller.node(value, below)) for names, value in keys.witness_regions(speller, shape)]
+    if not witnesses or whole.high == 0:
+        return NOTHING
+    marks, taken = whole.punctuation, [names for names, _ in witnesses]
+    head = replace(
+        whole,
+        punctuation=Punctuation(marks.open, marks.open, marks.separator, marks.separator),
+        extras=[(Meet([names], taken), value) for names, value in whole.extras],
+        low=max(whole.low - 1, 0),
+        high=None if whole.high is None else whole.high - 1,
+    )
+    last = either(chain(_key(names, shape.properties), whole.colon, value) for names, value in witnesses)
+    options = (
+        [chain(head, last, marks.close)] if head.high is None or head.high >= len(shape.required) else []
+    )
+    least = max(whole.low, len(shape.required) + 2)
+    if whole.high is None or least <= whole.high:
+        members = [member if member.required else replace(member, value=NOTHING) for member in whole.members]
+        options.append(replace(whole, members=members, extras=witnesses, low=least))
+    return either(options)
+
+
+def _key(names: Node, declared: Collection[str]) -> Node:
+    return JsonString(Meet([names], [Words(tuple(declared))]))

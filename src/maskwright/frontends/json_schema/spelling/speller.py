@@ -1,0 +1,135 @@
+"""Walks the reachable terms and gives each one node."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from maskwright.errors import GrammarError
+from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.options import Options
+from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES
+from maskwright.frontends.json_schema.shapes import Array, Atom, Number, Object, Shape, String
+from maskwright.frontends.json_schema.spelling.arrays import spell_array
+from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH, layout_for
+from maskwright.frontends.json_schema.spelling.numbers import ANY_INTEGER_NODE, ANY_NUMBER_NODE, spell_number
+from maskwright.frontends.json_schema.spelling.objects import spell_object
+from maskwright.frontends.json_schema.spelling.parts import Unspellable, either
+from maskwright.frontends.json_schema.spelling.strings import ANY_STRING_NODE, Strings
+from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
+from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
+from maskwright.ir.table import flatten
+
+# Terms open at one time on Python's stack. Deeper ones become rules, whose bodies are filled in afterwards.
+_MAX_DEPTH = 24
+
+_ATOMS = {kind: flatten(literal(kind)) for kind in ("null", "true", "false")}
+_UNCAPPED: dict[Term, Node] = {
+    FALSE: NOTHING,
+    TYPE_LEAVES["null"]: _ATOMS["null"],
+    TYPE_LEAVES["boolean"]: flatten(Words(("true", "false"))),
+    TYPE_LEAVES["string"]: ANY_STRING_NODE,
+    TYPE_LEAVES["number"]: ANY_NUMBER_NODE,
+    TYPE_LEAVES["integer"]: ANY_INTEGER_NODE,
+    DRAFT_4_TYPE_LEAVES["integer"]: ANY_INTEGER_NODE,
+}
+
+
+class Speller:
+    def __init__(self, algebra: Algebra, options: Options) -> None:
+        self.algebra = algebra
+        self.options = options
+        self.work = algebra.work
+        self.layout = layout_for(options, self.work)
+        self.strings = Strings(options, self.work)
+        self.may_be_empty = False
+        """Whether only the core can tell if what has been spelled matches anything."""
+        caps = (options.max_digits, options.max_string_length, options.max_items)
+        self._is_uncapped = caps == (None, None, None) and not options.excludes
+        self._known = _UNCAPPED if self._is_uncapped else {}
+        self._nodes: dict[tuple[Term, int], Node] = {}
+        self._open: set[tuple[Term, int]] = set()
+        self._postponed: list[tuple[Rule, Term, int]] = []
+
+    def spell(self, term: Term) -> Node:
+        """The JSON texts of a whole document in `term`."""
+        root = self.node(term, 0)
+        self.finish()
+        return root
+
+    def finish(self) -> None:
+        """Fill in the rules that `node` and `shape` left for later."""
+        while self._postponed:
+            rule, term, level = self._postponed.pop()
+            rule.body = self._body(term, level)
+
+    def node(self, term: Term, level: int) -> Node:
+        """The JSON texts of `term` at a level of indentation."""
+        node = self._known.get(term)
+        if node is not None:
+            return node
+        key = (term, level)
+        node = self._nodes.get(key)
+        if node is not None:
+            return node
+        if term is TRUE and self._is_uncapped and not self.layout.step and self.layout.any_value is not None:
+            return self.layout.any_value
+        if key in self._open or len(self._open) >= _MAX_DEPTH:
+            rule = self._nodes[key] = Rule("value", NOTHING)
+            self.may_be_empty |= term is not TRUE
+            if key not in self._open:
+                self._postponed.append((rule, term, level))
+            return rule
+        self._open.add(key)
+        body = self._body(term, level)
+        self._open.remove(key)
+        node = self._nodes.setdefault(key, body)
+        if node is not body and isinstance(node, Rule):
+            node.body = body
+        if term is TRUE and self._is_uncapped and not self.layout.step:
+            node = self._nodes[key] = self.layout.any_value = flatten(node)
+        return node
+
+    def _body(self, term: Term, level: int) -> Node:
+        form = self.algebra.form(term)
+        if len(form) == 1:
+            node = self.shape(form[0], level)
+        else:
+            node = either([self.shape(shape, level) for shape in form])
+        if node is NOTHING:
+            for shape in form:
+                if isinstance(shape, Array) and shape.repeats:
+                    error = Unspellable(shape.repeats, "it is negated, and equal items cannot be demanded")
+                    return self._without_keyword(shape, level, error)
+        return node
+
+    def shape(self, shape: Shape, level: int) -> Node:
+        """The JSON texts of one shape."""
+        self.work.spend(6)
+        try:
+            if isinstance(shape, String):
+                self.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
+                return self.strings.spell(shape)
+            if isinstance(shape, Number):
+                self.may_be_empty |= bool(shape.not_steps)
+                return spell_number(shape, self.options.max_digits, self.work)
+            if isinstance(shape, Atom):
+                return _ATOMS[shape.kind]
+            if level >= MAX_INDENTED_DEPTH:
+                return NOTHING
+            if isinstance(shape, Object):
+                return spell_object(self, shape, level)
+            return NOTHING if shape.repeats else spell_array(self, shape, level)
+        except Unspellable as error:
+            return self._without_keyword(shape, level, error)
+
+    def _without_keyword(self, shape: Shape, level: int, error: Unspellable) -> Node:
+        assert error.origin is not None
+        pointer, keyword = error.origin.place.pointer(), error.origin.keyword
+        if not self.options.lenient:
+            message = f"{error.reason}, or pass lenient=True to leave it unenforced"
+            raise GrammarError(message, pointer=pointer, keyword=keyword) from None
+        self.algebra.reader.drop(pointer, keyword, error.reason)
+        if isinstance(shape, Array):
+            return self.shape(replace(shape, unique=None, repeats=None), level)
+        assert isinstance(shape, Number)
+        return self.shape(replace(shape, step=1 if shape.integer else None, not_steps=()), level)
