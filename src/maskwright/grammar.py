@@ -12,7 +12,7 @@ from maskwright.cache.fingerprint import fingerprint_of
 from maskwright.cache.recipe import COMPOSED_KINDS, DEFAULT_OPTIONS, Recipe, read
 from maskwright.cache.store import store
 from maskwright.errors import GrammarError, GrammarWarning, LimitError
-from maskwright.limits import DEFAULT_LIMITS, Limits
+from maskwright.limits import DEFAULT_LIMITS, Limits, Work
 
 if TYPE_CHECKING:
     from maskwright import _core
@@ -27,7 +27,7 @@ class Grammar:
     constraints are cached, so asking again is cheap.
     """
 
-    # The compiled entry is shared with other callers. The recipe is not: explanations quote this caller's text.
+    # Callers share the compiled entry, but not the recipe: explanations quote each one's own text.
     __slots__ = ("__weakref__", "_fingerprint", "_limits", "_recipe", "_shared")
     _fingerprint: str
     _limits: Limits
@@ -76,12 +76,15 @@ class Grammar:
 
     @classmethod
     def from_structural_tag(cls, tag: Any, *, limits: Limits = DEFAULT_LIMITS, **options: Any) -> Grammar:
-        """A structural tag, as a dict or JSON text. The options of `from_json_schema` apply to its schemas."""
+        """A structural tag, as a dict or JSON text. It takes the options of `from_json_schema`."""
         return cls._compile("structural_tag", tag, options, limits)
 
     @classmethod
     def from_tools(cls, tools: Any, *, limits: Limits = DEFAULT_LIMITS, **options: Any) -> Grammar:
-        """Calls of the tools in an OpenAI `tools` list. The options are `tool_choice`, `style` and `parallel`."""
+        """Calls of the tools in an OpenAI `tools` list.
+
+        The options are `tool_choice`, `style` and `parallel`, and those of `from_json_schema`.
+        """
         return cls._compile("tools", tools, options, limits)
 
     @classmethod
@@ -165,18 +168,19 @@ class Grammar:
 
     @classmethod
     def from_bytes(cls, data: bytes, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
-        """Load what `to_bytes` saved. It runs no code from `data`, and raises `GrammarError` if it is damaged."""
+        """Load what `to_bytes` saved, or raise `GrammarError`. No code in `data` is run."""
         if not isinstance(data, (bytes, bytearray, memoryview)):
             raise TypeError(f"expected bytes, not {type(data).__name__}")
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
-        header, product, checksum = saved.unpack(bytes(data))
+        header, product = saved.unpack(bytes(data))
         grammars = cls._from_recipes(header.get("recipes"), limits)
         if product is None:
+            work = Work(limits)  # One budget, however many recipes the file lists.
             for part in grammars:
-                part._load()
+                part._load(work)
         else:
-            grammars[-1]._shared = store().loaded(product, checksum, limits)
+            grammars[-1]._shared = store().loaded(product, limits)
         return grammars[-1]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -199,7 +203,7 @@ class Grammar:
 
     @property
     def _entry(self) -> Entry:
-        return self._shared or self._load()
+        return self._shared or self._load(Work(self._limits))
 
     @property
     def _program(self) -> _core.Program:
@@ -209,9 +213,9 @@ class Grammar:
     def _node(self) -> Compiled:
         return self._entry.product.node
 
-    def _load(self) -> Entry:
+    def _load(self, work: Work) -> Entry:
         try:
-            self._shared = store().compiled(self._recipe, self._fingerprint, self._limits)
+            self._shared = store().compiled(self._recipe, self._fingerprint, work)
         except RecursionError:
             raise LimitError.past("max_nesting", self._limits.max_nesting) from None
         return self._shared
@@ -232,7 +236,7 @@ class Grammar:
     @classmethod
     def _compile(cls, kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> Grammar:
         grammar = cls._describe(kind, source, options, limits)
-        for message in grammar._load().product.warnings:
+        for message in grammar._load(Work(limits)).product.warnings:
             warnings.warn(message, GrammarWarning, stacklevel=3)
         return grammar
 

@@ -13,9 +13,8 @@ from maskwright.ir.table import flatten
 from maskwright.limits import Limits, Work
 
 
-def compile_recipe(recipe: Recipe, limits: Limits) -> Product:
+def compile_recipe(recipe: Recipe, work: Work) -> Product:
     kind, source, options = recipe
-    work = Work(limits)
     if kind == "json_schema":
         schema = json_schema.parse_loaded(source, work, **options)
         unenforced = tuple(

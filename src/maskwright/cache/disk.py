@@ -1,8 +1,8 @@
 """A folder of compiled grammars that processes share, and that never passes its limit in bytes.
 
-Readers take no lock, since an entry appears by a rename. A writer holds a lock on the ledger, which the system
-frees if the writer dies, and adds an entry's size to the ledger before writing it. So the ledger may overstate
-what is there, until the next eviction counts again, but it never understates it.
+Readers take no lock, since an entry appears by a rename. A writer holds a lock on the ledger, which the
+system frees if the writer dies, and adds an entry's size to the ledger before writing it. So the ledger may
+overstate what is there, until the next eviction counts again, but it never understates it.
 """
 
 from __future__ import annotations

@@ -27,7 +27,9 @@ def fingerprint(
 
 def fingerprint_of(recipe: Recipe, limits: Limits) -> str:
     kind, source, options = recipe
-    if kind == "json_schema":
+    if "documents" in options:
+        pass  # One of them could refer to an annotation as if it were a schema.
+    elif kind == "json_schema":
         source = json_schema.without_annotations(source)
     elif kind == "tools" and isinstance(source, list):
         source = [_bare_tool(tool, limits) for tool in source]
@@ -46,7 +48,7 @@ def digest(*data: Any) -> str:
 def _bare_tool(tool: Any, limits: Limits) -> Any:
     if not isinstance(tool, dict):
         return tool
-    bare = {key: tool[key] for key in sorted(tool) if key != "description"}
+    bare = {key: tool[key] for key in sorted(tool) if key != "description" or isinstance(tool[key], dict)}
     if "function" in bare:
         bare["function"] = _bare_tool(bare["function"], limits)
     if "parameters" in bare:

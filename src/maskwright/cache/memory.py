@@ -78,8 +78,8 @@ class MemoryCache(Generic[Value]):
             flight.value = build()
             return flight.value, False
         finally:
-            flight.running.release()
             with self._lock:
+                flight.running.release()
                 self._flights.pop(key, None)
                 if flight.value is not None:
                     self._insert(key, _Slot(flight.value))

@@ -30,7 +30,7 @@ DEFAULT_OPTIONS: dict[str, dict[str, Any]] = {
     "gbnf": {"root": "root"},
     "lark": {"start": "start"},
     "structural_tag": _JSON_OPTIONS,
-    "tools": {"tool_choice": "auto", "style": "hermes", "parallel": True},
+    "tools": {"tool_choice": "auto", "style": "hermes", "parallel": True, **_JSON_OPTIONS},
     "text_until": {},
     "token": {},
     "sequence": {},

@@ -32,7 +32,6 @@ class Saved(NamedTuple):
     header: dict[str, Any]
     product: Product | None
     """`None` if the table is of another version."""
-    checksum: str
 
 
 def pack(product: Product, **header: Any) -> bytes:
@@ -64,11 +63,9 @@ def unpack(data: bytes) -> Saved:
     except (ValueError, TypeError, KeyError, ArithmeticError, RecursionError):
         raise damaged("its header cannot be read") from None
     if table_version != TABLE_VERSION:
-        return Saved(header, None, checksum.hex())
+        return Saved(header, None)
     table = body[table_start:]
-    return Saved(
-        header, Product(Compiled(table, _count_records(table)), unenforced, warnings), checksum.hex()
-    )
+    return Saved(header, Product(Compiled(table, _count_records(table)), unenforced, warnings))
 
 
 def damaged(reason: str) -> GrammarError:

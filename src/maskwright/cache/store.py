@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import time
 import weakref
-from functools import cache, partial
+from functools import partial
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
-from maskwright import metrics
+from maskwright import __version__, metrics
 from maskwright.cache import saved
 from maskwright.cache.compiler import compile_recipe
 from maskwright.cache.config import Settings
@@ -17,7 +18,7 @@ from maskwright.cache.fingerprint import digest
 from maskwright.cache.memory import MemoryCache
 from maskwright.cache.recipe import COMPOSED_KINDS, Recipe
 from maskwright.errors import GrammarError
-from maskwright.limits import DEFAULT_LIMITS, Limits
+from maskwright.limits import DEFAULT_LIMITS, Limits, Work
 
 if TYPE_CHECKING:
     from maskwright.cache.disk import DiskCache
@@ -36,7 +37,8 @@ class Store:
         self.memory.resize(settings.memory_bytes)
         self.disk = open_disk(settings)
 
-    def compiled(self, recipe: Recipe, fingerprint: str, limits: Limits) -> Entry:
+    def compiled(self, recipe: Recipe, fingerprint: str, work: Work) -> Entry:
+        limits = work.limits
         if recipe.kind in COMPOSED_KINDS:
             # A loaded part's fingerprint is only what its file claims, but its key is of its table.
             key = digest(recipe.kind, [part._entry.key for part in recipe.source], recipe.options, limits)
@@ -46,15 +48,15 @@ class Store:
                 if limits is DEFAULT_LIMITS or limits == DEFAULT_LIMITS
                 else digest(fingerprint, limits)
             )
-        entry, hit = self.memory.get(key, partial(self._build, key, recipe, limits))
+        entry, hit = self.memory.get(key, partial(self._build, key, recipe, work))
         if hit and self.disk and time.monotonic() - entry.marked_at > _MARK_INTERVAL_SECONDS:
             entry.marked_at = time.monotonic()
             self.disk.mark_used(_file_name(key))
         return entry
 
-    def loaded(self, product: Product, checksum: str, limits: Limits) -> Entry:
-        """Keyed by the file's content, so that no file can stand in for what others compile."""
-        key = digest("saved", checksum, limits)
+    def loaded(self, product: Product, limits: Limits) -> Entry:
+        """Keyed by the table itself, so that no file can stand in for what others compile."""
+        key = digest("saved", sha256(product.node.table).hexdigest(), product.unenforced, limits)
         return self.memory.get(key, partial(self._start, key, product, limits))[0]
 
     def stats(self) -> dict[str, dict[str, int]]:
@@ -72,13 +74,13 @@ class Store:
             stats["disk"] = {"bytes": disk.recorded_bytes(), "limit_bytes": disk.limit, **counts}
         return stats
 
-    def _build(self, key: str, recipe: Recipe, limits: Limits) -> Entry:
+    def _build(self, key: str, recipe: Recipe, work: Work) -> Entry:
         disk = None if recipe.kind in COMPOSED_KINDS else self.disk
-        if disk and (entry := self._read(disk, key, limits)):
+        if disk and (entry := self._read(disk, key, work.limits)):
             return entry
         started = time.perf_counter()
         try:
-            entry = self._start(key, compile_recipe(recipe, limits), limits)
+            entry = self._start(key, compile_recipe(recipe, work), work.limits)
         finally:
             metrics.record_compile(time.perf_counter() - started)
         if disk:
@@ -117,18 +119,8 @@ def open_disk(settings: Settings) -> DiskCache | None:
 
 
 def _file_name(key: str) -> str:
-    return digest(key, _release())
-
-
-@cache
-def _release() -> str:
-    """Part of each file's name, since another release may compile the same source to something better."""
-    from importlib import metadata
-
-    try:
-        return metadata.version("maskwright")
-    except metadata.PackageNotFoundError:
-        return "unknown"
+    """Releases do not share entries, since a later one may compile the same source to something better."""
+    return digest(key, __version__)
 
 
 _made: dict[None, Store] = {}

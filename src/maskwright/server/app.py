@@ -1,0 +1,198 @@
+"""The routes, behind the check of API keys and the guard."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+import json
+import time
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from maskwright import metrics
+from maskwright.guard import GuardMiddleware, GuardSettings
+from maskwright.server.bodies import Body, ChatBody, CompletionBody
+from maskwright.server.engine import Engine, Ticket, Update
+from maskwright.server.errors import ApiError
+from maskwright.server.planning import Planner
+from maskwright.server.replies import Reply
+
+if TYPE_CHECKING:
+    from maskwright.integrations.transformers import TransformersModel
+
+_HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def create_app(
+    model: TransformersModel,
+    name: str,
+    *,
+    max_batch: int,
+    max_queue: int,
+    max_tokens: int,
+    on_violation: str,
+    api_keys: Sequence[str] = (),
+    guard: GuardSettings | None = None,
+) -> ASGIApp:
+    engine = Engine(model, max_batch, max_queue)
+    routes = _Routes(engine, Planner(model, name, max_batch, max_tokens, on_violation))
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        engine.start()
+        yield
+        await asyncio.to_thread(engine.stop)
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
+    app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
+    app.add_api_route("/v1/completions", routes.completions, methods=["POST"])
+    app.add_api_route("/v1/models", routes.models)
+    app.add_api_route("/health", routes.health)
+    app.add_api_route("/metrics", routes.metrics)
+    app.add_exception_handler(ApiError, _handle)
+    app.add_exception_handler(HTTPException, _handle)
+    app.add_exception_handler(ClientDisconnect, _handle)
+    guarded = GuardMiddleware(app, settings=guard)
+    return _KeyCheck(guarded, api_keys) if api_keys else guarded
+
+
+class _Routes:
+    def __init__(self, engine: Engine, planner: Planner) -> None:
+        self._engine = engine
+        self._planner = planner
+        self._started = int(time.time())
+        self._watchers: set[asyncio.Task[None]] = set()
+
+    async def chat(self, request: Request) -> Response:
+        return await self._generate(request, ChatBody)
+
+    async def completions(self, request: Request) -> Response:
+        return await self._generate(request, CompletionBody)
+
+    async def models(self) -> Response:
+        model = {
+            "id": self._planner.name,
+            "object": "model",
+            "created": self._started,
+            "owned_by": "maskwright",
+        }
+        return _json({"object": "list", "data": [model]})
+
+    async def health(self) -> Response:
+        if not self._engine.is_running:
+            raise ApiError(503, "the decoder is not running")
+        return _json({"status": "ok"})
+
+    def metrics(self) -> Response:
+        return Response(metrics.render(), media_type=metrics.CONTENT_TYPE)
+
+    async def _generate(self, request: Request, shape: type[Body]) -> Response:
+        # A web page can post other types to a local port without the browser asking first.
+        if request.headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
+            raise ApiError(400, "send the body as JSON, with the header `Content-Type: application/json`")
+        raw = await request.body()
+        ticket = self._engine.reserve()
+        try:
+            plan = await asyncio.to_thread(self._planner.plan, shape, raw)
+            self._engine.submit(ticket, plan.samples)
+            self._cancel_on_disconnect(request, ticket)
+            reply = Reply(plan, self._planner.name)
+            # A stream too waits for its first text, so that most failures can still have their status.
+            update = await _next_update(ticket)
+            if plan.body.stream:
+                events = self._events(reply, ticket, update)
+                return StreamingResponse(events, 200, {"Cache-Control": "no-cache"}, "text/event-stream")
+            while update:
+                reply.add(update)
+                update = await _next_update(ticket)
+            return _json(reply.whole())
+        except BaseException as error:
+            self._engine.cancel(ticket)
+            if isinstance(error, Exception):
+                raise ApiError.of(error) from None
+            raise
+
+    async def _events(self, reply: Reply, ticket: Ticket, update: Update | None) -> AsyncIterator[str]:
+        try:
+            while update:
+                for chunk in reply.add(update):
+                    yield _event(chunk)
+                update = await _next_update(ticket)
+            for chunk in reply.last_chunks():
+                yield _event(chunk)
+        except Exception as error:
+            yield _event(ApiError.of(error).body())
+        finally:
+            self._engine.cancel(ticket)
+        yield "data: [DONE]\n\n"
+
+    def _cancel_on_disconnect(self, request: Request, ticket: Ticket) -> None:
+        async def watch() -> None:
+            # ASGI sends this message after a finished reply too, so the task always ends.
+            while (await request.receive())["type"] != "http.disconnect":
+                pass
+            self._engine.cancel(ticket)
+
+        watcher = asyncio.create_task(watch())
+        self._watchers.add(watcher)
+        watcher.add_done_callback(self._watchers.discard)
+
+
+class _KeyCheck:
+    """It stands before the guard, so that a stranger's body is never read."""
+
+    def __init__(self, app: ASGIApp, keys: Sequence[str]) -> None:
+        self._app = app
+        self._keys = [key.encode() for key in keys]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (
+            scope["type"] == "http"
+            and scope["path"] not in ("/health", "/metrics")
+            and not self._allows(scope)
+        ):
+            message = "send a valid API key, as `Authorization: Bearer KEY`"
+            await _refusal(ApiError(401, message, code="invalid_api_key"))(scope, receive, send)
+        else:
+            await self._app(scope, receive, send)
+
+    def _allows(self, scope: Scope) -> bool:
+        scheme, _, given = Headers(scope=scope).get("authorization", "").partition(" ")
+        offered = given.strip().encode("latin-1")
+        return scheme.lower() == "bearer" and any(hmac.compare_digest(offered, key) for key in self._keys)
+
+
+async def _next_update(ticket: Ticket) -> Update | None:
+    update = await ticket.updates.get()
+    if isinstance(update, Exception):
+        raise update
+    return update
+
+
+async def _handle(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        routes = "POST /v1/chat/completions and /v1/completions; GET /v1/models, /health and /metrics"
+        error = ApiError(error.status_code, f"{error.detail}; this server answers {routes}")
+    elif isinstance(error, ClientDisconnect):
+        error = ApiError(499, "the client has left")
+    return _refusal(ApiError.of(error))
+
+
+def _refusal(error: ApiError) -> Response:
+    return _json(error.body(), error.status)
+
+
+def _json(data: Any, status: int = 200) -> Response:
+    return Response(json.dumps(data), status, _HEADERS_OF_STATUS.get(status), "application/json")
+
+
+def _event(data: Any) -> str:
+    return f"data: {json.dumps(data)}\n\n"

@@ -1,0 +1,174 @@
+"""The fields of a request. One that is not listed here is refused, so that none is ever ignored."""
+
+from __future__ import annotations
+
+import json
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from maskwright.errors import printable
+from maskwright.server.errors import ApiError
+
+
+def _only(*neutral: object) -> AfterValidator:
+    """For a feature that the server lacks: the values that ask for none of it."""
+
+    def check(value: object) -> object:
+        if not any(value == each and type(value) is type(each) for each in neutral):
+            raise ValueError("is not supported by this server; leave it out")
+        return value
+
+    return AfterValidator(check)
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, data: Any) -> Any:
+        return (
+            {key: value for key, value in data.items() if value is not None} if type(data) is dict else data
+        )
+
+
+class StreamOptions(_Strict):
+    include_usage: bool = False
+    include_obfuscation: Annotated[bool, _only(False)] = False
+
+
+class PluginArguments(_Strict):
+    """The vLLM plugin's spelling, so that one client serves for both servers."""
+
+    maskwright_on_violation: str | None = None
+    maskwright_budget: bool | None = None
+
+
+class Body(_Strict):
+    model: str | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    n: int = Field(1, ge=1)
+    stream: bool = False
+    stream_options: StreamOptions = StreamOptions()
+    stop: str | Annotated[list[str], Field(max_length=16)] = []
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    temperature: float | None = Field(None, ge=0, le=2)
+    top_p: float = 1.0
+    top_k: int = Field(0, ge=-1)
+    min_p: float = 0.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    repetition_penalty: float = 1.0
+    logit_bias: dict[Annotated[str, Field(pattern=r"^[0-9]{1,10}$")], float] = {}
+
+    on_violation: str | None = None
+    budget: bool | None = None
+    beams: int = Field(1, ge=1)
+    length_penalty: float = 1.0
+    vllm_xargs: PluginArguments = PluginArguments()
+
+    # `openai_constraints` reads and checks these.
+    response_format: Any = None
+    structured_outputs: Any = None
+    guided_json: Any = None
+    guided_regex: Any = None
+    guided_choice: Any = None
+    guided_grammar: Any = None
+    guided_whitespace_pattern: Any = None
+
+    user: str = ""
+    """A label for the caller's own records, which asks nothing of the server."""
+    logprobs: Annotated[Any, _only(False)] = False
+    echo: Annotated[Any, _only(False)] = False
+    ignore_eos: Annotated[Any, _only(False)] = False
+
+
+class CompletionBody(Body):
+    prompt: str | list[str] | list[int] | list[list[int]]
+    best_of: Annotated[Any, _only(1)] = 1
+
+
+class TextPart(_Strict):
+    type: Literal["text"]
+    text: str
+
+
+class Function(_Strict):
+    name: str
+    arguments: str
+    parsed_arguments: Any = None
+
+
+class ToolCall(_Strict):
+    id: str
+    type: Literal["function"] = "function"
+    function: Function
+    index: int = 0
+
+
+class Message(_Strict):
+    role: Literal["system", "developer", "user", "assistant", "tool"]
+    content: str | list[TextPart] = ""
+    name: str | None = None
+    tool_calls: list[ToolCall] = []
+    tool_call_id: str | None = None
+    # Clients send a reply back as they hold it, with these.
+    parsed: Any = None
+    annotations: Annotated[Any, _only([])] = []
+
+    @property
+    def text(self) -> str:
+        return (
+            self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
+        )
+
+
+class ChatBody(Body):
+    messages: list[Message] = Field(min_length=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    tools: list[dict[str, Any]] = []
+    tool_choice: Any = None
+    parallel_tool_calls: bool = True
+
+    metadata: dict[str, str] = {}
+    safety_identifier: str = ""
+    prompt_cache_key: str = ""
+    store: Annotated[Any, _only(False)] = False
+    top_logprobs: Annotated[Any, _only(0)] = 0
+    modalities: Annotated[Any, _only(["text"])] = ["text"]
+    service_tier: Annotated[Any, _only("auto", "default")] = "auto"
+
+
+Shape = TypeVar("Shape", bound=Body)
+
+
+def parse_json(raw: bytes) -> dict[str, Any]:
+    try:
+        data = json.loads(raw)
+    except (ValueError, RecursionError) as error:
+        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
+        raise ApiError(400, f"the body cannot be read as JSON: {reason}") from None
+    if not isinstance(data, dict):
+        raise ApiError(400, "the body must be a JSON object")
+    return data
+
+
+def validate(shape: type[Shape], data: dict[str, Any]) -> Shape:
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        problems = error.errors(include_url=False, include_input=False, include_context=False)
+    # A union reports each of its branches. The one that got furthest is the one that was meant.
+    problem = max(problems, key=lambda each: len(each["loc"]))
+    place = [str(part)[:60] for part in problem["loc"] if not _is_branch(part)]
+    param = printable(".".join(place))
+    if problem["type"] == "extra_forbidden":
+        raise ApiError(400, f"`{param}` is not supported by this server; leave it out", param=param)
+    if problem["type"] == "value_error":
+        raise ApiError(400, f"`{param}` {problem['msg'].removeprefix('Value error, ')}", param=param)
+    raise ApiError(400, f"`{param or 'the body'}`: {problem['msg']}", param=param or None)
+
+
+def _is_branch(part: str | int) -> bool:
+    return isinstance(part, str) and (part == "str" or part.startswith("list["))

@@ -1,0 +1,37 @@
+"""Failures, in the shape that OpenAI's clients read."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from maskwright.decoding import GenerationError
+from maskwright.errors import GrammarError
+
+_log = logging.getLogger("maskwright.server")
+
+
+class ApiError(Exception):
+    def __init__(
+        self, status: int, message: str, *, param: str | None = None, code: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.status = status
+        self.param = param
+        self.code = code
+
+    @classmethod
+    def of(cls, error: Exception) -> ApiError:
+        """What to tell the client of an error met while decoding its request."""
+        if isinstance(error, ApiError):
+            return error
+        if isinstance(error, GenerationError):
+            return cls(400, f"no valid output was reached: {error}", code="generation_failed")
+        if isinstance(error, GrammarError):
+            return cls(400, str(error), code="invalid_constraint")
+        _log.error("A request failed", exc_info=error)
+        return cls(500, "the server failed on this request; its log has the cause")
+
+    def body(self) -> dict[str, Any]:
+        kind = "server_error" if self.status >= 500 else "invalid_request_error"
+        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}

@@ -1,0 +1,175 @@
+"""Turns a request's body into work for the decoder. It tokenizes and compiles, so it runs in a thread."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from maskwright.decoding import Options
+from maskwright.errors import GrammarError, printable
+from maskwright.grammar import Grammar
+from maskwright.openai_constraints import Constraint, RequestError, find_constraints, select_constraint
+from maskwright.server import bodies, tool_calls
+from maskwright.server.bodies import Body, ChatBody, CompletionBody, Message
+from maskwright.server.engine import Sample
+from maskwright.server.errors import ApiError
+
+if TYPE_CHECKING:
+    from maskwright.integrations.transformers import TransformersModel
+
+_MAX_STOP_LENGTH = 256
+_SAMPLING_FIELDS = {
+    "top_p",
+    "min_p",
+    "presence_penalty",
+    "frequency_penalty",
+    "repetition_penalty",
+    "beams",
+    "length_penalty",
+}
+
+Calls = Literal["none", "among_text", "instead_of_text"]
+
+
+class Plan(NamedTuple):
+    body: Body
+    samples: list[Sample]
+    prompt_tokens: int
+    calls: Calls
+    """Where the output may hold tool calls."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Planner:
+    model: TransformersModel
+    name: str
+    max_batch: int
+    default_max_tokens: int
+    default_on_violation: str
+
+    def plan(self, shape: type[Body], raw: bytes) -> Plan:
+        data = bodies.parse_json(raw)
+        body = bodies.validate(shape, data)
+        if body.model not in (None, self.name):
+            message = f"this server has only the model {self.name!r}"
+            raise ApiError(404, message, param="model", code="model_not_found")
+        try:
+            options = self._options(body)
+            grammar, calls = self._grammar(body, data)
+            prompts = self._prompts(body, with_tools=calls != "none")
+            self._check_size(body, len(prompts))
+            variants = [options] if body.beams > 1 else [_reseeded(options, i) for i in range(body.n)]
+        except RequestError as error:
+            raise ApiError(400, str(error), param=error.field, code="invalid_constraint") from None
+        except ValueError as error:
+            raise ApiError(400, printable(str(error))) from None
+        except RecursionError:
+            raise ApiError(400, "the request is nested too deeply") from None
+        samples = [Sample(prompt, grammar, variant) for prompt in prompts for variant in variants]
+        return Plan(body, samples, sum(map(len, prompts)), calls)
+
+    def _options(self, body: Body) -> Options:
+        extra = body.vllm_xargs
+        limit = body.max_completion_tokens if isinstance(body, ChatBody) else None
+        stop = [body.stop] if isinstance(body.stop, str) else body.stop
+        if any(len(text) > _MAX_STOP_LENGTH for text in stop):
+            raise ApiError(400, f"a stop string may have at most {_MAX_STOP_LENGTH} characters", param="stop")
+        if body.beams == 1 and body.length_penalty != 1:
+            raise ApiError(400, "`length_penalty` needs `beams` of 2 or more", param="length_penalty")
+        if 1 < body.beams < body.n:
+            raise ApiError(400, f"the {body.n} best outputs need `beams` of {body.n} or more", param="n")
+        return Options(
+            max_tokens=_agreed("max_tokens", body.max_tokens, limit, self.default_max_tokens),
+            budget=_agreed("budget", body.budget, extra.maskwright_budget, True),
+            on_violation=_agreed(
+                "on_violation", body.on_violation, extra.maskwright_on_violation, self.default_on_violation
+            ),
+            temperature=(1.0 if body.beams == 1 else 0.0) if body.temperature is None else body.temperature,
+            top_k=body.top_k if body.top_k > 0 else None,
+            seed=body.seed,
+            stop=stop,
+            stream=body.stream,
+            logit_bias={int(token): bias for token, bias in body.logit_bias.items()},
+            n_best=body.n if body.beams > 1 else 1,
+            **body.model_dump(include=_SAMPLING_FIELDS),
+        )
+
+    def _grammar(self, body: Body, data: dict[str, Any]) -> tuple[Grammar | None, Calls]:
+        constraints = find_constraints(data)
+        chosen = select_constraint(constraints)
+        if chosen is None:
+            if body.guided_whitespace_pattern is not None:
+                raise RequestError(
+                    "there is no JSON constraint for it to apply to", "guided_whitespace_pattern"
+                )
+            return None, "none"
+        tools = constraints[-1]
+        if tools.kind != "tools":
+            return _compile(chosen), "none"
+        if not {tool_calls.OPENING, tool_calls.CLOSING}.isdisjoint(self.model.vocab.special_tokens):
+            raise RequestError(
+                "this server cannot read calls whose tags are special tokens of the model", "tools"
+            )
+        if chosen is tools:
+            return _compile(tools), "among_text"
+        if chosen.kind != "json_schema":
+            raise RequestError(
+                f"`tools` can be offered beside JSON output, but not `{chosen.field}`", "tools"
+            )
+        required = dataclasses.replace(tools, options={**tools.options, "tool_choice": "required"})
+        return _compile(chosen) | _compile(required), "instead_of_text"
+
+    def _prompts(self, body: Body, with_tools: bool) -> list[list[int]]:
+        if isinstance(body, ChatBody):
+            return [self._chat_prompt(body.messages, body.tools if with_tools else [])]
+        assert isinstance(body, CompletionBody)
+        prompts: list[Any] = [body.prompt]
+        if isinstance(body.prompt, list) and body.prompt and not isinstance(body.prompt[0], int):
+            prompts = list(body.prompt)
+        self._check_size(body, len(prompts))
+        return [self.model.encode_text(each) if isinstance(each, str) else each for each in prompts]
+
+    def _chat_prompt(self, messages: list[Message], tools: list[dict[str, Any]]) -> list[int]:
+        native = tool_calls.OPENING in str(self.model.tokenizer.chat_template)
+        turns = [_turn(message, native) for message in messages]
+        if tools and not native:
+            opening = [turns.pop(0)["content"]] if turns[0]["role"] == "system" else []
+            content = "\n\n".join([*opening, tool_calls.describe_tools(tools)])
+            turns.insert(0, {"role": "system", "content": content})
+        return self.model.encode_chat(turns, tools=tools if tools and native else None)
+
+    def _check_size(self, body: Body, prompts: int) -> None:
+        if prompts * max(body.n, body.beams) > self.max_batch:
+            message = f"prompts times `n` or `beams` may be at most {self.max_batch}, this server's batch"
+            raise ApiError(400, message, param="beams" if body.beams > 1 else "n")
+
+
+def _compile(constraint: Constraint) -> Grammar:
+    try:
+        return constraint.compile()
+    except (GrammarError, TypeError) as error:
+        message = f"`{constraint.field}`: {error}"
+        raise ApiError(400, message, param=constraint.field, code="invalid_constraint") from None
+
+
+def _turn(message: Message, native: bool) -> dict[str, Any]:
+    """Calls go into the text, which every template can show. So do results, if it knows no tools."""
+    calls = [
+        tool_calls.write_call(call.function.name, call.function.arguments) for call in message.tool_calls
+    ]
+    role, content = message.role, "\n".join(filter(None, [message.text, *calls]))
+    if role == "tool" and not native:
+        role, content = "user", f"<tool_response>\n{content}\n</tool_response>"
+    named = {} if message.name is None else {"name": message.name}
+    return {"role": "system" if role == "developer" else role, "content": content, **named}
+
+
+def _agreed(name: str, one: Any, other: Any, default: Any) -> Any:
+    """The value of a setting that a request can spell in two ways."""
+    if one is not None and other is not None and one != other:
+        raise ApiError(400, f"`{name}` is given twice, with different values; give it once", param=name)
+    return next(value for value in (one, other, default) if value is not None)
+
+
+def _reseeded(options: Options, index: int) -> Options:
+    return options if options.seed is None else dataclasses.replace(options, seed=options.seed + index)

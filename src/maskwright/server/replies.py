@@ -1,0 +1,107 @@
+"""Builds a reply from the decoder's updates, whole or as a stream of chunks."""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections import defaultdict
+from typing import Any
+
+from maskwright.decoding import Result
+from maskwright.server.bodies import ChatBody
+from maskwright.server.engine import Update
+from maskwright.server.planning import Calls, Plan
+from maskwright.server.tool_calls import CallReader
+
+Json = dict[str, Any]
+
+
+class _Choice:
+    def __init__(self, calls: Calls) -> None:
+        self.reader = None if calls == "none" else CallReader(either=calls == "instead_of_text")
+        self.text = ""
+        self.calls: list[Json] = []
+        self.result: Result | None = None
+
+    def add(self, update: Update) -> list[Json]:
+        """Take an update in, and return it as a chat stream's deltas."""
+        self.result = update.result
+        parts = self.reader.feed(update.text, last=bool(update.result)) if self.reader else [update.text]
+        deltas: list[Json] = []
+        for part in filter(None, parts):
+            if isinstance(part, str):
+                self.text += part
+                deltas.append({"content": part})
+            else:
+                call = {"id": f"call_{uuid.uuid4().hex[:24]}", "type": "function", "function": part._asdict()}
+                deltas.append({"tool_calls": [{"index": len(self.calls), **call}]})
+                self.calls.append(call)
+        return deltas
+
+    def message(self) -> Json:
+        if self.calls:
+            return {"role": "assistant", "content": self.text or None, "tool_calls": self.calls}
+        return {"role": "assistant", "content": self.text}
+
+    def ending(self) -> Json:
+        assert self.result is not None
+        reason = self.result.finish_reason
+        recoveries = [
+            {"action": each.action, "position": each.position, "explanation": each.explanation}
+            for each in self.result.recoveries
+        ]
+        return {
+            "finish_reason": "length" if reason != "stop" else "tool_calls" if self.calls else "stop",
+            "stop_reason": "closed_by_budget" if reason == "budget" else None,
+            "recoveries": recoveries,
+        }
+
+
+class Reply:
+    def __init__(self, plan: Plan, model_name: str) -> None:
+        self._plan = plan
+        self._is_chat = isinstance(plan.body, ChatBody)
+        self._choices: dict[int, _Choice] = defaultdict(lambda: _Choice(plan.calls))
+        prefix = "chatcmpl" if self._is_chat else "cmpl"
+        self._head = {"id": f"{prefix}-{uuid.uuid4().hex}", "created": int(time.time()), "model": model_name}
+
+    def add(self, update: Update) -> list[Json]:
+        """Take an update in, and return it as chunks."""
+        is_new = update.choice not in self._choices
+        choice = self._choices[update.choice]
+        deltas = choice.add(update)
+        if self._is_chat:
+            opening = [{"role": "assistant", "content": ""}] if is_new else []
+            pieces: list[Json] = [{"delta": delta} for delta in [*opening, *deltas]]
+        else:
+            pieces = [{"text": delta["content"]} for delta in deltas]
+        if update.result:
+            nothing: Json = {"delta": {}} if self._is_chat else {"text": ""}
+            pieces.append(nothing | choice.ending())
+        blank = {"index": update.choice, "logprobs": None, "finish_reason": None}
+        return [self._chunk([blank | piece]) for piece in pieces]
+
+    def last_chunks(self) -> list[Json]:
+        wanted = self._plan.body.stream_options.include_usage
+        return [self._chunk([]) | {"usage": self._usage()}] if wanted else []
+
+    def whole(self) -> Json:
+        choices = [
+            {"index": index, "logprobs": None}
+            | ({"message": choice.message()} if self._is_chat else {"text": choice.text})
+            | choice.ending()
+            for index, choice in sorted(self._choices.items())
+        ]
+        kind = "chat.completion" if self._is_chat else "text_completion"
+        return {**self._head, "object": kind, "choices": choices, "usage": self._usage()}
+
+    def _chunk(self, choices: list[Json]) -> Json:
+        kind = "chat.completion.chunk" if self._is_chat else "text_completion"
+        return {**self._head, "object": kind, "choices": choices}
+
+    def _usage(self) -> Json:
+        prompt = self._plan.prompt_tokens
+        completion = sum(
+            choice.result.completion_tokens for choice in self._choices.values() if choice.result
+        )
+        return {"prompt_tokens": prompt, "completion_tokens": completion, "total_tokens": prompt + completion}
