@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import warnings
+from collections.abc import Callable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -84,8 +85,7 @@ def grammar_from(args: argparse.Namespace) -> Grammar:
     given = getattr(args, kind)
     limits = _limits(args.limit or [])
     options = _options(args, kind, limits)
-    compile_source = getattr(Grammar, f"from_{kind}")
-    grammar: Grammar
+    compile_source: Callable[..., Grammar] = getattr(Grammar, f"from_{kind}")
     if kind in ("regex", "choice"):
         grammar = compile_source(given, limits=limits)
     else:

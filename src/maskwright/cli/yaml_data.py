@@ -31,7 +31,7 @@ class _Loader(yaml.BaseLoader):
 
 
 for _name, _pattern in _SCALARS.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
 
 
 def parse(text: str, limits: Limits) -> Any:

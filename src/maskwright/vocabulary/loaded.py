@@ -40,7 +40,8 @@ def _read_backend(tokenizer: Any) -> TokenTable:
         return table
 
     # Tokenizers that wrap a tiktoken encoding, or one of mistral-common's, keep it under one of these names.
-    for inner in (tokenizer, *(getattr(tokenizer, name, None) for name in ("model", "tokenizer", "mistral"))):
+    inners: list[Any] = [getattr(tokenizer, name, None) for name in ("model", "tokenizer", "mistral")]
+    for inner in (tokenizer, *inners):
         if hasattr(inner, "_mergeable_ranks"):
             return _read_encoding(inner)
         if hasattr(inner, "instruct_tokenizer"):

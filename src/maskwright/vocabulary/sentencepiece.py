@@ -8,6 +8,10 @@ from typing import Any
 from maskwright.vocabulary.huggingface import spell_piece
 from maskwright.vocabulary.table import Encoder, TokenTable
 
+# normalizer_spec {add_dummy_prefix: false, remove_extra_whitespaces: false}. Appending to a protocol buffer
+# overrides its fields, with any release of the library.
+_KEEP_SPACES_AS_GIVEN = b"\x1a\x04\x18\x00\x20\x00"
+
 
 def spell(piece: str) -> bytes:
     return spell_piece(piece, [("▁", " ")], byte_fallback=True)
@@ -39,6 +43,5 @@ def _load(source: bytes) -> Any:
 
 
 def _encoder(source: bytes) -> Encoder:
-    model = _load(source)
-    model.override_normalizer_spec(add_dummy_prefix=False, remove_extra_whitespaces=False)
+    model = _load(source + _KEEP_SPACES_AS_GIVEN)
     return lambda text: list(model.encode(text))
