@@ -104,6 +104,11 @@ def fill_bitmasks(
     its rows are zeroed, the others are filled, and the `LimitError` raised lists the failed `i` as `indices`.
     """
 
+def apply_bitmask(
+    logits: Any, bitmask: Any, rows: Sequence[int] | None = None, portable: bool = False
+) -> None:
+    """Both are 2-D and on the CPU; int16 logits are read as bfloat16."""
+
 def set_thread_count(count: int) -> None:
     """Threads that a batch may use, the caller's included; 0 is every core that the process may use."""
 

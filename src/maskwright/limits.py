@@ -41,11 +41,13 @@ DEFAULT_LIMITS = Limits()
 class Work:
     """Counts the steps of one compile, since a time-out cannot stop a thread."""
 
-    __slots__ = ("left", "limits")
+    __slots__ = ("left", "limits", "warnings")
 
     def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
         self.limits = limits
         self.left = limits.max_compile_work
+        # Kept rather than issued, so that a cached grammar can warn each of its callers.
+        self.warnings: list[str] = []
 
     def spend(self, steps: int = 1) -> None:
         self.left -= steps

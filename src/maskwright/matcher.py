@@ -36,13 +36,16 @@ class Matcher(_core.Matcher):
         if not isinstance(grammar, Grammar):
             raise TypeError(f"expected a Grammar, not {type(grammar).__name__}; use Grammar.from_json_schema")
         if not isinstance(vocab, Vocabulary):
-            raise TypeError(f"expected a Vocabulary, not {type(vocab).__name__}; use Vocabulary.from_tokenizer")
+            raise TypeError(
+                f"expected a Vocabulary, not {type(vocab).__name__}; use Vocabulary.from_tokenizer"
+            )
         self.grammar = grammar
         self.vocab = vocab
         self.eos_token_ids = (*vocab.eos_token_ids, *eos_token_ids)
-        allowed = None if allowed_token_ids is None else list(allowed_token_ids)
+        self._banned = list(banned_token_ids)
+        self._allowed = None if allowed_token_ids is None else list(allowed_token_ids)
         super().__init__(
-            grammar._program, vocab._native, self.eos_token_ids, max_tokens, list(banned_token_ids), allowed
+            grammar._program, vocab._native, self.eos_token_ids, max_tokens, self._banned, self._allowed
         )
 
     def fork(self) -> Matcher:

@@ -10,7 +10,9 @@ from maskwright.limits import DEFAULT_LIMITS, Limits
 DEFAULT_STATE_BYTES = 16 * 2**20
 
 
-def load(root: Node, limits: Limits = DEFAULT_LIMITS, state_bytes: int = DEFAULT_STATE_BYTES) -> _core.Program:
+def load(
+    root: Node, limits: Limits = DEFAULT_LIMITS, state_bytes: int = DEFAULT_STATE_BYTES
+) -> _core.Program:
     """Check `root` and make it runnable. Its automaton starts afresh on growing by `state_bytes`."""
     return _core.Program(
         flatten(root).table,

@@ -128,7 +128,10 @@ _ENCODERS: dict[type[Node], tuple[int, Callable[[Any], bytes]]] = {
     nodes.JsonObject: (12, _object),
     nodes.DistinctArray: (13, lambda node: _counts(node.low, node.high)),
     nodes.Label: (14, lambda node: _words(node.tag)),
-    nodes.Token: (15, lambda node: _words(node.negated, len(node.ids)) + _ranges(node.ids) + _texts(node.names)),
+    nodes.Token: (
+        15,
+        lambda node: _words(node.negated, len(node.ids)) + _ranges(node.ids) + _texts(node.names),
+    ),
     nodes.IfSpecial: (16, lambda node: _texts((node.name,))),
     nodes.TokenCap: (17, lambda node: _counts(0, node.tokens)),
 }

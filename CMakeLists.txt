@@ -1,0 +1,23 @@
+cmake_minimum_required(VERSION 3.26)
+project(maskwright LANGUAGES CXX)
+
+option(MASKWRIGHT_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(_core PRIVATE Threads::Threads)
+target_compile_options(_core PRIVATE -Wall -Wextra $<$<BOOL:${MASKWRIGHT_WERROR}>:-Werror>)
+
+# Sets of bytes are ranked by counting bits. Every x86-64 that numpy supports has the instruction.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
+  target_compile_options(_core PRIVATE -mpopcnt)
+endif()
+
+install(TARGETS _core LIBRARY DESTINATION maskwright)

@@ -1,0 +1,30 @@
+// The first pass over a table: the term of each regular record, and whether it makes a good head.
+#pragma once
+
+#include "terms.hpp"
+
+namespace mw {
+
+struct Piece {
+  const Term* term = nullptr;  // null if the record is not regular
+  u32 size = 1;
+  bool wide = false;  // holds a loop that most tokens stay inside
+  bool atomic = true;
+
+  // Wide loops stand alone, so that their masks are shared by every place and grammar that has them.
+  bool joinable() const { return term && !wide && size <= kMaxHeadSize; }
+  bool is_head() const { return term && (atomic || joinable()); }
+
+  static constexpr u32 kMaxHeadSize = 256;
+};
+
+// One piece for each record; those that the root does not reach are left blank.
+std::vector<Piece> find_pieces(const Table& table, Work& work, Terms& terms);
+
+std::vector<Word> read_words(Data data);
+std::vector<CharRange> read_ranges(Data& data, size_t count, u32 highest);
+
+// The term of a record that has to be regular.
+const Term* closed_term(const Piece& piece);
+
+}  // namespace mw

@@ -1,0 +1,173 @@
+#include "planner.hpp"
+
+#include <queue>
+
+namespace mw {
+namespace {
+
+constexpr size_t kMaxExpansions = 256;
+
+}  // namespace
+
+Move cheapest_move(States& states, State* state) {
+  Move move;
+  std::tuple<u32, u32> best{kNever, 0};
+  for (const Item& item : state->items) {
+    u32 cost = states.cost_through(item);
+    if (cost == kNever || cost > state->cost) continue;
+    const TokenChoice* tokens = item.head->tokens;
+    int byte = tokens ? -1 : states.heads.cheapest_byte(item.head);
+    std::tuple key(cost, tokens ? 256 + tokens->example : Heads::preference(u8(byte)));
+    if (key >= best) continue;
+    best = key;
+    move = {byte, tokens ? item.head : nullptr};
+  }
+  return move;
+}
+
+Planner::Planner(States& states, const Vocabulary& vocabulary, const u32* permitted)
+    : states_(states),
+      vocabulary_(vocabulary),
+      permitted_(permitted),
+      spells_every_byte_(vocabulary.spells_every_byte(permitted)) {}
+
+std::optional<Plan> Planner::spell_shortest(State* state) {
+  Plan plan;
+  std::string text;
+  while (!state->accepting) {
+    states_.work.spend();
+    Move move = cheapest_move(states_, state);
+    if (move.byte >= 0) {
+      text += char(move.byte);
+      state = states_.step(state, u8(move.byte));
+      continue;
+    }
+    if (!move.token_head || !vocabulary_.tokenize(std::exchange(text, {}), permitted_, plan)) return {};
+    u32 token = move.token_head->tokens->example;
+    if (permitted_ && !test_bit(permitted_, token)) return {};
+    plan.push_back(token);
+    state = states_.step_token(state, token, vocabulary_.texts()[token]);
+  }
+  if (!vocabulary_.tokenize(text, permitted_, plan)) return {};
+  return plan;
+}
+
+// A key's text would make a new state of every trie node, and matters only to which keys are still free.
+State* Planner::without_captures(State* state) {
+  if (states_.graph.counts_keys) return state;
+  std::vector<Item> items(state->items.begin(), state->items.end());
+  for (Item& item : items) {
+    if (!item.head->capture) continue;
+    HeadKey key = *item.head;
+    key.capture = states_.heads.unknown_text;
+    item.head = states_.heads.intern(key);
+  }
+  return states_.intern(items, state->accepting);
+}
+
+template <class Visit>
+void Planner::walk(u32 node, State* state, Visit& visit) {
+  const Trie& trie = vocabulary_.trie();
+  trie.each_child(trie[node], state->first, [&](u32 child, u8 byte) {
+    State* next = states_.step(state, byte);
+    if (next == states_.dead) return;
+    for (Tail tail : trie.own(trie[child])) visit(tail.token, next);
+    if (trie[child].child_count) walk(child, next, visit);
+  });
+}
+
+// Calls visit(token, state after it) for the permitted tokens. The state may have forgotten a key's text.
+template <class Visit>
+void Planner::each_successor(State* state, Visit visit) {
+  auto exactly = [&](u32 token) { return states_.step_token(state, token, vocabulary_.texts()[token]); };
+  auto offer = [&](u32 token, State* next) {
+    if (permitted_ && !test_bit(permitted_, token)) return;
+    if (!next || next->doubtful) next = exactly(token);
+    if (next != states_.dead) visit(token, next);
+  };
+  auto is_named = [&](u32 token) {
+    return std::ranges::any_of(state->items, [&](auto& item) { return item.head->tokens && item.head->tokens->has(token); });
+  };
+  auto by_text = [&](u32 token, State* next) {
+    if (!state->wants_token || !is_named(token)) offer(token, next);
+  };
+  walk(Trie::kRoot, without_captures(state), by_text);
+  for (u32 token = 0; state->wants_token && token < vocabulary_.size(); ++token)
+    if (is_named(token)) offer(token, nullptr);
+}
+
+// Best first over whole tokens, for when the shortest text cannot be spelled.
+Planner::Outcome Planner::search(State* start) {
+  struct Arrival {
+    State* from;
+    u32 token;
+  };
+  struct Candidate {
+    u32 cost, steps, order, token;
+    State* from;
+    bool operator<(const Candidate& other) const {
+      return std::tie(other.cost, other.steps, other.order) < std::tie(cost, steps, order);
+    }
+  };
+  std::unordered_map<State*, Arrival> arrivals;
+  std::priority_queue<Candidate> queue;
+  queue.push({0, 0, 0, 0, nullptr});
+  bool exhaustive = true;
+  for (u32 order = 0; !queue.empty();) {
+    auto [cost, steps, unused, token, from] = queue.top();
+    queue.pop();
+    State* state = from ? states_.step_token(from, token, vocabulary_.texts()[token]) : start;
+    if (state == states_.dead || !arrivals.try_emplace(state, Arrival{from, token}).second) continue;
+    std::optional<Plan> plan = state == start ? std::nullopt : spell_shortest(state);
+    if (plan) {
+      for (; state != start; state = arrivals[state].from) plan->insert(plan->begin(), arrivals[state].token);
+      return {std::move(plan)};
+    }
+    if (arrivals.size() > kMaxExpansions) return {};
+    exhaustive &= without_captures(state) == state;
+    std::unordered_map<State*, bool> offered;
+    each_successor(state, [&, steps = steps](u32 next_token, State* next) {
+      if (offered.try_emplace(next).second) queue.push({next->cost, steps + 1, ++order, next_token, state});
+    });
+  }
+  return {std::nullopt, exhaustive};
+}
+
+Planner::Outcome Planner::plan(State* state, u32 limit) {
+  // A cost overstates the bytes by at most the width of a character.
+  if (limit != kUnbounded && state->cost / kWidestChar > u64(limit) * vocabulary_.longest_token()) return {};
+  if (auto shortest = spell_shortest(state)) return {std::move(shortest)};
+  return search(state);
+}
+
+bool Planner::fits(State* state, u32 tokens) {
+  if (surely_fits(state->cost, tokens)) return true;
+  auto known = needs_.find(state);
+  if (known != needs_.end()) return known->second <= tokens;
+  if (state->cost / kWidestChar > u64(tokens) * vocabulary_.longest_token()) return false;
+  // Each plan is a job of its own: a mask near the end of a budget may need hundreds.
+  states_.begin_step();
+  Outcome outcome = plan(state);
+  return (needs_[state] = outcome.plan ? u32(outcome.plan->size()) : kNever) <= tokens;
+}
+
+std::vector<u32> Planner::overruns(State* state, u32 tokens) {
+  std::vector<u32> overrunning;
+  auto roomy = roomy_.find(state);
+  if (roomy != roomy_.end() && roomy->second <= tokens) return overrunning;
+  State* last = nullptr;
+  bool last_fits = false;
+  u32 most = 0;
+  each_successor(state, [&](u32 token, State* next) {
+    if (std::exchange(last, next) != next) {
+      last_fits = fits(next, tokens);
+      auto need = needs_.find(next);
+      most = std::max(most, need == needs_.end() ? next->cost : need->second);
+    }
+    if (!last_fits) overrunning.push_back(token);
+  });
+  if (overrunning.empty()) roomy_[state] = most;
+  return overrunning;
+}
+
+}  // namespace mw

@@ -1,0 +1,27 @@
+// The process's worker threads. They start on first use, sleep when idle, and start again after fork().
+#pragma once
+
+#include <functional>
+
+#include "support.hpp"
+
+namespace mw {
+
+// Including the caller's thread. 0 means the cores that the process may use.
+void set_thread_count(u32 count);
+u32 thread_count();
+
+// Calls job(i) for each i below `count`, here and on idle workers. `job` does not throw.
+void run_in_parallel(size_t count, const std::function<void(size_t)>& job);
+// Drops the job if too many are waiting, so it must be only a head start. `job` does not throw.
+void run_in_background(std::function<void()> job);
+
+// Held while a thread is in the core without the GIL, so that fork() never copies a lock that is taken.
+class ForkGuard {
+ public:
+  ForkGuard();
+  ~ForkGuard();
+  ForkGuard(const ForkGuard&) = delete;
+};
+
+}  // namespace mw

@@ -1,0 +1,26 @@
+// Maps a head to a plainer one that treats single tokens alike, so that more heads share a cached split.
+#pragma once
+
+#include "heads.hpp"
+
+namespace mw {
+
+struct Relaxed {
+  Head* head;
+  // The true head is the plain one without a few words, so it differs for tokens that spell part of one.
+  bool excludes_words = false;
+  bool endless = false;  // then only for those that close one
+  // Turns a cost of the plain head into a bound for the true one.
+  u32 scale = 1, slack = 0;
+};
+
+Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads);
+
+// The bytes that the words left out of `term` go on with, and whether one of them ends here.
+struct Exclusions {
+  ByteSet first;
+  bool here = false;
+};
+Exclusions exclusions_of(const Term* term);
+
+}  // namespace mw

@@ -1,0 +1,61 @@
+#include "trie.hpp"
+
+namespace mw {
+
+Trie::Trie(const TokenTexts& texts, const std::vector<Tail>& tails, Hash identity) : identity_(identity) {
+  struct Keyed {
+    u64 prefix;
+    Tail tail;
+  };
+  std::vector<Keyed> keyed;
+  keyed.reserve(tails.size());
+  for (Tail tail : tails) {
+    std::string_view text = texts[tail];
+    u64 prefix = 0;
+    for (size_t i = 0; i < 8; ++i) prefix = prefix << 8 | (i < text.size() ? u8(text[i]) : 0);
+    keyed.push_back({prefix, tail});
+  }
+  std::ranges::sort(keyed, [&](const Keyed& a, const Keyed& b) {
+    return a.prefix != b.prefix ? a.prefix < b.prefix : texts[a.tail] < texts[b.tail];
+  });
+  std::vector<std::string_view> sorted;
+  sorted.reserve(tails.size());
+  tails_.reserve(tails.size());
+  for (const Keyed& entry : keyed) {
+    tails_.push_back(entry.tail);
+    sorted.push_back(texts[entry.tail]);
+  }
+  nodes_.push_back({.weight = u32(tails.size())});
+  labels_.push_back(0);
+  build(kRoot, sorted);
+  nodes_.shrink_to_fit();
+}
+
+void Trie::build(u32 index, const std::vector<std::string_view>& texts) {
+  Node node = nodes_[index];
+  u32 next = node.first_tail, end = next + node.weight;
+  for (; next < end && texts[next].size() == node.depth; ++next) ++node.own;
+  node.first_child = u32(nodes_.size());
+  ByteSet present;
+  while (next < end) {
+    u32 first = next;
+    char label = texts[first][node.depth];
+    while (next < end && texts[next][node.depth] == label) ++next;
+    nodes_.push_back({.first_tail = first, .weight = next - first, .depth = u16(node.depth + 1)});
+    labels_.push_back(u8(label));
+    present.add(u8(label));
+    ++node.child_count;
+  }
+  if (node.child_count >= kIndexedChildren) {
+    child_sets_.resize(first_child_set(node) + 1);
+    child_sets_.back() = present;
+  }
+  for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
+    build(child, texts);
+    node.height = std::max<u16>(node.height, nodes_[child].height + 1);
+    node.quote_below |= nodes_[child].quote_below || labels_[child] == '"';
+  }
+  nodes_[index] = node;
+}
+
+}  // namespace mw
