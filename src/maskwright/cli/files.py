@@ -10,7 +10,7 @@ from typing import Any
 
 from maskwright import textfile
 from maskwright.errors import GrammarError, LimitError, printable
-from maskwright.frontends.json_schema.source import _from_text as parse_json
+from maskwright.frontends.json_schema.source import parse_json
 from maskwright.limits import Limits
 
 STDIN = "-"
