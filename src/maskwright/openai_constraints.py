@@ -6,12 +6,12 @@ then count what a more lenient server might accept, while a server turns it into
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import hashlib
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from maskwright.cache.fingerprint import digest, fingerprint
 from maskwright.errors import GrammarError, printable
 from maskwright.grammar import Grammar
 from maskwright.limits import DEFAULT_LIMITS, Limits
@@ -60,9 +60,25 @@ class Constraint:
     problem: str | None = None
 
     def fingerprint(self) -> str:
-        """The same for constraints that differ only in formatting, annotations or the order of tools."""
-        text = json.dumps([self.kind, self.source, dict(self.options)], default=repr)
-        return hashlib.sha256(text.encode()).hexdigest()
+        """The same for constraints that differ only in formatting, annotations or the order of tools.
+
+        One that cannot be read is named by its text. Raises `RequestError` only if that is nested too deeply.
+        """
+        if self.kind != _MALFORMED:
+            source = _callable_tools(self.source, self.options) if self.kind == "tools" else self.source
+            with contextlib.suppress(GrammarError, TypeError):
+                return fingerprint(self.kind, source, self.options)
+        try:
+            return digest(self.kind, self.source, self.options)
+        except RecursionError:
+            raise RequestError(f"`{self.field}` is nested too deeply", self.field) from None
+
+    @property
+    def is_binding(self) -> bool:
+        """False for tools that the model is free not to call."""
+        choice = self.options.get("tool_choice")
+        allowed = _member(choice, "allowed_tools") or choice
+        return choice != "auto" and _member(allowed, "mode") != "auto"
 
     def check(self) -> None:
         """Raise `RequestError` if the field has the wrong shape."""
@@ -90,7 +106,7 @@ def select_constraint(constraints: list[Constraint]) -> Constraint | None:
     """
     for constraint in constraints:
         constraint.check()
-    binding = [each for each in constraints if each.options.get("tool_choice") != "auto"] or constraints
+    binding = [each for each in constraints if each.is_binding] or constraints
     for other in binding[1:]:
         if other.fingerprint() != binding[0].fingerprint():
             names = f"`{binding[0].field}` and `{'tool_choice' if other.kind == 'tools' else other.field}`"
@@ -116,7 +132,8 @@ def upgrade_guided_fields(body: Mapping[str, Any]) -> dict[str, Any] | None:
             message = f"`{_GUIDED_PATTERN}` cannot apply to a constraint that is given twice; send it once"
             raise RequestError(message, _GUIDED_PATTERN)
         return upgraded
-    structured = dict(body.get("structured_outputs") or {})
+    given = body.get("structured_outputs") or {}
+    structured = {key: value for key, value in given.items() if key in _OPTION_KEYS}
     structured[_GUIDED_FIELDS[guided[0]]] = body[guided[0]]
     if body.get(_GUIDED_PATTERN) is not None:
         structured["whitespace_pattern"] = body[_GUIDED_PATTERN]
@@ -220,7 +237,7 @@ def _structured_outputs(
 
 def _structured_value(key: str, value: Any, field: str, options: dict[str, Any]) -> Constraint:
     kind, types, expected = _STRUCTURED_KEYS[key]
-    if not isinstance(value, types) or (key == "choice" and not all(isinstance(each, str) for each in value)):
+    if type(value) not in types or (key == "choice" and not all(isinstance(each, str) for each in value)):
         return _malformed(value, field, f"must be {expected}")
     if key == "json_object":
         # Without extra keys, "any object" would leave only `{}`.
@@ -255,6 +272,8 @@ def _tool_choice(choice: Any) -> str | dict[str, Any] | None:
     kind = _member(choice, "type")
     if kind in ("none", "auto", "any"):
         return "required" if kind == "any" else str(kind)
+    if kind == "allowed_tools":
+        return dict(choice)
     name = _member(_member(choice, "function") or choice, "name")
     if kind in (None, "function", "tool") and isinstance(name, str):
         return {"type": "function", "function": {"name": name}}
@@ -269,3 +288,14 @@ def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
     if "input_schema" in tool:
         function["parameters"] = tool["input_schema"]
     return {"type": "function", "function": function}
+
+
+def _callable_tools(tools: list[Any], options: Mapping[str, Any]) -> list[Any]:
+    """The tools that the output may call, in an order that does not depend on the request's."""
+
+    def name(tool: Any) -> str:
+        given = _member(_member(tool, "function"), "name")
+        return given if isinstance(given, str) else ""
+
+    named = name(options["tool_choice"])
+    return [tool for tool in tools if named and name(tool) == named] or sorted(tools, key=name)

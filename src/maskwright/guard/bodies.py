@@ -1,0 +1,114 @@
+"""Takes in a request's body, and finds what in it counts against a quota."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import zlib
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any, NamedTuple
+
+from maskwright.guard.identity import first_header
+from maskwright.openai_constraints import RequestError, find_constraints, upgrade_guided_fields
+
+Message = MutableMapping[str, Any]
+Scope = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+_FRAMING_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding")
+_UNREADABLE = object()
+
+
+class TooLarge(Exception):
+    """The body is past the limit, as sent or once unpacked."""
+
+
+class Findings(NamedTuple):
+    fingerprints: frozenset[str]
+    rewritten: bytes | None = None
+    """The body that the app should get instead."""
+    is_unreadable: bool = False
+    """Then the one fingerprint is of the whole body, which may or may not hold a constraint."""
+
+
+async def read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
+    """The whole body, or None if the client left."""
+    declared = first_header(scope["headers"], b"content-length").lstrip(b"0")
+    if declared.isdigit() and (len(declared) > 20 or int(declared) > limit):
+        raise TooLarge
+    body = bytearray()
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            return None
+        chunk: bytes = message.get("body", b"")
+        if len(body) + len(chunk) > limit:
+            raise TooLarge
+        if not message.get("more_body"):
+            return bytes(body + chunk) if body else chunk
+        body += chunk
+
+
+def replay(body: bytes, receive: Receive) -> Receive:
+    """Gives the body again, and then what the server sends, so that the app still sees a disconnect."""
+    waiting = [body]
+
+    async def receive_again() -> Message:
+        if waiting:
+            return {"type": "http.request", "body": waiting.pop(), "more_body": False}
+        return await receive()
+
+    return receive_again
+
+
+def reframed(scope: Scope, body: bytes) -> Scope:
+    """The scope of a request whose body is now this plain one."""
+    headers = [(name, value) for name, value in scope["headers"] if name not in _FRAMING_HEADERS]
+    return {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+
+
+def inspect(body: bytes, limit: int) -> Findings:
+    """Raises `TooLarge` or `RequestError`. No header is believed, since the app may not heed it either."""
+    try:
+        data = _parse(body) if body else None
+        if data is _UNREADABLE:
+            data = _parse(_unpack(body, limit))
+        if data is _UNREADABLE:
+            return Findings(frozenset([hashlib.sha256(body).hexdigest()]), is_unreadable=True)
+        if not isinstance(data, dict):
+            return Findings(frozenset())
+        upgraded = upgrade_guided_fields(data)
+        fingerprints = frozenset([each.fingerprint() for each in find_constraints(upgraded or data)])
+        return Findings(fingerprints, None if upgraded is None else json.dumps(upgraded).encode())
+    except RecursionError:
+        raise RequestError("the body is nested too deeply") from None
+
+
+def is_packed(body: bytes) -> bool:
+    """Whether it starts as gzip or zlib data does, and JSON never."""
+    return body.startswith((b"\x1f\x8b", b"\x78"))
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        # As in Starlette, this also reads UTF-16 and UTF-32, and the last of repeated keys wins.
+        return json.loads(body)
+    except (json.JSONDecodeError, UnicodeDecodeError):
+        return _UNREADABLE
+    except ValueError:
+        raise RequestError("the body holds a number with too many digits") from None
+
+
+def _unpack(body: bytes, limit: int) -> bytes:
+    """The contents of one whole gzip or zlib stream; nothing, for anything else."""
+    if not is_packed(body):
+        return b""
+    stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)
+    try:
+        contents = stream.decompress(body, limit + 1)
+    except zlib.error:
+        return b""
+    if len(contents) > limit:
+        raise TooLarge
+    return contents if stream.eof and not stream.unused_data else b""
