@@ -7,7 +7,7 @@ import re
 from maskwright.errors import GrammarError
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.rules import Group, finish, no_start, token_reference, undefined
-from maskwright.frontends.source import Source, quote
+from maskwright.frontends.source import LONGEST_REFORMATTED, Source, clean, quote
 from maskwright.ir import charset
 from maskwright.ir.nodes import ANY_CHAR, EMPTY_TEXT, MAX_CODE_POINT, NOTHING, Node, Repeat, Rule
 from maskwright.limits import Work
@@ -63,6 +63,22 @@ def trace(text: str, work: Work, *, root: str = "root") -> tuple[Node, list[Rule
     return _Parser(text, work).grammar(root, traced=True)
 
 
+def without_formatting(text: str) -> list[str]:
+    """A key for `text` that spacing, comments and line ends do not change. It never raises."""
+    if len(text) > LONGEST_REFORMATTED:
+        return ["", text]
+    spellings = []
+    for lexeme in _LEXEME.finditer(clean(text)):
+        kind = lexeme.lastgroup or ""
+        if kind == "sign" and lexeme[kind] in _MISTAKES:
+            return ["", text]
+        if kind == "head":
+            spellings.append(lexeme["name"] + "::=")
+        elif kind not in ("comment", "end"):
+            spellings.append(lexeme[kind].replace(" ", "") if kind == "counts" else lexeme[kind])
+    return spellings
+
+
 class _Parser:
     """A rule runs until the next `name ::=`, so line breaks mean nothing."""
 
@@ -77,7 +93,7 @@ class _Parser:
 
     def grammar(self, root: str, *, traced: bool) -> tuple[Node, list[Rule]]:
         for lexeme in _LEXEME.finditer(self.source.text):
-            self.source.work.spend(2)
+            self.source.work.spend(3)
             kind = lexeme.lastgroup or ""
             if kind == "head":
                 self._begin_rule(lexeme["name"], lexeme.start("name"))
@@ -159,6 +175,7 @@ class _Parser:
         items = self.groups[-1].items
         if not items:
             raise self.source.error("there is nothing here to repeat; put an item before it", offset)
+        self.source.work.spend(4)
         items[-1] = Repeat(items[-1], low, high)
 
     def _class(self, at: int, end: int) -> Node:

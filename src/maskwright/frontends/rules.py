@@ -38,12 +38,12 @@ class Group:
 
 def token_reference(spelling: str, offset: int, source: Source, *, negated: bool = False) -> Token:
     """`<name>`, `<[7]>`, `<[7-9,12]>`, `<[^7]>` or `<[*]>`."""
+    source.work.spend(4 + len(spelling))
     if not (spelling.startswith("<[") and spelling.endswith("]>")):
         return Token(names=(spelling,), negated=negated)
     listed = spelling[2:-2].strip()
     if listed == "*" and not negated:
         return Token(negated=True)
-    source.work.spend(len(listed))
     ids = []
     for part in listed.removeprefix("^").split(","):
         found = _TOKEN_IDS.fullmatch(part)

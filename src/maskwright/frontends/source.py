@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from itertools import islice
 
-from maskwright.errors import GrammarError, GrammarWarning, LimitError, place_in
+from maskwright.errors import GrammarError, LimitError, place_in
 from maskwright.limits import Work
 
 _LONGEST_QUOTE = 60
+_LONGEST_COMPARED = 32
 _MOST_CANDIDATES = 2000
 _MOST_WARNINGS = 10
+
+LONGEST_REFORMATTED = 100_000
+"""A longer source is fingerprinted as it stands, since that happens before any work is counted."""
 
 
 class Source:
@@ -25,7 +28,6 @@ class Source:
         self.work = work
         self.paid_for: set[str] = set()
         """The costly look-ups that `work` has been charged for, which are cached afterwards."""
-        self._warnings_left = _MOST_WARNINGS
 
     @classmethod
     def of_file(cls, text: str, work: Work) -> Source:
@@ -38,9 +40,8 @@ class Source:
         return GrammarError(message, **place_in(self.text, offset))
 
     def warn(self, message: str, offset: int) -> None:
-        if self._warnings_left:
-            self._warnings_left -= 1
-            warnings.warn(str(self.error(message, offset)), GrammarWarning, stacklevel=2)
+        if len(self.work.warnings) < _MOST_WARNINGS:
+            self.work.warnings.append(str(self.error(message, offset)))
 
     def past(self, limit: str, offset: int) -> LimitError:
         return LimitError.past(limit, getattr(self.work.limits, limit), **place_in(self.text, offset))
@@ -78,6 +79,6 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A question that offers the nearest known name, or "" if none is near."""
     from difflib import get_close_matches
 
-    by_key = {other[:_LONGEST_QUOTE].lower(): other for other in islice(known, _MOST_CANDIDATES)}
-    near = get_close_matches(name[:_LONGEST_QUOTE].lower(), by_key, n=1)
+    by_key = {other[-_LONGEST_COMPARED:].lower(): other for other in islice(known, _MOST_CANDIDATES)}
+    near = get_close_matches(name[-_LONGEST_COMPARED:].lower(), by_key, n=1)
     return f"did you mean {quote(by_key[near[0]])}?" if near else ""

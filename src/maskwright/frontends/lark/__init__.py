@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 
+from maskwright.errors import GrammarError
 from maskwright.frontends.lark import statements
 from maskwright.frontends.lark.common import LIBRARIES
+from maskwright.frontends.lark.lexer import lexemes
 from maskwright.frontends.lark.syntax import Definition, Embedded, Name, Pattern
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import Call, run
 from maskwright.frontends.rules import finish, matches_nothing, no_start, undefined
-from maskwright.frontends.source import Source, quote
+from maskwright.frontends.source import LONGEST_REFORMATTED, Source, quote
 from maskwright.ir.nodes import NOTHING, Alt, Meet, Node, Repeat, Rule, Seq, children
 from maskwright.ir.program import load
 from maskwright.limits import Work
 
-__all__ = ["parse", "trace"]
+__all__ = ["parse", "trace", "without_formatting"]
 
 
 def parse(text: str, work: Work, *, start: str = "start") -> Node:
@@ -26,6 +29,15 @@ def parse(text: str, work: Work, *, start: str = "start") -> Node:
 def trace(text: str, work: Work, *, start: str = "start") -> tuple[Node, list[Rule]]:
     """The same language, with each rule and terminal in a `Label` whose tag is its index in the list."""
     return _Lowering(text, work).grammar(start, traced=True)
+
+
+def without_formatting(text: str) -> list[str]:
+    """A key for `text` that spacing, comments and line ends do not change. It never raises."""
+    if len(text) <= LONGEST_REFORMATTED:
+        with suppress(GrammarError):
+            found = lexemes(Source.of_file(text, Work()))[:-1]
+            return ["\n" if lexeme.kind == "newline" else lexeme.text for lexeme in found]
+    return ["", text]
 
 
 class _Lowering:

@@ -14,12 +14,10 @@ from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import Meet, Node, Repeat, Rule
 
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+_SCHEMA_COST = 60
 _CLOSERS = {"(": ")", "[": "]"}
 _ENDS_OF_SEQUENCE = frozenset(("|", "&", "->", ")", "]", "newline"))
 _MISTAKES = {
-    '"': 'this string is never closed; add `"`',
-    "/": "this regular expression is never closed; add `/`",
-    "'": "strings take double quotes",
     ":": "a definition must begin on a new line; look for an unclosed bracket before it",
     "%regex": "`%regex` is not supported; write the terminal as `/.../`",
     "%lark": "`%lark` is not supported; move its rules into this grammar",
@@ -117,6 +115,7 @@ class ExpressionReader:
     def _repeated(self, node: Node) -> Node:
         while True:
             kind, _, offset = self.peek()
+            self.source.work.spend(2)
             high: str | None
             if kind in _SIGNS:
                 self.index += 1
@@ -157,7 +156,8 @@ class ExpressionReader:
     def _regex(self, regex: Lexeme) -> Node:
         body, flags = regex.text[1:].rsplit("/", 1)
         if "\n" in body and "x" not in flags:
-            raise self.source.error(_MISTAKES["/"] + ", or the flag `x` if it spans lines", regex.offset)
+            message = "this regular expression is never closed; add `/`, or the flag `x` if it spans lines"
+            raise self.source.error(message, regex.offset)
         start = regex.offset + 1
         return Parser(
             self.source, self.builder, start, start + len(body), flags=flags, keep_lazy=True
@@ -166,13 +166,16 @@ class ExpressionReader:
     def _schema(self, schema: Lexeme) -> Node:
         from maskwright.frontends import json_schema
 
+        self.source.work.spend(_SCHEMA_COST)
         try:
-            root = json_schema.parse(schema.text, self.source.work).root
+            compiled = json_schema.parse(schema.text, self.source.work)
         except GrammarError as error:
             # Its place is counted from the start of the schema, if it has one.
             lines_before = schema.text.split("\n")[: (error.line or 1) - 1]
             within = sum(len(line) + 1 for line in lines_before) + (error.column or 1) - 1
             vars(error).update(place_in(self.source.text, schema.offset + within))
             raise
+        for warning in compiled.warnings:
+            self.source.warn(warning, schema.offset)
         # The wrapper keeps the builder from taking apart a node that it did not make.
-        return self.builder.adopt(Rule("%json", root, schema.offset), 1)
+        return self.builder.adopt(Rule("%json", compiled.root, schema.offset), 1)

@@ -23,6 +23,11 @@ _LEXEME = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_UNCLOSED = {
+    '"': 'this string is never closed; add `"`',
+    "/": "this regular expression is never closed; add `/`",
+    "'": "strings take double quotes",
+}
 _OBJECT_START = re.compile(r"\s*(?=\{)")
 _IN_OBJECT = re.compile(r'[{}]|"[^"\\]*(?:\\.[^"\\]*)*"?', re.DOTALL)
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
@@ -37,23 +42,27 @@ class Lexeme(NamedTuple):
 
 
 def lexemes(source: Source) -> list[Lexeme]:
-    """All of them, ending in a `newline` and an `end`. A line that begins with `|` continues the last."""
+    """All of them, then an `end`. A `newline` ends each line, unless the next begins with `|`."""
     found: list[Lexeme] = []
     at = 0
     while (match := _LEXEME.match(source.text, at)) and (kind := match.lastgroup or "") != "end":
-        source.work.spend(2)
+        source.work.spend(4)
         at = match.end()
         text = match[kind]
-        after_newline = bool(found) and found[-1].kind == "newline"
+        if text in _UNCLOSED:
+            raise source.error(_UNCLOSED[text], match.start(kind))
+        after_newline = not found or found[-1].kind == "newline"
         if kind == "skipped" or (kind == "newline" and after_newline):
             continue
-        if text == "|" and after_newline:
+        if text == "|" and after_newline and found:
             found.pop()
         found.append(Lexeme(text if kind == "sign" else kind, text, match.start(kind)))
         if text in ("%json", "%llguidance") and (gap := _OBJECT_START.match(source.text, at)):
             at = _end_of_object(source, gap.end())
             found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
-    return [*found, Lexeme("newline", "", at), Lexeme("end", "", at)]
+    if found and found[-1].kind != "newline":
+        found.append(Lexeme("newline", "", at))
+    return [*found, Lexeme("end", "", at)]
 
 
 def _end_of_object(source: Source, start: int) -> int:

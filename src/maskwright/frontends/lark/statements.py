@@ -40,7 +40,7 @@ class _StatementReader(ExpressionReader):
         while self.peek().kind != "end":
             if directive := self.take("directive"):
                 self._directive(directive)
-            elif self.peek().kind != "newline":
+            else:
                 self._define(self._definition())
             self.expect("newline", "the end of the line")
         # Last, since the import that they change may stand further down.

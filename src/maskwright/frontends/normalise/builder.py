@@ -109,7 +109,7 @@ class Builder:
             if high == 1:
                 return body
             low = 0
-        elif low == high == 1:
+        elif low == high == 1 or (low and type(body) is Look):
             return body
         if high is None and low <= 1:
             body = self.loop_body(body)
@@ -121,9 +121,9 @@ class Builder:
 
     def loop_body(self, node: Node) -> Node:
         """A simpler node with the same closure: `(a+ | b?)*` needs only `a | b`."""
-        options = branches(node)
+        options = branches(node.body if type(node) is Repeat and node.low <= 1 else node)
         self.work.spend(len(options) // 8)
-        if Repeat not in map(type, options):
+        if type(node) is not Repeat and Repeat not in map(type, options):
             return node
         return self.alt([item.body if type(item) is Repeat and item.low <= 1 else item for item in options])
 

@@ -44,7 +44,7 @@ def postorder(start: T, below: Callable[[T], Iterable[T]], work: Work, done: Con
                 break
         else:
             order.append(stack.pop()[0])
-    work.spend(len(order) + edges // 4)
+    work.spend(1 + len(order) + edges // 2)
     return order
 
 
@@ -87,7 +87,8 @@ def cycle_breakers(edges: Mapping[T, Sequence[T]], work: Work) -> list[T]:
         for target in targets:
             before[target].add(vertex)
     breakers = []
-    for vertex in sorted(list(edges)[::-1], key=uses.__getitem__):
+    # Of vertices that are used equally, the earliest is kept the longest.
+    for vertex in sorted(edges, key=uses.__getitem__, reverse=True)[::-1]:
         sources, targets = before.pop(vertex), after.pop(vertex)
         loops = vertex in targets
         work.spend(4 + (0 if loops else len(sources) * len(targets) // 8))

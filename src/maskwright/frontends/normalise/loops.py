@@ -66,7 +66,10 @@ class _End:
         for part in postorder(node, self._leading, self.builder.work, splits):
             leading = self._leading(part)
             if any(child in splits for child in leading):
-                splits[part] = self._split_part(part, leading, splits)
+                tail, rest = splits[part] = self._split_part(part, leading, splits)
+                if type(part) is Rule and self.step == 1:
+                    # With the pieces shared, the next rule splits them once. Copies would double each time.
+                    part.body = self.builder.alt((self._join(rule, tail), rest))
         return splits.get(node, (NOTHING, node))
 
     def unloop(self, body: Node, rule: Rule) -> Node:
@@ -101,6 +104,7 @@ class _End:
 
     def _split_part(self, node: Node, leading: Sequence[Node], splits: dict[Node, _Split]) -> _Split:
         build = self.builder
+        build.work.spend(4 + len(leading))
         pieces = [splits.get(child, (NOTHING, child)) for child in leading]
         tail, rest = pieces[0]
         if type(node) is Repeat:

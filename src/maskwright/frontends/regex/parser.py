@@ -38,6 +38,7 @@ class Lazy(Node):
 class _Group:
     offset: int
     outer_flags: frozenset[str]
+    in_lookbehind: bool = False
     look: str = ""
     branches: list[Node] = field(default_factory=list)
     items: list[Node] = field(default_factory=list)
@@ -58,6 +59,7 @@ class Parser(CharacterReader):
         keep_lazy: bool = False,
     ) -> None:
         super().__init__(source, start, end, ecma=ecma, flags=flags)
+        self.work.spend(8)
         self.builder = builder
         self.assertions = Assertions(builder)
         self.keep_lazy = keep_lazy
@@ -170,10 +172,12 @@ class Parser(CharacterReader):
             if type(body) is not Chars:
                 message = "a possessive repeat can be enforced only on one character or class; drop the `+`"
                 raise self.source.error(message, start)
+            if self.groups[-1].in_lookbehind:
+                raise self.source.error("a lookbehind can hold no possessive repeat; drop the `+`", start)
             items[-1] = self.assertions.possessive(body, low, high)
 
     def _open(self, start: int) -> None:
-        group = _Group(start, self.flags)
+        group = _Group(start, self.flags, self.groups[-1].in_lookbehind)
         if self.text.startswith("?", self.at, self.end):
             form = _GROUP.match(self.text, self.at, self.end)
             if not form and self.text.startswith("?P=", self.at, self.end):
@@ -185,6 +189,7 @@ class Parser(CharacterReader):
                 raise self.source.error("an atomic group cannot be enforced; use `(?:`", start)
             self.at = form.end()
             group.look = form["look"] or ""
+            group.in_lookbehind |= "<" in group.look
             if form["on"] or form["off"]:
                 self._set_flags(form["on"], form["off"] or "")
             if form["comment"]:
