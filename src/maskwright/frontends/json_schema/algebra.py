@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from itertools import combinations
 
 from maskwright.errors import GrammarError, LimitError
@@ -11,6 +13,7 @@ from maskwright.frontends.json_schema import containers, scalars
 from maskwright.frontends.json_schema.keywords import APPLICATORS
 from maskwright.frontends.json_schema.reader import Reader
 from maskwright.frontends.json_schema.shapes import (
+    ANY_OBJECT,
     EVERYTHING,
     WHOLE_KIND,
     Array,
@@ -33,6 +36,7 @@ from maskwright.frontends.json_schema.terms import (
     Term,
 )
 
+MAX_EXCLUSION_CASES = 24
 # Terms open at one time on Python's stack. Deeper ones are worked out first, from a list.
 _MAX_DEPTH = 48
 # Finding shapes that others cover takes time in the square of their number.
@@ -148,7 +152,7 @@ class Algebra:
             if isinstance(term, Some):
                 return self._union([shape for part in term.parts for shape in self._restrict(form, part)])
             assert isinstance(term, One)
-            return self._exactly_one(form, term.parts)
+            return self._exactly_one(form, term)
         except LimitError as error:
             origin = _origin(term)
             if error.pointer is None and origin is not None:
@@ -166,7 +170,8 @@ class Algebra:
                 return form
         return restricted
 
-    def _exactly_one(self, form: Form, parts: Sequence[Term]) -> Form:
+    def _exactly_one(self, form: Form, term: One) -> Form:
+        parts = term.parts
         branches = [self._restrict(form, part) for part in parts]
         lists = [_words(branch[0]) if len(branch) == 1 else None for branch in branches]
         # Branches that only list strings, as a titled enum's do, are compared by counting.
@@ -177,23 +182,35 @@ class Algebra:
             if words is not None:
                 once = {word: None for word in words if uses[word] == 1}
                 branch = (String(values=once),) if once else ()
-            for other in range(len(parts)) if words is None else others:
-                if other != index and any(self._overlaps(shape, branches[other]) for shape in branch):
-                    branch = self._restrict(branch, self.terms.negate(parts[other]))
-            shapes += branch
+            rivals = [other for other in (range(len(parts)) if words is None else others) if other != index]
+            for shape in branch:
+                overlapping = [parts[other] for other in rivals if self._overlaps(shape, branches[other])]
+                shapes += self._exclude(shape, overlapping, term.origin)
         return self._union(shapes)
+
+    def _exclude(self, shape: Shape, rivals: Sequence[Term], origin: Origin | None) -> Form:
+        """Take the rival branches of a `oneOf` out of a shape. Past a limit, only the plainest cases go on."""
+        cases: Form = (shape,)
+        unfinished: Form = ()
+        for rival in rivals:
+            cases = self._restrict(cases, self.terms.negate(rival))
+            if isinstance(shape, Object) and len(cases) > MAX_EXCLUSION_CASES:
+                declared = {name for order in shape.orders for name in order}
+                cases = tuple(sorted(cases, key=partial(_strangeness, declared))[:MAX_EXCLUSION_CASES])
+                unfinished = (replace(shape, unfinished=origin),)
+        return cases + unfinished
 
     def _subtract(self, form: Form, term: Term) -> Form:
         kept: list[Shape] = []
         overlapping = form
         if form is not EVERYTHING and not isinstance(term, One):
             removed = self._form(term)
-            kept = [shape for shape in form if not self._overlaps(shape, removed)]
+            kept = [shape for shape in form if _is_unfinished(shape) or not self._overlaps(shape, removed)]
             if len(kept) == len(form):
                 return form
             overlapping = tuple(shape for shape in form if shape not in kept)
         if isinstance(term, Leaf):
-            rest = self._meet(overlapping, self._complement(term.form))
+            rest = self._subtract_leaf(overlapping, term.form)
         elif isinstance(term, Subschema):
             rest = self._restrict(overlapping, self.terms.negate(self.reader.meaning(term)))
         else:
@@ -207,7 +224,16 @@ class Algebra:
             shapes += self._meet(first, second)
         return self._union(shapes)
 
+    def _subtract_leaf(self, form: Form, removed: Form) -> Form:
+        shapes = list(self._meet(form, self._complement(removed)))
+        for other in removed:
+            for shape in form:
+                if isinstance(shape, Object) and isinstance(other, Object) and other is not ANY_OBJECT:
+                    shapes += containers.subtract_object(self, shape, other)
+        return self._union(shapes)
+
     def _complement(self, form: Form) -> Form:
+        """What a leaf leaves out, but for the objects that miss its own object shape."""
         kinds = {shape.kind for shape in form}
         others = [shape for shape in EVERYTHING if shape.kind not in kinds]
         for shape in form:
@@ -218,8 +244,6 @@ class Algebra:
             elif isinstance(shape, Array):
                 self.work.spend(len(shape.prefix) ** 2 // 8)
                 others += containers.other_arrays(self.terms, shape)
-            elif isinstance(shape, Object):
-                others += containers.other_objects(self.terms, shape)
         self.work.spend(3 * len(others))
         return tuple(others)
 
@@ -308,6 +332,16 @@ def _words(shape: Shape) -> Collection[str] | None:
     if isinstance(shape, String) and not shape.patterns and not shape.not_patterns:
         return shape.values
     return None
+
+
+def _is_unfinished(shape: Shape) -> bool:
+    return isinstance(shape, Object) and shape.unfinished is not None
+
+
+def _strangeness(declared: set[str], shape: Shape) -> tuple[int, int]:
+    """How many keys a case demands that its own branch does not declare, and how many in all."""
+    assert isinstance(shape, Object)
+    return len(shape.witnesses) + sum(name not in declared for name in shape.required), len(shape.required)
 
 
 def _size(shape: String | Number) -> int:

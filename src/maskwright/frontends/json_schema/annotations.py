@@ -28,21 +28,22 @@ def without_annotations(data: Any) -> Any:
 
 
 def _strip(data: Any, references: set[str]) -> Any:
-    if isinstance(data, list):
-        return [_strip(item, references) for item in data]
-    if not isinstance(data, dict):
-        return data
+    if type(data) is not dict:
+        return [_strip(item, references) for item in data] if type(data) is list else data
     kept = {}
-    for keyword in sorted(data.keys() - ANNOTATIONS):
+    for keyword in sorted(data):
+        if keyword in ANNOTATIONS:
+            continue
         value = data[keyword]
         if type(value) is str:
             if keyword in REFERENCES:
                 references.add(value)
-        elif keyword in HOLDS_NAMED_SCHEMAS and isinstance(value, dict):
-            value = {name: _strip(child, references) for name, child in value.items()}
+        elif keyword in HOLDS_NAMED_SCHEMAS and type(value) is dict:
+            names = sorted(value) if keyword in ("$defs", "definitions") else value
+            value = {name: _strip(value[name], references) for name in names}
         elif keyword in HOLDS_SCHEMAS:
             value = _strip(value, references)
-        else:
+        elif type(value) is dict or type(value) is list:
             _collect(value, references)
         kept[keyword] = value
     return kept
@@ -53,7 +54,7 @@ def _collect(data: Any, references: set[str]) -> None:
         references.update(data[keyword] for keyword in REFERENCES if type(data.get(keyword)) is str)
     if isinstance(data, (dict, list)):
         for child in data.values() if isinstance(data, dict) else data:
-            if type(child) is not str:
+            if type(child) is dict or type(child) is list:
                 _collect(child, references)
 
 

@@ -128,6 +128,7 @@ def meet_objects(algebra: Algebra, first: Object, second: Object) -> list[Object
         max(first.low, second.low),
         lower_limit(first.high, second.high),
         merged(first.implies, second.implies),
+        unfinished=first.unfinished or second.unfinished,
     )
     if shape.high is not None and max(shape.low, len(shape.required)) > shape.high:
         return []
@@ -182,12 +183,39 @@ def _is_key(algebra: Algebra, keys: Term, name: str) -> bool:
     return False
 
 
-def other_objects(terms: Terms, shape: Object) -> list[Object]:
-    """The complement of a shape that holds no negation."""
-    others = [Object({name: FALSE}) for name in shape.required]
-    for name, value in shape.properties.items():
-        if value is not TRUE:
-            others.append(Object({name: terms.negate(value)}, (name,)))
+def subtract_object(algebra: Algebra, shape: Object, removed: Object) -> list[Object]:
+    """The objects in `shape` that are not in `removed`, which holds no negation.
+
+    Where it is cheap, each case assumes that the earlier ones do not apply. Then a tag or a missing key
+    settles one case for good, and the next subtraction has less to split.
+    """
+    terms, cases = algebra.terms, []
+    tags = [name for name, value in removed.properties.items() if algebra.is_tag(value)]
+    properties, required = dict(shape.properties), dict.fromkeys(shape.required)
+    for name in dict.fromkeys([*tags, *removed.required, *removed.properties]):
+        algebra.work.spend(12 + len(properties) // 8)
+        value, unwanted = properties.get(name) or value_of(terms, shape, name), removed.properties[name]
+        if name in removed.required and name not in required:
+            cases.append(replace(shape, properties={**properties, name: FALSE}, required=dict(required)))
+            properties[name], required[name] = value, None
+        if algebra.are_disjoint(value, terms.negate(unwanted)):
+            continue
+        is_settled = algebra.are_disjoint(value, unwanted)
+        differing = {**properties, name: value if is_settled else terms.both(value, terms.negate(unwanted))}
+        cases.append(replace(shape, properties=differing, required={**required, name: None}))
+        if is_settled and name in required:
+            return cases
+        if is_settled or name in tags:
+            properties[name] = FALSE if is_settled else terms.both(value, unwanted)
+    rest = replace(shape, properties=properties, required=required)
+    for other in _other_objects(terms, removed):
+        cases += meet_objects(algebra, rest, other)
+    return cases
+
+
+def _other_objects(terms: Terms, shape: Object) -> list[Object]:
+    """The ways to miss a shape other than by a key in its `properties`."""
+    others = []
     for rule in shape.rules:
         if rule.value is not TRUE:
             broken = rule._replace(value=terms.negate(rule.value))
@@ -206,6 +234,7 @@ def object_covers(wide: Object, narrow: Object) -> bool:
     """Whether `narrow` plainly adds no value to `wide`, and no other way to write one."""
     return (
         len(wide.required) <= len(narrow.required)
+        and (narrow.unfinished is not None or wide.unfinished is None)
         and wide.orders == narrow.orders
         and wide.rules == narrow.rules
         and all(name in narrow.required for name in wide.required)

@@ -216,9 +216,10 @@ def _note_anchors(target: Target) -> None:
 
 
 def _children(data: dict[str, Any]) -> Iterator[tuple[tuple[str | int, ...], Any]]:
-    for keyword, value in data.items():
+    """In sorted order, so that formatting cannot decide which of two equal anchors wins."""
+    for keyword, value in sorted(data.items()):
         if keyword in HOLDS_NAMED_SCHEMAS and isinstance(value, dict):
-            yield from (((keyword, name), child) for name, child in value.items())
+            yield from (((keyword, name), child) for name, child in sorted(value.items()))
         elif keyword in HOLDS_SCHEMAS and isinstance(value, list):
             yield from (((keyword, index), child) for index, child in enumerate(value))
         elif keyword in HOLDS_SCHEMAS:

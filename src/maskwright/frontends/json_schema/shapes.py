@@ -118,6 +118,9 @@ class Object:
     high: int | None = None
     implies: tuple[tuple[str, str], ...] = ()
     witnesses: tuple[Witness, ...] = ()
+    unfinished: Origin | None = None
+    """A `oneOf` that takes more out of this shape than was worked out. The shape stays for the logic, to which
+    it is a safe excess, and is never spelled."""
     kind = "object"
 
 

@@ -21,7 +21,7 @@ def load(schema: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | bo
         elif isinstance(schema, type) and hasattr(schema, "model_json_schema"):
             data = _from_pydantic(schema, limits)
         else:
-            data = _Copier(limits).copy(schema, ())
+            data = _Copier(limits).copy(schema)
     except RecursionError:
         raise LimitError(
             "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
@@ -149,32 +149,45 @@ class _Copier:
         self.values_left = limits.max_compile_work // 2
         self.characters_left = limits.max_source_size
 
-    def copy(self, value: Any, path: tuple[str | int, ...]) -> Any:
+    def copy(self, value: Any, depth: int = 0) -> Any:
+        if type(value) is not dict and not isinstance(value, (list, tuple, Mapping)):
+            return self._scalar(value)
+        if depth >= self.limits.max_nesting:
+            raise LimitError.past("max_nesting", self.limits.max_nesting, pointer="")
+        is_array = type(value) is not dict and isinstance(value, (list, tuple))
+        copied: Any = list(value) if is_array else dict(value)
+        characters = 0
+        for key, item in enumerate(value) if is_array else value.items():
+            if type(key) is str:
+                characters += len(key)
+            elif not is_array:
+                return self.copy(_with_plain_keys(copied), depth)
+            if type(item) is str:
+                characters += len(item)
+            elif type(item) is not bool and type(item) is not int:
+                try:
+                    copied[key] = self.copy(item, depth + 1)
+                except GrammarError as error:
+                    error.pointer = pointer_of((key,)) + (error.pointer or "")
+                    raise
+        self._count(len(copied) + 2, characters)
+        return copied
+
+    def _scalar(self, value: Any) -> Any:
+        if value is None or isinstance(value, bool):
+            return value
         if isinstance(value, str):
             self._count(0, len(value))
             return str.__str__(value)
-        if value is None or isinstance(value, bool):
-            return value
         if isinstance(value, int):
             return int(value)
-        if isinstance(value, (float, Decimal)):
-            number = Decimal(float.__repr__(value)) if isinstance(value, float) else value
-            if not number.is_finite():
-                raise GrammarError(f"JSON has no {number}; write a number", pointer=pointer_of(path))
-            return number
-        if not isinstance(value, (dict, list, tuple, Mapping)):
+        if not isinstance(value, (float, Decimal)):
             advice = "pass JSON text, a dict of JSON values, a bool or a pydantic class"
-            raise GrammarError(f"{type(value).__name__} is not JSON; {advice}", pointer=pointer_of(path))
-        if len(path) >= self.limits.max_nesting:
-            raise LimitError.past("max_nesting", self.limits.max_nesting, pointer=pointer_of(path))
-        if isinstance(value, (list, tuple)):
-            self._count(len(value) + 2, 0)
-            return [self.copy(item, (*path, index)) for index, item in enumerate(value)]
-        try:
-            self._count(len(value) + 2, sum(map(str.__len__, value)))
-        except TypeError:
-            raise GrammarError("JSON keys are strings; quote this one", pointer=pointer_of(path)) from None
-        return {str.__str__(key): self.copy(item, (*path, key)) for key, item in value.items()}
+            raise GrammarError(f"{type(value).__name__} is not JSON; {advice}", pointer="")
+        number = Decimal(float.__repr__(value) if isinstance(value, float) else value)
+        if not number.is_finite():
+            raise GrammarError(f"JSON has no {number}; write a number", pointer="")
+        return number
 
     def _count(self, values: int, characters: int) -> None:
         self.values_left -= values
@@ -185,12 +198,18 @@ class _Copier:
             raise LimitError.past("max_source_size", self.limits.max_source_size)
 
 
+def _with_plain_keys(data: dict[Any, Any]) -> dict[str, Any]:
+    if not all(isinstance(key, str) for key in data):
+        raise GrammarError("the keys of a JSON object are strings; quote them", pointer="")
+    return {str.__str__(key): item for key, item in data.items()}
+
+
 def _from_pydantic(model: Any, limits: Limits) -> Any:
     try:
         emitted = model.model_json_schema()
     except Exception as error:
         raise GrammarError(f"{model.__name__} has no JSON Schema: {error}") from error
-    data = _Copier(limits).copy(_without_defaults(emitted), ())
+    data = _Copier(limits).copy(_without_defaults(emitted))
     for definition in (data, *data.get("$defs", {}).values()):
         # pydantic says nothing where it ignores extra keys, and `true` where it keeps them.
         if isinstance(definition, dict) and "properties" in definition:

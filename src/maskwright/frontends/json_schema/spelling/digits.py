@@ -87,6 +87,7 @@ def decimals(low: Bound, high: Bound | None) -> Node:
     """With an optional fraction, which may end in zeros."""
     low_whole, low_fraction = split(low.value)
     above = _fraction_above(low_fraction, low.exclusive)
+    below: Node
     if high is None:
         high_whole, below = None, ANY_FRACTION
     else:

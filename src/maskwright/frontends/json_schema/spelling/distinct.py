@@ -32,7 +32,9 @@ if TYPE_CHECKING:
 
 MAX_ITEM_DEPTH = 5
 _MAX_FREE_DEPTH = 2
-_MAX_SHAPES = 2000
+MAX_SHAPES = 3000
+"""Items are written out as trees, so nested containers are left out past this size, in one schema."""
+_MAX_ITEM_SHAPES = 400
 
 _QUOTE = literal('"')
 _UNESCAPED = Chars(((0x20, 0x21), (0x23, 0x5B), (0x5D, MAX_CODE_POINT)))
@@ -84,7 +86,7 @@ class _OneSpelling:
         self._pointed_at: dict[_Path, bool] = {}
         self._ranks_at: dict[_Path, dict[str, int]] = {}
         self._key_texts_at: dict[_Path, list[str]] = {}
-        self._shapes_left = _MAX_SHAPES
+        self._shapes_left = min(_MAX_ITEM_SHAPES, speller.distinct_shapes_left)
 
     def term(self, term: Term, path: _Path) -> Node:
         form = self.speller.algebra.form(term)
@@ -95,6 +97,7 @@ class _OneSpelling:
     def shape(self, shape: Shape, path: _Path) -> Node:
         self.speller.work.spend(20)
         self._shapes_left -= 1
+        self.speller.distinct_shapes_left -= 1
         if isinstance(shape, Atom):
             return literal(shape.kind)
         if isinstance(shape, Number):
@@ -149,7 +152,7 @@ class _OneSpelling:
 
     def _object(self, shape: Object, path: _Path, level: int) -> Node:
         speller, marks = self.speller, self.speller.layout.marks(level, fixed=True)
-        if shape.witnesses or shape.low > max(len(shape.required), 1):
+        if shape.witnesses or shape.unfinished or shape.low > max(len(shape.required), 1):
             return NOTHING
         ranks, key_texts = self._ranks_at.setdefault(path, {}), self._key_texts_at.setdefault(path, [])
         for name in (*declared_order(shape), *shape.properties):

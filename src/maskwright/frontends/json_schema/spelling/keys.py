@@ -89,7 +89,7 @@ def _overlaps(speller: Speller, patterns: list[Pattern]) -> list[tuple[Pattern, 
     found: list[tuple[Pattern, ...]] = [(), *[(pattern,) for pattern in patterns]]
     if len(patterns) < 3:
         return [*found, tuple(patterns)] if len(patterns) == 2 else found
-    growing = [(index,) for index in range(len(patterns) - 1)]
+    growing: list[tuple[int, ...]] = [(index,) for index in range(len(patterns) - 1)]
     for indices in growing:
         inside = [patterns[index].inner for index in indices]
         later = range(indices[-1] + 1, len(patterns))

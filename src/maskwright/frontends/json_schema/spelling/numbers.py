@@ -46,7 +46,7 @@ def spell_number(shape: Number, max_digits: int | None, work: Work) -> Node:
 
 
 def decimal_text(value: Exact) -> str:
-    whole, fraction = digits.split(abs(value))
+    whole, fraction = digits.split(max(value, -value))
     return f"{'-' if value < 0 else ''}{whole}{'.' if fraction else ''}{fraction}"
 
 
@@ -59,7 +59,7 @@ def _constants(shape: Number) -> Node:
         f"{text}.0" for text in whole
     ]
     # The form that JSON writers choose for very small and very large floats.
-    shortest = [(repr(float(value)), value) for value in values if value and 1e-300 < abs(value) < 1e300]
+    shortest = [(repr(float(value)), value) for value in values if 1e-300 < max(value, -value) < 1e300]
     scientific = [text for text, value in shortest if "e" in text and Decimal(text) == value]
     bare = [] if shape.point else whole + scientific
     return either(

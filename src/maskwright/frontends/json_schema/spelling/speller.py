@@ -10,6 +10,7 @@ from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES
 from maskwright.frontends.json_schema.shapes import Array, Atom, Number, Object, Shape, String
 from maskwright.frontends.json_schema.spelling.arrays import spell_array
+from maskwright.frontends.json_schema.spelling.distinct import MAX_SHAPES
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH, layout_for
 from maskwright.frontends.json_schema.spelling.numbers import ANY_INTEGER_NODE, ANY_NUMBER_NODE, spell_number
 from maskwright.frontends.json_schema.spelling.objects import spell_object
@@ -43,6 +44,8 @@ class Speller:
         self.strings = Strings(options, self.work)
         self.may_be_empty = False
         """Whether only the core can tell if what has been spelled matches anything."""
+        self.distinct_shapes_left = MAX_SHAPES
+        """How much more of the items of `uniqueItems` arrays may be written out."""
         caps = (options.max_digits, options.max_string_length, options.max_items)
         self._is_uncapped = caps == (None, None, None) and not options.excludes
         self._known = _UNCAPPED if self._is_uncapped else {}
@@ -98,7 +101,12 @@ class Speller:
         if node is NOTHING:
             for shape in form:
                 if isinstance(shape, Array) and shape.repeats:
-                    error = Unspellable(shape.repeats, "it is negated, and equal items cannot be demanded")
+                    error = Unspellable(shape.repeats, "equal items cannot be demanded; do not negate it")
+                    return self._without_keyword(shape, level, error)
+                if isinstance(shape, Object) and shape.unfinished:
+                    error = Unspellable(
+                        shape.unfinished, "its branches overlap in too many ways; use `anyOf`"
+                    )
                     return self._without_keyword(shape, level, error)
         return node
 
@@ -117,7 +125,7 @@ class Speller:
             if level >= MAX_INDENTED_DEPTH:
                 return NOTHING
             if isinstance(shape, Object):
-                return spell_object(self, shape, level)
+                return NOTHING if shape.unfinished else spell_object(self, shape, level)
             return NOTHING if shape.repeats else spell_array(self, shape, level)
         except Unspellable as error:
             return self._without_keyword(shape, level, error)
@@ -131,5 +139,7 @@ class Speller:
         self.algebra.reader.drop(pointer, keyword, error.reason)
         if isinstance(shape, Array):
             return self.shape(replace(shape, unique=None, repeats=None), level)
+        if isinstance(shape, Object):
+            return self.shape(replace(shape, unfinished=None), level)
         assert isinstance(shape, Number)
         return self.shape(replace(shape, step=1 if shape.integer else None, not_steps=()), level)
