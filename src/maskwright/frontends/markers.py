@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from os.path import commonprefix
 
-from maskwright.ir.nodes import ANY_TEXT, Alt, IfSpecial, Meet, Node, Seq, Token, Words, literal
+from maskwright.ir.nodes import ANY_TEXT, Alt, IfSpecial, Meet, Node, Repeat, Seq, Token, Words, literal
 from maskwright.limits import Work
 
 # A front end has no vocabulary, so it marks what could be a special token and the core decides.
@@ -34,6 +33,17 @@ def marker(text: str) -> Node:
     """Like `fixed_text`, but all of `text` may be a special token's name, whatever it looks like."""
     spelled = fixed_text(text)
     return spelled if isinstance(spelled, IfSpecial) else IfSpecial(text, Token((text,)), spelled)
+
+
+def with_markers(node: Node) -> Node:
+    """A regular expression's node, with its literal runs read as fixed text."""
+    if isinstance(node, Words):
+        return (
+            either([fixed_text(text) for text in node.texts]) if any("<|" in t for t in node.texts) else node
+        )
+    if isinstance(node, (Seq, Alt)):
+        return type(node)([with_markers(item) for item in node.items])
+    return Repeat(with_markers(node.body), node.low, node.high) if isinstance(node, Repeat) else node
 
 
 def _piece(piece: str) -> Node:
@@ -67,12 +77,18 @@ def _factor(branches: list[tuple[list[str], Node]], depth: int) -> Node:
         else:
             texts.setdefault(piece[0], []).append((piece, rest))
     for alike in texts.values():
-        shared = commonprefix([piece for piece, _ in alike])
+        shared = alike[0][0][: shared_length([piece for piece, _ in alike])]
         tails = [
             rest if piece == shared else Seq((literal(piece[len(shared) :]), rest)) for piece, rest in alike
         ]
         options.append(Seq((literal(shared), either(tails))))
     return either(options)
+
+
+def shared_length(items: Sequence[str] | Sequence[list[int]]) -> int:
+    """The length of the beginning that all of `items` have in common."""
+    first, last = min(items), max(items)
+    return next((index for index, item in enumerate(first) if item != last[index]), len(first))
 
 
 def either(options: Sequence[Node]) -> Node:

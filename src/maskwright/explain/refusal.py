@@ -1,0 +1,174 @@
+"""Finds out what kind of refusal it is, and where."""
+
+from __future__ import annotations
+
+import codecs
+import operator
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from maskwright import _core
+from maskwright.errors import GrammarError, printable
+from maskwright.explain.expected import expected
+from maskwright.explain.output import Output
+from maskwright.explain.source import locate
+from maskwright.explain.violation import Reason, Violation
+
+if TYPE_CHECKING:
+    from maskwright.grammar import Grammar
+    from maskwright.matcher import Matcher
+
+_SHOWN_AFTER = 80
+_FINISHED = "the output has already ended; roll back to go on"
+
+
+def explain(matcher: Matcher, token_or_text: int | str | bytes) -> Violation | None:
+    """Why a token or a text cannot come next, or `None` if it can. The matcher does not change."""
+    if isinstance(token_or_text, (str, bytes, bytearray, memoryview)):
+        data = _encode(token_or_text)
+        if matcher.fork().accept_bytes(data):
+            return None
+        if matcher.is_finished:
+            return _violation("finished", _FINISHED, _output_of(matcher), data)
+        return _mismatch(matcher.grammar, matcher.fork(), _output_of(matcher), data)
+
+    if isinstance(token_or_text, bool) or not hasattr(token_or_text, "__index__"):
+        raise TypeError(f"expected a token id, a str or bytes, not {type(token_or_text).__name__}")
+    token = operator.index(token_or_text)
+    known = 0 <= token < matcher.vocab.size or token in matcher.eos_token_ids
+    if known and matcher.validate([token]):
+        return None
+    output = _output_of(matcher)
+    if not known:
+        shown = token if token.bit_length() <= 64 else "of that id"
+        message = f"there is no token {shown}: the vocabulary's ids are 0 to {matcher.vocab.size - 1}"
+        unknown = _violation("unknown_token", message, output, b"", matcher)
+        return replace(unknown, token_id=token if shown == token else None)
+    text = output.spell(token).decode(errors="backslashreplace")
+    return replace(_refused_token(matcher, output, token), token_id=token, token_text=text)
+
+
+def explain_text(grammar: Grammar, text: str | bytes) -> Violation | None:
+    """Why `text` is not a whole match of `grammar`, or `None` if it is. It needs no vocabulary."""
+    if not isinstance(text, (str, bytes, bytearray, memoryview)):
+        raise TypeError(f"expected str or bytes, not {type(text).__name__}")
+    data = _encode(text)
+    if grammar.matches(data):
+        return None
+    output = Output.of_bytes()
+    try:
+        matcher = _core.Matcher(grammar._program, output.vocabulary, output.end_ids, None, [], None)
+    except GrammarError as error:
+        if type(error) is not GrammarError:
+            raise
+        message = "the text does not match; the grammar refers to tokens, so only a Matcher can say where"
+        return _violation("mismatch", message, output, data)
+    if not matcher.accept_bytes(data):
+        return _mismatch(grammar, matcher, output, data)
+    output.steps.append(data)
+    return _incomplete(grammar, matcher, output, "the text ends too early", b"")
+
+
+def _refused_token(matcher: Matcher, output: Output, token: int) -> Violation:
+    data = output.spell(token)
+    if matcher.is_finished:
+        return _violation("finished", _FINISHED, output, data)
+    if token in matcher._banned:
+        return _violation("banned_token", "the token is in `banned_token_ids`", output, data, matcher)
+    if matcher._allowed is not None and token not in matcher._allowed:
+        return _violation("banned_token", "the token is not in `allowed_token_ids`", output, data, matcher)
+
+    if matcher.tokens_left is not None or matcher._banned or matcher._allowed is not None:
+        unbound = output.replay(matcher.grammar._program)
+        if unbound is not None and unbound.accept(token):
+            if matcher.tokens_left is None:
+                message = "every way to go on after this token needs a token that is banned"
+                return _violation("banned_token", message, output, data)
+            message = (
+                "the grammar allows this token, but after it the output could not be finished within "
+                f"`max_tokens` ({matcher.tokens_left} left, the end token included)"
+            )
+            return _violation("budget", message, output, data)
+
+    if token in matcher.eos_token_ids:
+        return _incomplete(matcher.grammar, matcher, output, "the end token comes too early", data)
+    if not matcher.vocab.tokens[token]:
+        message = (
+            f"the special token {printable(data.decode())} is not allowed here, and never counts as text"
+        )
+        return _violation("special_token", message if data else "the token is empty", output, data, matcher)
+    if matcher._valid_length(data) == len(data):
+        return _violation(
+            "mismatch", "the grammar allows this text here, but not as this token", output, data
+        )
+    return _mismatch(matcher.grammar, matcher.fork(), output, data)
+
+
+def _mismatch(grammar: Grammar, matcher: _core.Matcher, output: Output, data: bytes) -> Violation:
+    """`data` does not fit after `output`, which is where `matcher` stands. Both are advanced."""
+    length = min(matcher._valid_length(data), max(len(data) - 1, 0))
+    if length:
+        matcher.accept_bytes(data[:length])
+        output.steps.append(data[:length])
+    rest = data[length:]
+    found = _violation("mismatch", "", output, rest, matcher)
+    found = replace(found, byte=rest[0] if rest else None)
+    if not _is_utf8(output.text(), rest[:1]):
+        return replace(found, message=f"the byte {rest[0]:#04x} is not valid UTF-8 here")
+    char = found.text_after[:1]
+    shown = f"the character that starts with {rest[0]:#04x}" if char == "\ufffd" else repr(char)
+    message = f"unexpected {shown}" if char != "\ufffd" else f"{shown} is not allowed here"
+    if matcher.is_complete and len(found.expected) == 1:
+        message = f"{shown} follows a complete match"
+    return replace(found, **{"message": message, **locate(grammar, output, rest, matcher)})
+
+
+def _incomplete(
+    grammar: Grammar, matcher: _core.Matcher, output: Output, lead: str, data: bytes
+) -> Violation:
+    place: dict[str, Any] = locate(grammar, output, b"", matcher)
+    detail = place.pop("message", None)
+    return replace(
+        _violation("incomplete", f"{lead}: {detail}" if detail else lead, output, data, matcher), **place
+    )
+
+
+def _violation(
+    reason: Reason, message: str, output: Output, refused: bytes, matcher: _core.Matcher | None = None
+) -> Violation:
+    before = output.text()
+    decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    return Violation(
+        reason=reason,
+        message=message,
+        offset=len(before),
+        text_before=decoder.decode(before),
+        text_after=decoder.decode(refused[: 4 * _SHOWN_AFTER], final=True)[:_SHOWN_AFTER],
+        expected=()
+        if matcher is None
+        else expected(matcher, output.special_tokens, frozenset(output.end_ids)),
+    )
+
+
+def _is_utf8(before: bytes, byte: bytes) -> bool:
+    """Whether `byte` can follow `before` in UTF-8."""
+    lenient = codecs.getincrementaldecoder("utf-8")("ignore")
+    lenient.decode(before[-3:])
+    tail = lenient.getstate()[0] + byte
+    try:
+        codecs.getincrementaldecoder("utf-8")().decode(tail)
+    except UnicodeDecodeError:
+        return False
+    # The decoder lets the start of a surrogate pass.
+    return not (tail[:1] == b"\xed" and tail[1:2] >= b"\xa0")
+
+
+def _output_of(matcher: Matcher) -> Output:
+    vocab = matcher.vocab
+    return Output(
+        vocab._native, vocab.tokens, vocab.special_tokens, matcher.eos_token_ids, matcher._history()
+    )
+
+
+def _encode(text: str | bytes | bytearray | memoryview) -> bytes:
+    return text.encode("utf-8", "surrogatepass") if isinstance(text, str) else bytes(text)

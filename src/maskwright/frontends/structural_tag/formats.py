@@ -1,0 +1,339 @@
+"""The meaning of each format type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from maskwright.errors import GrammarError
+from maskwright.frontends import gbnf, lark, markers, regex
+from maskwright.frontends.structural_tag.arguments import STYLES, Arguments, relocate
+from maskwright.frontends.structural_tag.fields import Fields, unknown
+from maskwright.ir.nodes import (
+    ANY_CHAR,
+    EMPTY_TEXT,
+    Alt,
+    Meet,
+    Node,
+    Repeat,
+    Seq,
+    Token,
+    TokenCap,
+)
+
+_LARGEST_TOKEN_ID = 2**31 - 1
+
+
+@dataclass(slots=True)
+class _Enclosing:
+    """The innermost tag around a format. Free text stops at its end, and errors name its beginning."""
+
+    name: str | None = None
+    end_texts: Sequence[str] = ()
+    end_tokens: Sequence[int | str] = ()
+
+
+_TOP = _Enclosing()
+
+
+class Formats:
+    def __init__(self, arguments: Arguments) -> None:
+        self._arguments = arguments
+        self._work = arguments.work
+        self._ends: dict[tuple[str, ...], Node] = {}
+
+    def build(self, form: Fields, within: _Enclosing = _TOP) -> Node:
+        self._work.spend(10)
+        kind = form.get("type", str)
+        if kind not in _FORMATS:
+            raise form.error(unknown("format type", kind, _FORMATS), "type")
+        method, fields = _FORMATS[kind]
+        form.only(*fields)
+        return method(self, form, within)
+
+    def legacy(self, form: Fields) -> Node:
+        form.only("structures", "triggers")
+        tags: list[tuple[Fields, str, Node]] = []
+        for structure in form.children("structures"):
+            structure.only("begin", "schema", "end")
+            begin = structure.get("begin", str)
+            schema = structure.get("schema", dict, bool, str)
+            content = self._arguments.compile(schema, f"{structure.pointer}/schema", _title(begin))
+            tags.append((structure, begin, Seq((content, self._end([structure.get("end", str)])))))
+        return self._triggered(form, tags, _TOP)
+
+    def const_string(self, form: Fields, within: _Enclosing) -> Node:
+        return self._fixed(form.get("value", str))
+
+    def json_schema(self, form: Fields, within: _Enclosing) -> Node:
+        schema = form.get("json_schema", dict, bool)
+        style = form.get("style", str, default="json" if form.data["type"] == "json_schema" else "qwen_xml")
+        if style not in STYLES:
+            raise form.error(unknown("argument style", style, STYLES), "style")
+        any_order, excludes = form.flag("any_order"), form.texts("excludes")
+        max_gap = form.count("max_whitespace_cnt", self._work.limits)
+        pointer = f"{form.pointer}/json_schema"
+        return self._arguments.compile(
+            schema, pointer, within.name, style=style, any_order=any_order, max_gap=max_gap, excludes=excludes
+        )
+
+    def regex(self, form: Fields, within: _Enclosing) -> Node:
+        pattern = form.get("pattern", str)
+        try:
+            node = regex.parse(pattern, self._work)
+        except GrammarError as error:
+            raise relocate(error, f"{form.pointer}/pattern", within.name) from None
+        return markers.with_markers(node) if r"<\|" in pattern else node
+
+    def grammar(self, form: Fields, within: _Enclosing) -> Node:
+        text, syntax = form.get("grammar", str), form.get("syntax", str, default="ebnf")
+        if syntax not in ("ebnf", "lark"):
+            raise form.error(unknown("syntax", syntax, ("ebnf", "lark")), "syntax")
+        try:
+            return gbnf.parse(text, self._work) if syntax == "ebnf" else lark.parse(text, self._work)
+        except GrammarError as error:
+            raise relocate(error, f"{form.pointer}/grammar", within.name) from None
+
+    def any_text(self, form: Fields, within: _Enclosing) -> Node:
+        text = self._free_text([*form.texts("excludes"), *within.end_texts])
+        max_chars, max_tokens = self._cap(form, "max_chars"), self._cap(form, "max_tokens")
+        if max_chars is not None:
+            text = Meet((text, Repeat(ANY_CHAR, 0, max_chars)))
+        if max_tokens is None:
+            return text
+        return TokenCap(text, max_tokens) if max_tokens else EMPTY_TEXT
+
+    def token(self, form: Fields, within: _Enclosing) -> Node:
+        return _token(_references(form, "token", [form.get("token", int, str)]))
+
+    def exclude_token(self, form: Fields, within: _Enclosing) -> Node:
+        return _other_token(form, within)
+
+    def any_tokens(self, form: Fields, within: _Enclosing) -> Node:
+        return Repeat(_other_token(form, within), 0, self._cap(form, "max_tokens"))
+
+    def sequence(self, form: Fields, within: _Enclosing) -> Node:
+        return Seq([self.build(element, within) for element in form.children("elements")])
+
+    def one_of(self, form: Fields, within: _Enclosing) -> Node:
+        elements = form.children("elements")
+        if not elements:
+            raise form.error("needs at least one format", "elements")
+        tags = [element for element in elements if element.data.get("type") == "tag"]
+        others = [self.build(element, within) for element in elements if element.data.get("type") != "tag"]
+        return markers.either([self._any_tag(tags), *others] if tags else others)
+
+    def repeat(self, form: Fields, within: _Enclosing) -> Node:
+        kind, limits = form.data["type"], self._work.limits
+        if kind == "repeat":
+            form.get("min", int)
+            low = form.count("min", limits) or 0
+            high = None if form.get("max", int) == -1 else form.count("max", limits)
+            if high is not None and high < low:
+                raise form.error(f"must be at least `min` ({low}), or -1 for no limit", "max")
+        else:
+            low, high = int(kind == "plus"), 1 if kind == "optional" else None
+        return Repeat(self.build(form.child("content"), within), low, high)
+
+    def tag(self, form: Fields, within: _Enclosing) -> Node:
+        return self._any_tag([form])
+
+    def tags_with_separator(self, form: Fields, within: _Enclosing) -> Node:
+        separator = self._fixed(form.get("separator", str))
+        tags = call = self._any_tag(form.children("tags"))
+        if not form.flag("stop_after_first"):
+            tags = Seq((call, Repeat(Seq((separator, call)))))
+        return tags if form.flag("at_least_one") else Repeat(tags, 0, 1)
+
+    def triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
+        tags = [(tag, tag.get("begin", str), self._after_begin(tag)) for tag in form.children("tags")]
+        return self._triggered(form, tags, within)
+
+    def token_triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
+        triggers = _references(form, "trigger_tokens", form.get("trigger_tokens", list))
+        tags = form.children("tags")
+        for tag in tags:
+            begin = tag.child("begin").get("token", int, str)
+            # Only a vocabulary can tell whether a name and an id are the same token.
+            if begin not in triggers and all(type(trigger) is type(begin) for trigger in triggers):
+                raise tag.error(f"the token {begin!r} is not one of the `trigger_tokens`", "begin")
+        call = self._any_tag(tags)
+        free = Repeat(_other_token(form, within, triggers))
+        return _interleave(free, [(free, call)], form.flag("at_least_one"), form.flag("stop_after_first"))
+
+    def dispatch(self, form: Fields, within: _Enclosing) -> Node:
+        rules = self._rules(form, within)
+        patterns = [pattern for pattern, _ in rules]
+        if not all(isinstance(pattern, str) and pattern for pattern in patterns):
+            raise form.error("each rule's pattern must be a non-empty string", "rules")
+        free = self._free_text([*patterns, *form.texts("excludes")])
+        calls = self._after_free_text(free, patterns, rules)
+        return _interleave(free, calls, False, not form.flag("loop", True))
+
+    def token_dispatch(self, form: Fields, within: _Enclosing) -> Node:
+        rules = self._rules(form, within)
+        triggers = _references(form, "rules", [trigger for trigger, _ in rules])
+        call = Alt([Seq((_token([trigger]), content)) for trigger, content in rules])
+        free = Repeat(_other_token(form, _TOP, triggers))
+        return _interleave(free, [(free, call)], False, not form.flag("loop", True))
+
+    def _rules(self, form: Fields, within: _Enclosing) -> list[tuple[Any, Node]]:
+        rules = form.get("rules", list)
+        if not all(isinstance(rule, list) and len(rule) == 2 for rule in rules):
+            raise form.error("must be a list of [pattern, format] pairs", "rules")
+        return [
+            (pattern, self.build(Fields(content, f"{form.pointer}/rules/{i}/1"), within))
+            for i, (pattern, content) in enumerate(rules)
+        ]
+
+    def _triggered(self, form: Fields, tags: list[tuple[Fields, str, Node]], within: _Enclosing) -> Node:
+        form.get("triggers", list)
+        triggers = tuple(form.texts("triggers"))
+        for tag, begin, _ in tags:
+            self._work.spend(len(triggers) // 32 + len(begin) // 4)
+            if not begin.startswith(triggers):
+                raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
+        free = self._free_text([*triggers, *form.texts("excludes"), *within.end_texts])
+        calls = self._after_free_text(free, triggers, [(begin, rest) for _, begin, rest in tags])
+        return _interleave(free, calls, form.flag("at_least_one"), form.flag("stop_after_first"))
+
+    def _after_free_text(
+        self, free: Node, triggers: Sequence[str], tags: Sequence[tuple[str, Node]]
+    ) -> list[tuple[Node, Node]]:
+        """The tags, each with the free text that makes no earlier trigger by standing before it."""
+        initials = {trigger[0] for trigger in triggers}
+        risky = [trigger for trigger in triggers if not initials.isdisjoint(trigger[1:])]
+        groups: dict[tuple[str, ...], list[tuple[str, Node]]] = {}
+        for tag in tags:
+            endings: tuple[str, ...] = ()
+            if risky:
+                self._work.spend(len(triggers) // 8)
+                trigger = min((trigger for trigger in triggers if tag[0].startswith(trigger)), key=len)
+                endings = markers.overlaps(risky, trigger, self._work)
+            groups.setdefault(endings, []).append(tag)
+        return [
+            (markers.not_ending_in(free, endings), markers.one_of(group)) for endings, group in groups.items()
+        ]
+
+    def _any_tag(self, tags: Sequence[Fields]) -> Node:
+        spelled, options = [], []
+        for tag in tags:
+            begin = tag.get("begin", str, dict)
+            if isinstance(begin, str):
+                self._work.spend(len(begin) // 4)
+                spelled.append((begin, self._after_begin(tag)))
+            else:
+                options.append(Seq((_token(_token_field(tag, "begin")), self._after_begin(tag))))
+        return markers.either([markers.one_of(spelled), *options] if spelled else options)
+
+    def _after_begin(self, tag: Fields) -> Node:
+        if tag.data.get("type", "tag") != "tag":
+            raise tag.error("only a format of type 'tag' can stand here", "type")
+        tag.only("begin", "content", "end")
+        begin, end = tag.data.get("begin"), tag.get("end", str, list, dict)
+        within = _Enclosing(_title(begin) if isinstance(begin, str) else None)
+        if isinstance(end, dict):
+            within.end_tokens = _token_field(tag, "end")
+            closing = _token(within.end_tokens)
+        else:
+            ends = [end] if isinstance(end, str) else end
+            if not ends or not all(isinstance(text, str) for text in ends):
+                raise tag.error("must be a string, a token, or a list of one or more strings", "end")
+            within.end_texts = [text for text in ends if text]
+            closing = self._end(ends)
+        return Seq((self.build(tag.child("content"), within), closing))
+
+    def _end(self, texts: list[str]) -> Node:
+        key = tuple(texts)
+        if key not in self._ends:
+            self._ends[key] = markers.either([self._fixed(text) for text in texts])
+        return self._ends[key]
+
+    def _fixed(self, text: str) -> Node:
+        self._work.spend(len(text) // 4)
+        return markers.fixed_text(text)
+
+    def _free_text(self, stops: list[str]) -> Node:
+        self._work.spend(sum(map(len, stops)) // 4)
+        return markers.text_without(stops)
+
+    def _cap(self, form: Fields, name: str) -> int | None:
+        # The format's largest value is how clients say "no limit".
+        return None if form.data.get(name) == _LARGEST_TOKEN_ID else form.count(name, self._work.limits)
+
+
+def _title(begin: str) -> str:
+    return f"the tag that begins {begin[:160]!r}"
+
+
+def _interleave(free: Node, calls: list[tuple[Node, Node]], at_least_one: bool, only_one: bool) -> Node:
+    """Free text with calls in it. Each of `calls` is the text that may precede a call, and that call."""
+    first = markers.either([call for _, call in calls])
+    if at_least_one and only_one:
+        return first
+    text: Node
+    if all(before is free for before, _ in calls):
+        text = Seq((free, Repeat(first, 0, 1) if only_one else Repeat(Seq((first, free)))))
+    else:
+        step = Alt([Seq(call) for call in calls])
+        text = Alt((free, step)) if only_one else Seq((Repeat(step), free))
+    return Seq((first, text)) if at_least_one else text
+
+
+def _references(form: Fields, name: str, tokens: list[Any]) -> list[int | str]:
+    for token in tokens:
+        if not (isinstance(token, str) and token) and not (
+            type(token) is int and 0 <= token <= _LARGEST_TOKEN_ID
+        ):
+            raise form.error("a token is given by its id or its name", name)
+    return tokens
+
+
+def _token_field(tag: Fields, name: str) -> list[int | str]:
+    form = tag.child(name)
+    form.only("token")
+    return _references(form, "token", [form.get("token", int, str)])
+
+
+def _token(tokens: Sequence[int | str], negated: bool = False) -> Node:
+    names = sorted({token for token in tokens if isinstance(token, str)})
+    ids = sorted({(token, token) for token in tokens if isinstance(token, int)})
+    return Token(names, ids, negated)
+
+
+def _other_token(form: Fields, within: _Enclosing, triggers: Sequence[int | str] = ()) -> Node:
+    excluded = _references(form, "exclude_tokens", form.get("exclude_tokens", list, default=[]))
+    return _token([*excluded, *triggers, *within.end_tokens], negated=True)
+
+
+_COUNTS = ("at_least_one", "stop_after_first")
+_FORMATS: dict[str, tuple[Callable[[Formats, Fields, _Enclosing], Node], tuple[str, ...]]] = {
+    "const_string": (Formats.const_string, ("value",)),
+    "json_schema": (
+        Formats.json_schema,
+        ("json_schema", "style", "any_order", "max_whitespace_cnt", "excludes"),
+    ),
+    "qwen_xml_parameter": (Formats.json_schema, ("json_schema",)),
+    "regex": (Formats.regex, ("pattern",)),
+    "grammar": (Formats.grammar, ("grammar", "syntax")),
+    "any_text": (Formats.any_text, ("excludes", "max_tokens", "max_chars")),
+    "token": (Formats.token, ("token",)),
+    "exclude_token": (Formats.exclude_token, ("exclude_tokens",)),
+    "any_tokens": (Formats.any_tokens, ("exclude_tokens", "max_tokens")),
+    "sequence": (Formats.sequence, ("elements",)),
+    "or": (Formats.one_of, ("elements",)),
+    "optional": (Formats.repeat, ("content",)),
+    "plus": (Formats.repeat, ("content",)),
+    "star": (Formats.repeat, ("content",)),
+    "repeat": (Formats.repeat, ("content", "min", "max")),
+    "tag": (Formats.tag, ("begin", "content", "end")),
+    "tags_with_separator": (Formats.tags_with_separator, ("tags", "separator", *_COUNTS)),
+    "triggered_tags": (Formats.triggered_tags, ("triggers", "tags", "excludes", *_COUNTS)),
+    "token_triggered_tags": (
+        Formats.token_triggered_tags,
+        ("trigger_tokens", "tags", "exclude_tokens", *_COUNTS),
+    ),
+    "dispatch": (Formats.dispatch, ("rules", "loop", "excludes")),
+    "token_dispatch": (Formats.token_dispatch, ("rules", "loop", "exclude_tokens")),
+}

@@ -1,0 +1,210 @@
+"""Spells a schema's top-level object as XML arguments. The meaning comes from the JSON Schema front end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+
+from maskwright.errors import GrammarError
+from maskwright.frontends import json_schema, markers, regex
+from maskwright.frontends.compose import GAP
+from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.options import Options
+from maskwright.frontends.json_schema.patterns import load_counted
+from maskwright.frontends.json_schema.reader import TYPE_LEAVES, Reader
+from maskwright.frontends.json_schema.shapes import (
+    ANY_STRING,
+    INTEGER,
+    WHOLE_KIND,
+    Form,
+    Object,
+    Shape,
+    String,
+)
+from maskwright.frontends.json_schema.source import pointer_of
+from maskwright.frontends.json_schema.spelling import keys
+from maskwright.frontends.json_schema.spelling.objects import declared_order, without_implications
+from maskwright.frontends.json_schema.spelling.parts import chain, either
+from maskwright.frontends.json_schema.spelling.speller import Speller
+from maskwright.frontends.json_schema.terms import TRUE, Subschema, Term
+from maskwright.frontends.structural_tag.entries import Entry, in_any_order, in_order
+from maskwright.frontends.structural_tag.observer import SchemaUse
+from maskwright.frontends.structural_tag.xml_styles import XmlStyle
+from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Meet, Node, Repeat, Words, literal
+from maskwright.ir.table import flatten
+from maskwright.limits import Work
+
+_COMMON_TERMS = frozenset({TRUE, *TYPE_LEAVES.values()})
+_NEWLINE = literal("\n")
+_MAYBE_NEWLINE = Repeat(_NEWLINE, 0, 1)
+_EXTRA_KEY = r"""[^\x00-\x20<>"'&]+"""
+_NEWLINE_AT_AN_END = r"(?s)\n.*|.*\n"
+# Bare text that a parser would read as a value of another kind, where the schema allows that kind too.
+_BOOLEAN_LOOKS = r"(?i)\s*(?:true|false|0|1)\s*"
+_LOOKS = {
+    "number": r"\s*[-+]?[.]?[0-9][0-9_.]*(?:[eE][-+]?[0-9]+)?\s*",
+    "true": _BOOLEAN_LOOKS,
+    "false": _BOOLEAN_LOOKS,
+    "array": r"(?s)\s*[\[{].*",
+    "object": r"(?s)\s*[\[{].*",
+}
+
+
+class XmlSpeller:
+    """Spells schemas in one style, with one set of options. What they have in common is built once."""
+
+    def __init__(
+        self,
+        style: XmlStyle,
+        options: Options,
+        max_gap: int | None,
+        work: Work,
+        label: Callable[[Node, SchemaUse], Node] | None,
+    ) -> None:
+        self.style, self.options, self.work, self.label = style, options, work, label
+        self.gap = GAP if max_gap is None else Repeat(GAP.body, 0, max_gap)
+        self.before_key = markers.fixed_text(style.before_key)
+        self.closer = markers.fixed_text(style.closer)
+        self.common_values: dict[Term, Node] = {}
+        self._after_key: dict[str, Node] = {}
+
+    def compile(self, use: SchemaUse) -> json_schema.CompiledSchema:
+        reader = Reader(json_schema.load(use.schema, self.work.limits), self.options, self.work)
+        speller = Speller(Algebra(reader), self.options)
+        call = _Call(self, speller, use)
+        shapes = [shape for shape in speller.algebra.form(reader.root) if isinstance(shape, Object)]
+        cases = [case for shape in shapes for case in without_implications(speller, shape)]
+        root = chain(self.gap, either([call.arguments(case) for case in cases]))
+        speller.finish()
+        if root is NOTHING or (speller.may_be_empty and load_counted(root, self.work).is_empty):
+            json_schema.parse(use.schema, self.work, **use.options)  # It names a keyword that is at fault.
+            raise GrammarError(
+                "nothing that this schema allows can be written as XML arguments; it must be an object whose "
+                f"required keys are declared in `properties` and hold no {self.style.not_in_keys!r}"
+            )
+        if self.label:
+            root = self.label(root, replace(use, spelling="xml"))
+        return json_schema.CompiledSchema(root, tuple(reader.unenforced), reader.warnings())
+
+    def after_key(self, type_name: str) -> Node:
+        if type_name not in self._after_key:
+            first, *others = (
+                markers.fixed_text(text.format(type=type_name)) for text in self.style.after_key
+            )
+            self._after_key[type_name] = chain(first, *[chain(self.gap, other) for other in others])
+        return self._after_key[type_name]
+
+
+class _Call:
+    """The arguments of one schema."""
+
+    def __init__(self, xml: XmlSpeller, speller: Speller, use: SchemaUse) -> None:
+        self._xml, self._style, self._speller, self._use = xml, xml.style, speller, use
+
+    def arguments(self, shape: Object) -> Node:
+        if shape.witnesses or shape.unfinished:
+            return NOTHING
+        work = self._xml.work
+        work.spend(6 + 10 * len(shape.properties))
+        ordered = declared_order(shape)
+        entries = []
+        for name in dict.fromkeys((*ordered, *shape.properties)):
+            is_writable = name and self._style.not_in_keys not in name and name == name.strip()
+            is_allowed = is_writable and keys.is_allowed(self._speller, shape.keys, name)
+            node = self._entry(literal(name), shape.properties[name], name) if is_allowed else NOTHING
+            if node is NOTHING and name in shape.required:
+                return NOTHING
+            entries += [] if node is NOTHING else [Entry(node, name in shape.required)]
+
+        declared = [Words(tuple(shape.properties))] if shape.properties else []
+        is_plain = shape.keys is TRUE and not any(rule.pattern or rule.unless for rule in shape.rules)
+        is_plain = is_plain and len(self._xml.options.excludes) == len(self._style.value_ends)
+        extra = either(
+            self._entry(Meet([_pattern(_EXTRA_KEY), *([] if is_plain else [names])], declared), value, None)
+            for names, value in keys.regions(self._speller, shape)
+        )
+        low = shape.low if shape.low > len(shape.required) else 0
+        self._speller.may_be_empty |= bool(low)
+        is_ordered = self._xml.options.property_order == "declared" and len(ordered) == len(shape.properties)
+        if is_ordered or low or shape.high is not None:
+            return in_order(entries, extra, low, shape.high and min(shape.high, work.limits.max_repeat), work)
+        return in_any_order(entries, extra, work)
+
+    def _entry(self, key: Node, term: Term, name: str | None) -> Node:
+        xml = self._xml
+        value = xml.common_values.get(term)
+        if value is None:
+            value = chain(self._value(term, name), xml.gap)
+            if term in _COMMON_TERMS and not xml.label:
+                xml.common_values[term] = value
+        return chain(xml.before_key, key, value)
+
+    def _value(self, term: Term, name: str | None) -> Node:
+        """All that follows the key, up to the end of the closer."""
+        xml, type_names = self._xml, self._style.type_names
+        form = (ANY_STRING,) if term is TRUE and not type_names else self._speller.algebra.form(term)
+        strings = [shape for shape in form if isinstance(shape, String)]
+        others: dict[str, list[Shape]] = {}
+        for shape in form:
+            if not isinstance(shape, String):
+                others.setdefault(type_names[shape.kind] if type_names else "", []).append(shape)
+
+        # Where only its looks tell JSON from a string, padding would make it a string.
+        is_ambiguous = strings and not type_names
+        padding = (
+            xml.gap if not is_ambiguous else _MAYBE_NEWLINE if self._style.trims_newlines else EMPTY_TEXT
+        )
+        options = []
+        for type_name, shapes in others.items():
+            value = chain(padding, either([self._speller.shape(shape, 0) for shape in shapes]), padding)
+            options.append(chain(xml.after_key(type_name), self._closed(value, term, name, is_string=False)))
+        if strings:
+            value = either([self._bare(shape, () if type_names else form) for shape in strings])
+            type_name = type_names["string"] if type_names else ""
+            options.append(chain(xml.after_key(type_name), self._closed(value, term, name, is_string=True)))
+        return either(options)
+
+    def _bare(self, shape: String, rivals: Form) -> Node:
+        text = self._speller.strings.text(shape)
+        self._speller.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
+        if shape.values is None:
+            text = _without(text, [_pattern(looks) for looks in _risky_looks(rivals)])
+        is_free = shape is ANY_STRING and self._xml.options.max_string_length is None
+        if is_free or text is NOTHING or not self._style.trims_newlines:
+            return text
+        if isinstance(text, Words) and all(word == word.strip("\n") for word in text.texts):
+            return chain(_MAYBE_NEWLINE, text, _MAYBE_NEWLINE)
+        return either([chain(_NEWLINE, text, _NEWLINE), _without(text, [_pattern(_NEWLINE_AT_AN_END)])])
+
+    def _closed(self, value: Node, term: Term, name: str | None, is_string: bool) -> Node:
+        node, label = chain(value, self._xml.closer), self._xml.label
+        if label is None or name is None or node is NOTHING:
+            return node
+        path = pointer_of((name,))
+        within = term.place.pointer() if isinstance(term, Subschema) else f"/properties{path}"
+        use = replace(self._use, within=within, path=path, closer=self._style.closer)
+        if is_string:
+            use = replace(use, spelling="lines" if self._style.trims_newlines else "text")
+        return label(node, use)
+
+
+def _risky_looks(form: Form) -> list[str]:
+    """The looks of the kinds that the schema allows in part: such a string could be read as a bad value."""
+    kinds = {shape.kind for shape in form}
+    partial = kinds - {shape.kind for shape in form if shape is WHOLE_KIND[shape.kind] or shape is INTEGER}
+    if ("true" in kinds) != ("false" in kinds):
+        partial.add("true")
+    return sorted({_LOOKS[kind] for kind in partial if kind in _LOOKS})
+
+
+def _without(text: Node, unwanted: list[Node]) -> Node:
+    if not unwanted or text is NOTHING:
+        return text
+    # One flat `Meet` keeps a length limit where the core can count it.
+    return Meet(text.all_of, [*text.none_of, *unwanted]) if isinstance(text, Meet) else Meet([text], unwanted)
+
+
+@cache
+def _pattern(source: str) -> Node:
+    return flatten(regex.parse(source, Work()))
