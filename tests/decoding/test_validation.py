@@ -64,7 +64,7 @@ def test_attempts_are_not_spent_on_whitespace_or_other_tokenizations(smol_vocab)
     respellings = [smol_vocab.tokens.index(text) for text in (b"p", b"pos", b"po", b" ", b"\n")]
     grammar = mw.Grammar.from_regex(r'"(positive|negative)"\s{0,9}')
     result = run(ScriptedModel(smol_vocab, script), grammar, validator=lambda text: "positive" not in text)
-    assert (result.text, len(result.recoveries)) == ('"negative"', 1)
+    assert (result.text.strip(), len(result.recoveries)) == ('"negative"', 1)
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -11,7 +11,7 @@ from maskwright.integrations.outlines import Guide, Index
 
 TOKENS = [*"abcom019.-@ é", "ab", "abc", "10", "1.", ".com", "a@", "é1", "ab"]
 END = len(TOKENS)
-PATTERNS = [r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", r"[a-c]+@[a-c]{1,3}\.com", "(ab|é1?)*c", "a{2,5} ?"]
+PATTERNS = [r"-?(0|[1-9][0-9]*)\.[0-9]+", r"[a-c]+@[a-c]{1,3}\.com", "(ab|é1?)*c", "a{2,5} ?"]
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,11 @@ def test_random_calls_get_the_answers_of_outlines_core(vocab, pattern):
                 ]
             )
             assert observe(ours, *call) == observe(theirs, *call), call
+
+
+def test_a_whole_match_may_go_on_through_text_that_is_not_one(vocab):
+    # outlines-core 0.2.14 leaves the dot out here.
+    assert TOKENS.index(".") in Guide(Index(r"[0-9]+(\.[0-9]+)?", vocab)).advance(TOKENS.index("1"))
 
 
 def test_every_method_of_the_peers_guide_exists():
