@@ -55,6 +55,17 @@ def chat(schema):
     return json.dumps({"model": "m", "messages": messages, "response_format": response_format}).encode()
 
 
+def chat_with_tools():
+    parameters = order_schema()["$defs"]["Line"]
+    functions = [
+        {"name": name, "description": name, "parameters": parameters} for name in ("add", "drop", "find")
+    ]
+    tools = [{"type": "function", "function": function} for function in functions]
+    return json.dumps(
+        {"model": "m", "messages": [{"role": "user", "content": "Hello"}], "tools": tools}
+    ).encode()
+
+
 def bare_route():
     app = FastAPI()
 
@@ -153,6 +164,7 @@ async def run(arguments):
     met = [
         await cost("A known schema", lambda: [chat(schema)] * 500),
         await cost("A new schema each time", lambda: [chat(unseen(schema)) for _ in range(500)]),
+        await cost("Three tools", lambda: [chat_with_tools()] * 500),
     ]
     if arguments.maskbench:
         files = sorted(arguments.maskbench.rglob("*.json"))[::20]

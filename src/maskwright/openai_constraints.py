@@ -65,13 +65,19 @@ class Constraint:
         One that cannot be read is named by its text. Raises `RequestError` only if that is nested too deeply.
         """
         if self.kind != _MALFORMED:
-            source = _callable_tools(self.source, self.options) if self.kind == "tools" else self.source
+            source = self.callable_tools() if self.kind == "tools" else self.source
             with contextlib.suppress(GrammarError, TypeError):
                 return fingerprint(self.kind, source, self.options)
         try:
             return digest(self.kind, self.source, self.options)
         except RecursionError:
             raise RequestError(f"`{self.field}` is nested too deeply", self.field) from None
+
+    def callable_tools(self) -> list[dict[str, Any]]:
+        """The named tool, or else all of them in the order of their names."""
+        named = _tool_name(self.options["tool_choice"])
+        chosen = [tool for tool in self.source if _tool_name(tool) == named] if named else []
+        return chosen or sorted(self.source, key=_tool_name)
 
     @property
     def is_binding(self) -> bool:
@@ -290,12 +296,6 @@ def _chat_tool(tool: dict[str, Any]) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-def _callable_tools(tools: list[Any], options: Mapping[str, Any]) -> list[Any]:
-    """The tools that the output may call, in an order that does not depend on the request's."""
-
-    def name(tool: Any) -> str:
-        given = _member(_member(tool, "function"), "name")
-        return given if isinstance(given, str) else ""
-
-    named = name(options["tool_choice"])
-    return [tool for tool in tools if named and name(tool) == named] or sorted(tools, key=name)
+def _tool_name(tool: Any) -> str:
+    name = _member(_member(tool, "function"), "name")
+    return name if isinstance(name, str) else ""

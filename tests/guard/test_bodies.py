@@ -2,6 +2,7 @@ import gzip
 import json
 import random
 import zlib
+from decimal import Decimal
 
 import pytest
 
@@ -81,8 +82,9 @@ async def test_a_body_without_constraints_passes_when_the_quota_is_spent(body):
         (b'{"guided_json": ' + b"[" * 50_000 + b"]" * 50_000 + b"}", "nested too deeply"),
         (b'{"a":' * 50_000, "nested too deeply"),
         (b'{"guided_json": {"maximum": ' + b"9" * 100_000 + b"}}", "too many digits"),
+        (b'{"guided_json": {"maximum": 1e' + b"9" * 100 + b"}}", "too many digits"),
     ],
-    ids=["arrays", "objects", "digits"],
+    ids=["arrays", "objects", "digits", "exponent"],
 )
 async def test_a_body_that_would_break_the_parser_is_a_400(body, message):
     host = Host()
@@ -172,6 +174,13 @@ async def test_guided_fields_reach_the_app_as_structured_outputs():
     assert json.loads(body) == {"prompt": "é\ud800", "structured_outputs": {"regex": "a+"}}
     assert int(headers[b"content-length"]) == len(body)
     assert not {b"content-encoding", b"transfer-encoding"} & set(headers)
+
+
+async def test_rewriting_keeps_numbers_exact():
+    host = Host()
+    await host.post(b'{"guided_json": {"enum": [0.10000000000000000001, 1e999, 0.5, 1.0, 2]}}')
+    numbers = json.loads(host.received[0][1], parse_float=Decimal)["structured_outputs"]["json"]["enum"]
+    assert numbers == [Decimal(text) for text in ("0.10000000000000000001", "1e999", "0.5", "1.0", "2")]
 
 
 async def test_conflicting_guided_fields_are_a_400():

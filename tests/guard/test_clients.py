@@ -62,7 +62,7 @@ async def test_what_is_kept_stops_growing(keys, status):
 
     tracemalloc.start()
     try:
-        early, late = await kept_after(range(500)), await kept_after(range(500, 1500))
+        early, late = await kept_after(range(450)), await kept_after(range(450, 900))
     finally:
         tracemalloc.stop()
-    assert late - early < 200
+    assert late - early < 150

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import json
+import secrets
 import zlib
 from collections.abc import Awaitable, Callable, MutableMapping
 from typing import Any, NamedTuple
 
 from maskwright.guard.identity import first_header
+from maskwright.guard.keys import DECODER, key_of
 from maskwright.openai_constraints import RequestError, find_constraints, upgrade_guided_fields
 
 Message = MutableMapping[str, Any]
@@ -79,8 +81,8 @@ def inspect(body: bytes, limit: int) -> Findings:
         if not isinstance(data, dict):
             return Findings(frozenset())
         upgraded = upgrade_guided_fields(data)
-        fingerprints = frozenset([each.fingerprint() for each in find_constraints(upgraded or data)])
-        return Findings(fingerprints, None if upgraded is None else json.dumps(upgraded).encode())
+        fingerprints = frozenset([key_of(each) for each in find_constraints(upgraded or data)])
+        return Findings(fingerprints, None if upgraded is None else _serialise(upgraded))
     except RecursionError:
         raise RequestError("the body is nested too deeply") from None
 
@@ -93,11 +95,18 @@ def is_packed(body: bytes) -> bool:
 def _parse(body: bytes) -> Any:
     try:
         # As in Starlette, this also reads UTF-16 and UTF-32, and the last of repeated keys wins.
-        return json.loads(body)
+        return DECODER.decode(body.decode(json.detect_encoding(body), "surrogatepass"))
     except (json.JSONDecodeError, UnicodeDecodeError):
         return _UNREADABLE
-    except ValueError:
+    except (ValueError, ArithmeticError):
         raise RequestError("the body holds a number with too many digits") from None
+
+
+def _serialise(data: dict[str, Any]) -> bytes:
+    """`json` cannot write a Decimal, so each goes as a marked string that then loses its quotes."""
+    mark = secrets.token_hex(16)
+    text = json.dumps(data, default=lambda number: f"{mark}{number:E}{mark}")
+    return text.replace(f'"{mark}', "").replace(f'{mark}"', "").encode()
 
 
 def _unpack(body: bytes, limit: int) -> bytes:
