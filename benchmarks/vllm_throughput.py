@@ -1,0 +1,146 @@
+"""Tokens per second and time to first token on a live vLLM server, for each structured-output backend.
+
+    python -m benchmarks.vllm_throughput CASES.jsonl 'vllm serve MODEL --port {port}'
+
+Each backend gets a server of its own, where constrained and unconstrained rounds take turns. An unconstrained
+request writes just as many tokens as its constrained twin did, so both rounds run the same batches.
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import openai
+
+from benchmarks.vllm_server import serve
+
+BACKENDS = {"maskwright": "maskwright", "xgrammar": "xgrammar", "llguidance": "guidance"}
+FIELDS = {"gbnf": "grammar", "lark": "grammar", "json_schema": "json", "regex": "regex", "choice": "choice"}
+# Examples lead even a small model through both parts of the reply: free text, then JSON.
+EXAMPLES = [
+    ("The kettle is great.", "The customer is pleased, so I will thank them.", "Thank you, enjoy it!", 0.9),
+    (
+        "My parcel was late.",
+        "The customer is annoyed, so I will apologise.",
+        "We are sorry for the delay.",
+        -0.6,
+    ),
+]
+THINGS = ["lamp", "chair", "phone", "jacket", "bicycle", "camera", "toaster", "book"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", help="JSON lines with name, kind and constraint")
+    parser.add_argument("command", help="starts vLLM on loopback, with {port} for its port")
+    parser.add_argument("--workload", default="reply-gbnf-bounded-whitespace")
+    parser.add_argument("--backends", default=",".join(BACKENDS))
+    parser.add_argument("--streams", type=int, default=8)
+    parser.add_argument("--max-tokens", type=int, default=64)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument(
+        "--unseen", type=int, default=9, help="new constraints of each kind, for first tokens"
+    )
+    args = parser.parse_args()
+    cases = map(json.loads, Path(args.cases).read_bytes().splitlines())
+    (constraint,) = [
+        {FIELDS[case["kind"]]: case["constraint"]} for case in cases if case["name"] == args.workload
+    ]
+
+    print(f"{args.workload}, {args.streams} streams, medians of {args.rounds} rounds; first tokens in ms\n")
+    print("| Backend | Tokens/s | Unconstrained | Kept (range) | First token | New schema | New grammar |")
+    print("|---|---:|---:|---:|---:|---:|---:|")
+    for name in args.backends.split(","):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            serve(args.command, backend=BACKENDS[name], log=Path(folder, "server.log")) as url,
+        ):
+            client = Client(url)
+            cells = [*throughput(client, constraint, args), *first_tokens(client, args.unseen)]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+class Client:
+    def __init__(self, url):
+        self._api = openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, timeout=300)
+        self._model = self._api.models.list().data[0].id
+
+    def stream(self, number, max_tokens, **fields):
+        """The tokens that the reply took, and the seconds until its first."""
+        prompt = "".join(
+            f"Customer: {said}\nAgent: {thought} {json.dumps({'myMessage': reply, 'sentiment': score})}\n"
+            for said, thought, reply, score in EXAMPLES
+        )
+        prompt += f"Customer: The {THINGS[number % len(THINGS)]} arrived broken.\nAgent:"
+        start, first = time.perf_counter(), None
+        for chunk in self._api.completions.create(
+            model=self._model,
+            prompt=prompt,
+            max_tokens=max_tokens,
+            temperature=0,
+            stream=True,
+            stream_options={"include_usage": True},
+            extra_body=fields,
+        ):
+            first = first or time.perf_counter() - start
+            usage = chunk.usage
+        return usage.completion_tokens, first
+
+
+def throughput(client, constraint, args):
+    def timed(limits, **fields):
+        start = time.perf_counter()
+        with ThreadPoolExecutor(args.streams) as pool:
+            counts = list(pool.map(lambda i: client.stream(i, limits[i], **fields)[0], range(args.streams)))
+        return counts, sum(counts) / (time.perf_counter() - start)
+
+    def constrained():
+        return timed([args.max_tokens] * args.streams, structured_outputs=constraint)
+
+    counts, _ = constrained()
+    bound, free = [], []
+    for number in range(args.rounds):
+        # Each goes first in turn, so that drift favours neither.
+        for is_bound in (number % 2, not number % 2):
+            if is_bound:
+                bound.append(constrained()[1])
+            else:
+                free.append(timed(counts, ignore_eos=True)[1])
+    shares = [with_masks / without for with_masks, without in zip(bound, free, strict=True)]
+    kept = f"{statistics.median(shares):.1%} ({min(shares):.0%} to {max(shares):.0%})"
+    return f"{statistics.median(bound):.1f}", f"{statistics.median(free):.1f}", kept
+
+
+def first_tokens(client, count):
+    seconds = [], [], []
+    for _ in range(count):
+        for times, constraint in zip(seconds, (None, new_schema(), new_grammar()), strict=True):
+            # One token is enough, and then no output could be whole.
+            cut_off = {"maskwright_budget": False}
+            times.append(client.stream(0, 1, structured_outputs=constraint, vllm_xargs=cut_off)[1])
+    return [f"{statistics.median(times) * 1e3:.0f}" for times in seconds]
+
+
+def new_schema():
+    values = [
+        {"type": "string", "maxLength": 80},
+        {"type": "number"},
+        {"type": "array", "items": {"type": "string"}},
+    ]
+    properties = {f"field_{uuid.uuid4().hex[:8]}": values[number % 3] for number in range(12)}
+    return {"json": {"type": "object", "properties": properties, "required": list(properties)[::2]}}
+
+
+def new_grammar():
+    tag = uuid.uuid4().hex[:8]
+    rules = ["root ::= [^<]* item+", f'item ::= "<{tag}>" gap [^<]* "</{tag}>" gap', r"gap ::= [ \n]{0,21}"]
+    return {"grammar": "\n".join(rules)}
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,113 @@
+"""What one request asks of its output, and the conflicts between its constraint and its other parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from maskwright.errors import BudgetError, GrammarError, LimitError
+from maskwright.grammar import Grammar
+from maskwright.integrations.vllm.settings import Settings
+from maskwright.matcher import Matcher
+from maskwright.openai_constraints import RequestError, find_constraints, select_constraint
+from maskwright.vocabulary import Vocabulary
+
+
+def compile_constraint(fields: Mapping[str, Any], server: Mapping[str, Any], settings: Settings) -> Grammar:
+    """The grammar for the `fields` of `structured_outputs`, with the `server`'s options for JSON."""
+    given = {**fields, **{name: True for name, on in server.items() if on}}
+    if fields.get("whitespace_pattern") is not None:
+        given["disable_any_whitespace"] = fields.get("disable_any_whitespace")
+    constraint = select_constraint(find_constraints({"structured_outputs": given}))
+    assert constraint is not None  # An empty `structured_outputs` is found as a malformed one.
+    return constraint.compile(limits=settings.limits)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    grammar: Grammar
+    vocab: Vocabulary
+    settings: Settings
+    room: int
+    """Tokens of output that `max_tokens` and the model's length limit leave."""
+    end_ids: Collection[int]
+    """Every token on which vLLM stops."""
+    allowed_ids: Sequence[int] | None = None
+    bad_words: Sequence[Sequence[int]] = ()
+    ignore_eos: bool = False
+
+    def check(self) -> Matcher:
+        """A matcher for the whole output, or a `GrammarError` that names what leaves no valid one."""
+        if self.ignore_eos:
+            message = (
+                "`ignore_eos` conflicts with the constraint, which decides where the output ends; drop it"
+            )
+            raise RequestError(message, "ignore_eos")
+        try:
+            return self.matcher_from(0)
+        except LimitError:
+            raise
+        except BudgetError as error:
+            raise self.too_little_room(error.needed - 1) from None
+        except GrammarError:
+            # This raises in turn if the fault is the grammar's own, such as a token that the model lacks.
+            Matcher(self.grammar, self.vocab)
+        restrictions = self._restrictions()
+        culprits = [name for name, option in restrictions.items() if not self._has_output(option)]
+        raise conflict(culprits or list(restrictions), "no valid output is left")
+
+    def matcher_from(self, position: int) -> Matcher:
+        """A matcher for a match that starts after `position` tokens of output."""
+        # vLLM stops at the limit by itself, so the end token needs no room.
+        return self.matcher(self.room - position + 1 if self.settings.budget else None)
+
+    def matcher(self, max_tokens: int | None) -> Matcher:
+        options = {key: ids for option in self._restrictions().values() for key, ids in option.items()}
+        return Matcher(
+            self.grammar, self.vocab, max_tokens=max_tokens, **{"eos_token_ids": self.end_ids, **options}
+        )
+
+    def shortest_output(self) -> int:
+        """Tokens that a valid output needs, without the end token."""
+        try:
+            self.matcher(1)
+        except BudgetError as error:
+            return error.needed - 1
+        return 0
+
+    def too_little_room(self, needed: int) -> RequestError:
+        return RequestError(
+            f"`max_tokens` conflicts with the constraint: a valid output needs {needed} tokens, and there is "
+            f"room for {self.room}; raise `max_tokens` or shorten the prompt, or get a cut-off output with "
+            '`"vllm_xargs": {"maskwright_budget": false}`',
+            "max_tokens",
+        )
+
+    def restricted_by(self) -> list[str]:
+        """The parameters that take tokens away from the grammar, and so may lead it into a dead end."""
+        return list(dict.fromkeys([*self._restrictions(), *(["bad_words"] if self.bad_words else [])]))
+
+    def _restrictions(self) -> dict[str, dict[str, Any]]:
+        """For each such parameter that a matcher can follow, its argument."""
+        found: dict[str, dict[str, Any]] = {}
+        if self.allowed_ids is not None:
+            found["allowed_token_ids"] = {"allowed_token_ids": self.allowed_ids}
+        if banned := [word[0] for word in self.bad_words if len(word) == 1]:
+            found["bad_words"] = {"banned_token_ids": banned}
+        if any(end < self.vocab.size and self.vocab.tokens[end] for end in self.end_ids):
+            found["stop_token_ids"] = {"eos_token_ids": self.end_ids}
+        return found
+
+    def _has_output(self, option: dict[str, Any]) -> bool:
+        try:
+            Matcher(self.grammar, self.vocab, **option)
+        except GrammarError:
+            return False
+        return True
+
+
+def conflict(parameters: Sequence[str], outcome: str) -> RequestError:
+    names = " and ".join(f"`{name}`" for name in parameters) or "the model's vocabulary"
+    message = f"the constraint conflicts with {names}: {outcome}; loosen one or the other"
+    return RequestError(message, parameters[0] if parameters else "structured_outputs")

@@ -1,0 +1,149 @@
+"""Stands in for the model alone, so that all the rest of vLLM runs on any machine.
+
+`python -m tests.integrations.vllm.scripted serve ...` is vLLM's command line with this in place.
+"""
+
+import random
+import sys
+from concurrent.futures import Future
+
+import numpy as np
+import torch
+from vllm.config import VllmConfig
+from vllm.platforms import current_platform
+from vllm.reasoning import ReasoningParserManager
+from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
+from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
+from vllm.v1.executor.abstract import Executor
+from vllm.v1.kv_cache_interface import AttentionSpec
+from vllm.v1.outputs import DraftTokenIds, LogprobsTensors, ModelRunnerOutput
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+EOS = 2
+# Two of the model's special tokens play these parts.
+THINK, END_THINK = "<jupyter_start>", "<jupyter_output>"
+THINK_ID = 11
+
+
+@ReasoningParserManager.register_module("scripted")
+class Reasoning(BaseThinkingReasoningParser):
+    start_token = THINK
+    end_token = END_THINK
+
+
+class EchoModel(Executor):
+    """Wants to repeat its prompt token by token, and takes any allowed token where the mask forbids that.
+
+    Like a real worker it keeps what it has sampled, so a refused token that stays there changes the output.
+    """
+
+    def _init_executor(self):
+        self.requests, self.histories, self.drafts = {}, {}, {}
+        self.batch = None
+        self.fault = None
+        """Given a request's id and output so far, a token to sample whatever the mask says, or None."""
+        self.accepted_drafts = 0
+
+    @classmethod
+    def supports_async_scheduling(cls):
+        return True
+
+    def collective_rpc(self, method, *args, **kwargs):
+        spec = AttentionSpec(block_size=16, num_kv_heads=1, head_size=1, dtype=torch.float32)
+        answers = {
+            "get_supported_tasks": ("generate",),
+            "get_kv_cache_layer_configs": {"layer": FullAttentionManager.layer_config(spec)},
+            "get_supported_kv_cache_layouts": ["LBNHC"],
+            "determine_available_memory": 2000 * spec.page_size_bytes,
+        }
+        return [answers.get(method)]
+
+    def compile_or_warm_up_model(self):
+        return []
+
+    def check_health(self):
+        pass
+
+    def execute_model(self, batch, non_block=False):
+        for request_id in batch.finished_req_ids | (batch.preempted_req_ids or set()):
+            self.requests.pop(request_id, None)
+            self.drafts.pop(request_id, None)
+        for request in batch.scheduled_new_reqs:
+            self.requests[request.req_id] = request
+            self.histories[request.req_id] = list(request.prefill_token_ids[len(request.prompt_token_ids) :])
+        self.batch = batch
+        return _reply(None if batch.num_scheduled_tokens else ModelRunnerOutput([]), non_block)
+
+    def sample_tokens(self, masks, non_block=False):
+        blocks = {}
+        if masks is not None:
+            ids = masks.structured_output_request_ids
+            bits = np.unpackbits(masks.grammar_bitmask.view(np.uint8), axis=1, bitorder="little")
+            blocks = dict(zip(ids, np.split(bits, len(ids)), strict=True))
+        output = ModelRunnerOutput(list(self.batch.num_scheduled_tokens))
+        for request_id in output.req_ids:
+            request = self.requests[request_id]
+            if request.sampling_params.prompt_logprobs is not None and not self.histories[request_id]:
+                output.prompt_logprobs_dict[request_id] = _logprobs(request.prompt_token_ids[1:])
+            output.sampled_token_ids.append(self._sample(request_id, blocks.get(request_id)))
+        return _reply(output, non_block)
+
+    def take_draft_token_ids(self):
+        return DraftTokenIds(list(self.drafts), [list(drafts) for drafts in self.drafts.values()])
+
+    def _sample(self, request_id, masks):
+        history, sampled = self.histories[request_id], []
+        slots = len(self.batch.scheduled_spec_decode_tokens.get(request_id, ()))
+        for row, draft in enumerate([*self.drafts.get(request_id, [])[:slots], None]):
+            token = self.fault(request_id, history) if self.fault else None
+            if token is None:
+                token = self._choose(request_id, None if masks is None else masks[row])
+            history.append(token)
+            sampled.append(token)
+            if token != draft:
+                break
+            self.accepted_drafts += 1
+        ahead = range(len(history), len(history) + self.vllm_config.num_speculative_tokens)
+        # Every seventh draft is wrong.
+        self.drafts[request_id] = [self._wanted(request_id, at) + (at % 7 == 6) for at in ahead]
+        return sampled
+
+    def _wanted(self, request_id, position):
+        prompt = self.requests[request_id].prompt_token_ids
+        return prompt[position] if position < len(prompt) - (prompt[-1] == THINK_ID) else EOS
+
+    def _choose(self, request_id, mask):
+        history, params = self.histories[request_id], self.requests[request_id].sampling_params
+        allowed = np.ones(self.model_config.get_vocab_size(), bool) if mask is None else mask.astype(bool)
+        if params.allowed_token_ids:
+            allowed &= np.isin(np.arange(len(allowed)), params.allowed_token_ids)
+        for *head, last in params.bad_words_token_ids or ():
+            if not head or history[-len(head) :] == head:
+                allowed[last] = False
+        wanted = self._wanted(request_id, len(history))
+        if allowed[wanted]:
+            return wanted
+        options = np.flatnonzero(allowed)
+        return int(random.Random(f"{params.seed} {history}").choice(options)) if len(options) else 0
+
+
+def _reply(value, non_block):
+    future = Future()
+    future.set_result(value)
+    return future if non_block else value
+
+
+def _logprobs(tokens):
+    ids = torch.tensor(list(tokens))[:, None]
+    return LogprobsTensors(ids, torch.zeros(ids.shape), torch.ones(len(ids), dtype=torch.int32))
+
+
+# With no real worker, there is no device or runner to check.
+type(current_platform).check_and_update_config = classmethod(lambda platform, config: None)
+VllmConfig._validate_model_runner = lambda config: None
+
+if __name__ == "__main__":
+    from vllm.entrypoints.cli.main import main
+
+    sys.argv += ["--distributed-executor-backend", "tests.integrations.vllm.scripted.EchoModel"]
+    main()

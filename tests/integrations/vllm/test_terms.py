@@ -1,0 +1,82 @@
+"""A constraint beside the request's other parameters: valid output, or an error that names the conflict."""
+
+import json
+import re
+
+import pytest
+
+STORY = {"type": "object", "properties": {"story": {"type": "string"}, "stars": {"type": "integer"}}}
+STORY["required"] = ["story", "stars"]
+LONG = json.dumps({"story": "once upon a time " * 30, "stars": 5})
+
+
+@pytest.mark.parametrize(
+    ("constraint", "sampling", "named"),
+    [
+        ({"regex": "[0-9]{5}"}, {"allowed_token_ids": [104]}, "allowed_token_ids"),
+        ({"choice": ["a"]}, {"bad_words": ["a"]}, "bad_words"),
+        ({"regex": "12345"}, {"stop_token_ids": [35]}, "stop_token_ids"),
+        ({"regex": "12345"}, {"stop_token_ids": [35], "bad_words": ["a"]}, "stop_token_ids"),
+        ({"regex": "[0-9]{5}"}, {"ignore_eos": True}, "ignore_eos"),
+        ({"regex": "[0-9]{5}"}, {"max_tokens": 4}, "max_tokens"),
+        ({"regex": "[0-9]{300}"}, {"max_tokens": None}, "max_tokens"),
+    ],
+)
+def test_a_conflict_is_named_up_front(engine, constraint, sampling, named):
+    from vllm.exceptions import VLLMValidationError
+
+    with pytest.raises(VLLMValidationError, match="conflicts") as caught:
+        engine.run("x", constraint, **sampling)
+    assert caught.value.parameter == named
+    assert {name for name in sampling if f"`{name}`" in str(caught.value)} == {named}
+
+
+def test_allowed_tokens_need_not_list_the_end_token(engine):
+    output = engine.run("12345", {"regex": "[0-9]{5}"}, allowed_token_ids=[engine.token("7")])
+    assert (output.text, output.finish_reason) == ("77777", "stop")
+
+
+def test_a_stop_token_ends_only_a_whole_match(engine):
+    output = engine.run("1323", {"regex": "[0-9]{3,}"}, stop_token_ids=[engine.token("3")])
+    assert re.fullmatch("1[0-24-9]2", output.text)
+
+
+@pytest.mark.parametrize(
+    ("prompt", "text", "reason"), [("ab,cd", "ab,cd", None), ("ab,cd,ef,gh", "ab,cd", ",")]
+)
+def test_a_stop_string_ends_only_a_whole_match(engine_with, scheduling, prompt, text, reason):
+    output = engine_with(**scheduling).run(prompt, {"regex": "[a-z]+(,[a-z]+)+"}, stop=[","])
+    assert (output.text, output.stop_reason) == (text, reason)
+
+
+@pytest.mark.parametrize("max_tokens", [12, 13, 20, 41])
+def test_max_tokens_closes_the_output(engine_with, scheduling, max_tokens):
+    output = engine_with(**scheduling).run(
+        LONG, {"json": STORY}, max_tokens=max_tokens, skip_special_tokens=False
+    )
+    assert list(json.loads(output.text))[:2] == ["story", "stars"]
+    assert len(output.token_ids) <= max_tokens
+    assert (output.finish_reason, output.stop_reason) == ("length", "closed_by_budget")
+
+
+def test_the_models_length_closes_the_output(engine_with, scheduling):
+    engine = engine_with(**scheduling)
+    (result,) = engine.run_all([LONG], engine.params({"json": STORY}, max_tokens=1000))
+    assert json.loads(result.outputs[0].text)["story"].startswith("once upon a time")
+    assert len(result.prompt_token_ids) + len(result.outputs[0].token_ids) <= 256
+    assert result.outputs[0].stop_reason == "closed_by_budget"
+
+
+def test_an_early_end_under_the_budget_hides_the_end_token(engine):
+    output = engine.run("123", {"regex": "1[0-9]{20}|x"}, max_tokens=9, skip_special_tokens=False)
+    assert (output.text, output.finish_reason, output.stop_reason) == ("x", "length", "closed_by_budget")
+
+
+def test_the_end_token_needs_no_room(engine):
+    assert engine.run("no", {"choice": ["yes", "no"]}, max_tokens=1).text == "no"
+
+
+def test_the_budget_can_be_turned_off(engine):
+    output = engine.run(LONG, {"json": STORY}, max_tokens=5, extra_args={"maskwright_budget": False})
+    assert LONG.startswith(output.text)
+    assert (len(output.token_ids), output.finish_reason, output.stop_reason) == (5, "length", None)
