@@ -35,6 +35,12 @@ def test_a_mismatch_is_placed_in_the_file(check):
     assert "expected" in output
 
 
+def test_a_slip_in_the_json_itself_gets_a_hint(check):
+    status, output = check("--json-schema", "s.json", text='{"name": "A", "age": 3,}', **SCHEMA)
+    assert status == 1
+    assert output.endswith("note: JSON allows no trailing comma; remove it\n")
+
+
 def test_the_order_of_properties_gets_a_hint(check):
     status, output = check("--json-schema", "s.json", text='{"age": 3, "name": "A"}', **SCHEMA)
     assert status == 1

@@ -61,6 +61,8 @@ def test_wrappers_are_opened(check, wrapper):
         ("s.json", '{"type": "string",}', "trailing comma"),
         ("s.json", '{"type": "string", "type": "null"}', "duplicate"),
         ("s.json", " \n", "the file is empty"),
+        ("s.json", "```json\n{}\n```", "Markdown code block"),
+        ("s.yaml", "type:\xa0object\nrequired: []", "line 1, column 5: this is not valid YAML: a no-break"),
         ("s.txt", "some notes", "expected a schema"),
         ("s.yaml", "type: string\ntype: null", "line 2, column 1: duplicate key 'type'"),
         ("s.yaml", "items:\n\ttype: string", "line 2, column 1: this is not valid YAML: a tab"),

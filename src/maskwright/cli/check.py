@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from maskwright import textfile
 from maskwright.cli import constraint, files
 from maskwright.errors import GrammarError
+from maskwright.frontends.json_schema.source import parse_json
 
 if TYPE_CHECKING:
     from maskwright.grammar import Grammar
@@ -55,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         return 0
 
     print(f"{name}: {replace(violation, text_before=indent + violation.text_before)}")
-    if hint := _line_end_hint(grammar, text) or _order_hint(grammar, text):
+    if hint := _line_end_hint(grammar, text) or _json_hint(grammar, text):
         print(f"note: {hint}")
     return 1
 
@@ -79,14 +80,18 @@ def _line_end_hint(grammar: Grammar, text: str) -> str | None:
     return None
 
 
-def _order_hint(grammar: Grammar, text: str) -> str | None:
+def _json_hint(grammar: Grammar, text: str) -> str | None:
     kind, schema, options = grammar._recipe
-    if kind == "json_schema" and "property_order" not in options:
-        with suppress(GrammarError), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            relaxed = grammar.from_json_schema(
-                schema, limits=grammar._limits, property_order="any", **options
-            )
-            if relaxed.matches(text):
-                return "only the order of properties is at fault; the text matches with --property-order any"
+    if kind != "json_schema":
+        return None
+    try:
+        parse_json(text, grammar._limits)
+    except GrammarError as error:
+        # The reader's other messages speak of a schema, or add nothing to the violation.
+        return error.message if error.message.startswith("JSON ") else None
+    with suppress(GrammarError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        options = {**options, "property_order": "any"}
+        if grammar.from_json_schema(schema, limits=grammar._limits, **options).matches(text):
+            return "only the order of properties is at fault; the text matches with --property-order any"
     return None

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from maskwright import textfile
-from maskwright.errors import GrammarError, LimitError, printable
+from maskwright.errors import GrammarError, LimitError, place_in, printable
 from maskwright.frontends.json_schema.source import parse_json
 from maskwright.limits import Limits
 
@@ -40,7 +40,10 @@ def read_source(path: str, limits: Limits) -> str:
     data = read_bytes(path, most + 1)
     if len(data) > most:
         raise LimitError.past("max_source_size", limits.max_source_size)
-    return textfile.decode(data, name_of(path)).replace("\r\n", "\n").replace("\r", "\n")
+    text = textfile.decode(data, name_of(path)).replace("\r\n", "\n").replace("\r", "\n")
+    if text.startswith("```"):
+        raise GrammarError("this is a Markdown code block; remove the ``` lines", **place_in(text, 0))
+    return text
 
 
 def read_data(path: str, limits: Limits) -> Any:

@@ -47,6 +47,8 @@ def parse(text: str, limits: Limits) -> Any:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         if text[offset : offset + 1] == "\t":
             cause = "a tab is not allowed here; use spaces"
+        elif ":\xa0" in text[:offset]:
+            cause, offset = "a no-break space follows this colon; use a plain space", text.index(":\xa0")
         raise GrammarError(f"this is not valid YAML: {cause}", **place_in(text, offset)) from None
     except yaml.reader.ReaderError as error:
         raise GrammarError(
