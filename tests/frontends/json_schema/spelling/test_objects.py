@@ -1,0 +1,66 @@
+from itertools import permutations
+
+from tests.frontends.json_schema.support import check, check_values
+
+ABC = {"type": "object", "properties": {"a": {}, "b": {}, "c": {}}, "required": ["b"]}
+
+
+def objects(*orders):
+    return [dict.fromkeys(order, 1) for order in orders]
+
+
+def test_declared_order():
+    check_values(ABC, objects("abc", "b", "bc", "abx"), objects("ba", "cb", "ac", ""))
+
+
+def test_a_refinement_keeps_the_order():
+    schema = {**ABC, "allOf": [{"properties": {"c": {"const": 1}}}]}
+    check_values(schema, objects("abc"), objects("bca"))
+
+
+def test_keys_with_no_one_declared_order_may_stand_anywhere():
+    check_values({**ABC, "allOf": [{"properties": {"d": {}}}]}, objects("dcb", "bd"), objects("d"))
+    check_values({**ABC, "required": ["z"]}, objects("zab", "azb", "abz"), objects("ab", "zba"))
+
+
+def test_any_order_is_exact():
+    check_values(ABC, objects(*permutations("abcx")), objects("ac", "x"), property_order="any")
+    check(ABC, [], ['{"b": 1, "a": 1, "b": 1}'], property_order="any")
+
+
+def test_no_duplicate_keys_however_they_are_escaped():
+    check(
+        {},
+        ['[{"é": 1}, {"é": 1, "e": 1}]'],
+        ['{"x": 1, "x": 2}', r'[{"é": 1, "\u00E9": 2}]', r'{"/": 1, "\/": 2}'],
+    )
+
+
+def test_no_extra_keys():
+    check_values(ABC, objects("ab"), objects("bx"), extra_keys=False)
+    check_values(
+        {**ABC, "allOf": [{"properties": {"d": {}}}]}, objects("bd"), objects("bx"), extra_keys=False
+    )
+    check_values({**ABC, "patternProperties": {"y": {}}}, objects("by"), objects("bx"), extra_keys=False)
+    for stated in ({**ABC, "additionalProperties": True}, {"type": "object"}):
+        check_values(stated, objects("bx"), [], extra_keys=False)
+
+
+def test_dependencies():
+    schema = {"dependentRequired": {"a": ["b"], "b": ["c"]}}
+    check_values(schema, objects("", "c", "cba"), objects("a", "ab", "b"))
+    check_values(
+        {**schema, "minProperties": 1, "maxProperties": 2}, objects("bc", "x"), objects("", "abc", "ab")
+    )
+    check_values({"dependentSchemas": {"a": {"maxProperties": 1}}}, [*objects("a", "bc"), 1], objects("ab"))
+
+
+def test_overlapping_patterns():
+    rules = {"a": {"minimum": 1}, "b": {"maximum": 3}, "^c": {"multipleOf": 2}, "^d$": False}
+    schema = {"patternProperties": rules, "additionalProperties": {"type": "null"}}
+    accept = [{"a": 9, "b": 0, "ab": 3, "cab": 2, "x": None}]
+    check_values(schema, accept, [{"ab": 4}, {"ab": 0}, {"cab": 3}, {"d": None}, {"x": 1}])
+
+
+def test_property_names_apply_to_declared_keys_too():
+    check_values({**ABC, "propertyNames": {"enum": ["b", "c", "x"]}}, objects("bcx"), objects("ab", "by"))
