@@ -9,13 +9,17 @@ import warnings
 from itertools import islice
 
 import jsonschema
+import llguidance
 import numpy as np
+from llguidance import LLMatcher, hf
+from llguidance.numpy import fill_next_token_bitmask
 from tqdm import tqdm
 
 import maskwright as mw
 from benchmarks import cases, llama, report
 from benchmarks.scripted import PROMPT, FaultySampler, noise_model
 from maskwright.decoding import Decoder, Options
+from maskwright.integrations.transformers import TransformersModel
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MAX_TOKENS = 128
@@ -68,17 +72,18 @@ def run_batched(model, requests, label):
             jobs.append(None)
     while decoder.step():
         pass
-    return [job.result() if job and not job.error else None for job in jobs]
+    return [job.result() if job and not isinstance(job.error, mw.GenerationError) else None for job in jobs]
+
+
+def llguidance_grammar(schema):
+    return llguidance.grammar_from("json_schema", json.dumps(schema))
 
 
 def run_llguidance(model, schemas, prompts):
     """Greedy decoding by the same model, through llguidance's masks."""
-    from llguidance import LLMatcher, hf
-    from llguidance.numpy import fill_next_token_bitmask
-
     tokenizer = hf.from_tokenizer(model.tokenizer)
     bitmask = mw.allocate_bitmask(1, model.vocab.size)
-    matchers = [LLMatcher(tokenizer, json.dumps(schema), log_level=0) for schema in schemas]
+    matchers = [LLMatcher(tokenizer, llguidance_grammar(schema), log_level=0) for schema in schemas]
     outputs = [[] for _ in schemas]
     waiting = list(range(len(schemas)))
     with tqdm(total=len(waiting), desc="llguidance") as progress:
@@ -95,10 +100,8 @@ def run_llguidance(model, schemas, prompts):
 
 
 def measure_limit(args):
-    from llguidance import LLMatcher
-
-    model = load_model(args)
-    both = (s for s in small_schemas(args.folder) if not LLMatcher.validate_grammar(json.dumps(s)))
+    model = TransformersModel.from_pretrained(args.model)
+    both = (s for s in small_schemas(args.folder) if not LLMatcher.validate_grammar(llguidance_grammar(s)))
     schemas = list(islice(both, args.schemas))
     prompts = [prompt_for(model, schema) for schema in schemas]
     rows = []
@@ -117,7 +120,7 @@ def measure_limit(args):
 
 
 def measure_faults(args):
-    real = load_model(args)
+    real = TransformersModel.from_pretrained(args.model)
     schemas = list(islice(small_schemas(args.folder), args.requests))
     scripted = [schemas[index % len(schemas)] for index in range(args.requests)]
     rows = [
@@ -187,12 +190,6 @@ def replay(matcher, tokens):
         position += max(skipped, 1)
         saved += skipped
     return len(tokens), saved, runs, unnatural
-
-
-def load_model(args):
-    from maskwright.integrations.transformers import TransformersModel
-
-    return TransformersModel.from_pretrained(args.model)
 
 
 def main():

@@ -127,3 +127,12 @@ def test_a_budget_that_nothing_fits_is_refused_at_once(byte_vocab):
     with pytest.raises(mw.BudgetError) as caught:
         start(noise_model(byte_vocab), "[a-z]{9}", max_tokens=5)
     assert caught.value.needed == 10
+
+
+def test_special_tokens_appear_by_name_only_where_the_grammar_asks_for_them():
+    vocab = mw.Vocabulary([b"a", None, None], eos_token_ids=[2], special_tokens={"<sep>": 1, "</s>": 2})
+    model = ScriptedModel(vocab, lambda output: np.eye(3)[len(output)])
+    grammar = mw.Grammar.from_regex("a") + mw.Grammar.token("<sep>")
+    asked, free = Decoder(model).run(PROMPT, grammar), Decoder(model).run(PROMPT, None)
+    assert asked.token_ids == free.token_ids == (0, 1, 2)
+    assert (asked.text, free.text) == ("a<sep>", "a")

@@ -65,9 +65,9 @@ def run(args: argparse.Namespace) -> int:
         beams=args.beams,
         stream=True,
     )
-    _report(f"Loading {printable(args.model)} ...")
     from maskwright.integrations.transformers import TransformersModel
 
+    _report(f"Loading {printable(args.model)} ...")
     model = TransformersModel.from_pretrained(args.model)
     decoder = Decoder(model)
     job = decoder.submit(model.encode_prompt(args.prompt), grammar, options)

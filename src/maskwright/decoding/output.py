@@ -39,6 +39,11 @@ class Output:
         self.offsets = [0]
         """Where each token starts in the text, and then where the text ends."""
         self._stop = [text.encode(errors="surrogatepass") for text in stop]
+        # A special token that the grammar asks for, such as </think>, is part of the output's structure.
+        names = {} if matcher is None else vocab.special_tokens
+        self._names = {
+            token: name.encode() for name, token in names.items() if token not in vocab.eos_token_ids
+        }
 
     def fork(self) -> Output:
         twin = copy.copy(self)
@@ -47,7 +52,7 @@ class Output:
         return twin
 
     def spelling(self, token: int) -> bytes:
-        return b"" if token in self.vocab.eos_token_ids else self.vocab.tokens[token] or b""
+        return self.vocab.tokens[token] or self._names.get(token, b"")
 
     def describe(self, token: int) -> str:
         known = 0 <= token < self.vocab.size and self.spelling(token)
