@@ -108,7 +108,8 @@ class Llguidance(Engine):
             self.executors[threads] = self.llg.LLExecutor(threads)
         rows = [(matcher, row) for row, matcher in enumerate(matchers)]
         fill = self.executors[threads].unsafe_compute_mask_ptr
-        return partial(fill, rows, bitmask.ctypes.data, WORDS * 4, len(bitmask))
+        address = bitmask.ctypes.data
+        return lambda: fill(rows, address, WORDS * 4, len(bitmask))  # The closure keeps the array alive.
 
 
 class Xgrammar(Engine):

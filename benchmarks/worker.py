@@ -3,6 +3,7 @@
 import multiprocessing
 import os
 import resource
+import sys
 import time
 from array import array
 from contextlib import ExitStack
@@ -100,7 +101,8 @@ def _serve(connection, name, cores):
 
     resource.setrlimit(resource.RLIMIT_DATA, (_MEMORY_CAP, _MEMORY_CAP))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if name != "maskwright":  # Peers log warnings from native code, over the progress bar.
+    if name != "maskwright":  # Peers log from native code, over the progress bar. Tracebacks still show.
+        sys.stderr = os.fdopen(os.dup(2), "w")
         os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     while True:
         try:
