@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from maskwright.cache import saved
-from maskwright.cache.entry import Entry, Unenforced
+from maskwright.cache.entry import Entry
 from maskwright.cache.fingerprint import fingerprint_of
 from maskwright.cache.recipe import COMPOSED_KINDS, DEFAULT_OPTIONS, Recipe, read
 from maskwright.cache.store import store
@@ -16,6 +16,7 @@ from maskwright.limits import DEFAULT_LIMITS, Limits, Work
 
 if TYPE_CHECKING:
     from maskwright import _core
+    from maskwright.frontends.json_schema import Unenforced
     from maskwright.ir.nodes import Compiled
 
 
@@ -228,7 +229,7 @@ class Grammar:
         grammar._limits = limits
         try:
             grammar._recipe = read(kind, source, options, limits)
-            grammar._fingerprint = fingerprint_of(grammar._recipe, limits)
+            grammar._fingerprint = fingerprint_of(grammar._recipe)
         except RecursionError:
             raise LimitError.past("max_nesting", limits.max_nesting) from None
         return grammar
@@ -241,13 +242,14 @@ class Grammar:
         return grammar
 
     @classmethod
-    def _compose(cls, kind: str, parts: Iterable[Grammar | str], **options: Any) -> Grammar:
+    def _compose(cls, kind: str, parts: tuple[Grammar | str, ...], **options: Any) -> Grammar:
+        limits = _limits_of(parts)
         grammars = []
         for part in parts:
             if not isinstance(part, (Grammar, str)):
                 raise TypeError(f"a part of a grammar is a Grammar or a str, not {type(part).__name__}")
-            grammars.append(cls.from_choice([part]) if isinstance(part, str) else part)
-        return cls._compile(kind, tuple(grammars), options, _limits_of(grammars))
+            grammars.append(cls.from_choice([part], limits=limits) if isinstance(part, str) else part)
+        return cls._compile(kind, tuple(grammars), options, limits)
 
     @classmethod
     def _from_recipes(cls, recipes: Any, limits: Limits) -> list[Grammar]:
@@ -271,14 +273,12 @@ class Grammar:
         return grammars
 
 
-def _limits_of(parts: list[Grammar]) -> Limits:
-    """For each limit, the highest of those that the parts have changed from the default."""
-    changed: dict[str, int] = {}
-    for limits in {part._limits for part in parts if part._limits is not DEFAULT_LIMITS}:
-        for name, value in vars(limits).items():
-            if value != getattr(DEFAULT_LIMITS, name):
-                changed[name] = max(value, changed.get(name, 0))
-    return Limits(**changed) if changed else DEFAULT_LIMITS
+def _limits_of(parts: Iterable[Grammar | str]) -> Limits:
+    """For each limit, the highest that a part has. Literals and tokens have no say, as none can be given."""
+    found = {part._limits for part in parts if isinstance(part, Grammar) and part._recipe.kind != "token"}
+    if len(found) < 2:
+        return found.pop() if found else DEFAULT_LIMITS
+    return Limits(**{name: max(getattr(limits, name) for limits in found) for name in vars(DEFAULT_LIMITS)})
 
 
 def _list_recipes(root: Grammar) -> list[Recipe]:

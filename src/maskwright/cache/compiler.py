@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from importlib import import_module
+from typing import Any
 
-from maskwright.cache.entry import Product, Unenforced
-from maskwright.cache.recipe import COMPOSED_KINDS, Recipe
+from maskwright.cache.entry import Product
+from maskwright.cache.recipe import COMPOSED_KINDS, Recipe, front_end
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import json_schema
 from maskwright.ir import nodes
@@ -15,23 +15,36 @@ from maskwright.limits import Limits, Work
 
 def compile_recipe(recipe: Recipe, work: Work) -> Product:
     kind, source, options = recipe
+    work.warnings.clear()
     if kind == "json_schema":
         schema = json_schema.parse_loaded(source, work, **options)
-        unenforced = tuple(
-            [Unenforced(item.pointer, item.keyword, item.reason) for item in schema.unenforced]
-        )
-        return Product(flatten(schema.root), unenforced, tuple(schema.warnings))
+        return _product(schema.root, work, schema)
+    if kind in ("structural_tag", "tools"):
+        observer = front_end("structural_tag").Observer()
+        return _product(front_end(kind).parse(source, work, observer=observer, **options), work, observer)
     if kind in COMPOSED_KINDS:
         return _compose(recipe, work)
     if kind == "token":
-        node = (
+        token = (
             nodes.Token(names=(source,)) if isinstance(source, str) else nodes.Token(ids=((source, source),))
         )
-    elif kind == "text_until":
-        node = import_module("maskwright.frontends.compose").text_until(source)
-    else:
-        node = import_module(f"maskwright.frontends.{kind}").parse(source, work, **options)
-    return Product(flatten(node))
+        return Product(flatten(token))
+    if kind == "text_until":
+        return Product(flatten(front_end("compose").text_until(source)))
+    return _product(front_end(kind).parse(source, work, **options), work)
+
+
+def why_empty(recipe: Recipe, limits: Limits) -> GrammarError:
+    """The error for a recipe that compiled to a grammar with no valid output."""
+    if recipe.kind == "json_schema":
+        return json_schema.why_empty(recipe.source, Work(limits), **recipe.options)
+    return GrammarError("no text satisfies this constraint; look for parts that contradict each other")
+
+
+def _product(root: nodes.Node, work: Work, report: Any = None) -> Product:
+    if report is None:
+        return Product(flatten(root), (), tuple(work.warnings))
+    return Product(flatten(root), tuple(report.unenforced), (*report.warnings, *work.warnings))
 
 
 def _compose(recipe: Recipe, work: Work) -> Product:
@@ -47,7 +60,7 @@ def _compose(recipe: Recipe, work: Work) -> Product:
     elif kind == "repeat":
         node = _repeat(tables[0], work.limits, **options)
     else:
-        node = import_module("maskwright.frontends.compose").after_reasoning(tables[0], **options)
+        node = front_end("compose").after_reasoning(tables[0], **options)
     return Product(flatten(node), tuple(dict.fromkeys(item for part in parts for item in part.unenforced)))
 
 

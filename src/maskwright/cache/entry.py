@@ -5,20 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from maskwright.frontends.json_schema import Unenforced
 from maskwright.ir.nodes import Compiled
 from maskwright.ir.program import load
 from maskwright.limits import Limits
 
 # The Python objects of one entry, its key, and its places in the cache's tables.
 _BOOKKEEPING_BYTES = 1024
-
-
-class Unenforced(NamedTuple):
-    """A keyword that `lenient=True` dropped."""
-
-    pointer: str
-    keyword: str
-    reason: str
 
 
 class Product(NamedTuple):

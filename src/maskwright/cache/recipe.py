@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
-import json
 from collections.abc import Mapping
-from decimal import Decimal
+from functools import cache
+from importlib import import_module
 from typing import Any, NamedTuple
 
-from maskwright.errors import GrammarError, LimitError, place_in
+from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import detect, json_schema
+from maskwright.frontends.json_schema import source as json_source
 from maskwright.limits import Limits
 
 _JSON_OPTIONS: dict[str, Any] = {
@@ -60,6 +60,12 @@ class Recipe(NamedTuple):
     """Only those that differ from the defaults, sorted by name."""
 
 
+@cache
+def front_end(name: str) -> Any:
+    """Imported when first needed: most processes use one or two."""
+    return import_module(f"maskwright.frontends.{name}")
+
+
 def read(kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> Recipe:
     """Raises `TypeError` for an argument that is of the wrong type or unknown, and `GrammarError`."""
     if not isinstance(limits, Limits):
@@ -71,7 +77,7 @@ def read(kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> 
     elif kind == "choice":
         source = _read_choices(source, limits)
     elif kind in ("structural_tag", "tools"):
-        source = _Copier(limits).copy(_parse_json(source) if isinstance(source, (str, bytes)) else source)
+        source = _read_data(source, limits)
     elif kind == "token":
         source = _read_token(source)
     elif kind not in COMPOSED_KINDS:
@@ -117,14 +123,21 @@ def _read_options(kind: str, options: Mapping[str, Any], limits: Limits) -> dict
     changed = {}
     for name, value in sorted(options.items()):
         if name not in defaults:
-            near = difflib.get_close_matches(name, defaults, n=1)
+            from difflib import get_close_matches
+
+            near = get_close_matches(name, defaults, n=1)
             advice = f"did you mean {near[0]!r}?" if near else f"it takes {', '.join([*defaults, 'limits'])}"
             raise TypeError(f"a {kind} constraint has no option {name!r}; {advice}")
         if value is defaults[name]:
             continue
         if name == "documents" and isinstance(value, Mapping):
             value = {uri: json_schema.load(document, limits) for uri, document in value.items()}
-        value = _Copier(limits).copy(value)
+        if isinstance(value, (str, Mapping)) or hasattr(value, "model_dump"):
+            value = _ModelCopier(limits).copy(value)
+        elif hasattr(value, "__index__") and not isinstance(value, bool):
+            value = int(value)
+            if abs(value) >= 2**63:
+                raise GrammarError(f"{name} is far out of range")
         if type(value) not in _OPTION_TYPES[name]:
             expected = " or ".join(option_type.__name__ for option_type in _OPTION_TYPES[name])
             raise TypeError(f"{name} must be of type {expected}, not {type(value).__name__}")
@@ -133,45 +146,18 @@ def _read_options(kind: str, options: Mapping[str, Any], limits: Limits) -> dict
     return changed
 
 
-def _parse_json(source: str | bytes) -> Any:
-    try:
-        return json.loads(source, parse_float=Decimal)
-    except json.JSONDecodeError as error:
-        raise GrammarError(f"this is not JSON: {error.msg}", **place_in(error.doc, error.pos)) from None
-    except (ValueError, ArithmeticError) as error:
-        raise GrammarError(f"this is not JSON that can be read: {error}") from None
+def _read_data(source: Any, limits: Limits) -> Any:
+    if isinstance(source, (str, bytes)):
+        return json_source.parse_json(source, limits)
+    return _ModelCopier(limits).copy(source)
 
 
-class _Copier:
-    """Copies JSON data into exact built-in types, within the limits on size and nesting."""
+class _ModelCopier(json_source.Copier):
+    """Also reads a pydantic class as its schema, and an instance, such as a client's tool, as its fields."""
 
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
-        self.size_left = limits.max_source_size
-
-    def copy(self, value: Any, depth: int = 0) -> Any:
-        self.size_left -= len(value) + 3 if isinstance(value, str) else 8
-        if self.size_left < 0:
-            raise LimitError.past("max_source_size", self.limits.max_source_size)
-        if isinstance(value, str):
-            return str.__str__(value)
-        if value is None or type(value) in (bool, float, Decimal):
-            return value
-        if hasattr(value, "__index__"):
-            if int(value).bit_length() > 4 * self.limits.max_number_digits:
-                raise LimitError.past("max_number_digits", self.limits.max_number_digits)
-            return int(value)
-        # Each level of subschemas is up to two levels of JSON.
-        if depth > 2 * self.limits.max_nesting:
-            raise LimitError.past("max_nesting", self.limits.max_nesting)
-        if isinstance(value, (list, tuple)):
-            return [self.copy(item, depth + 1) for item in value]
-        if isinstance(value, Mapping):
-            if not all(isinstance(key, str) for key in value):
-                raise GrammarError("the keys of an object must be strings")
-            return {self.copy(key): self.copy(item, depth + 1) for key, item in value.items()}
+    def scalar(self, value: Any) -> Any:
         if isinstance(value, type) and hasattr(value, "model_json_schema"):
             return json_schema.load(value, self.limits)
         if hasattr(value, "model_dump"):
-            return self.copy(value.model_dump(by_alias=True, exclude_none=True), depth + 1)
-        raise TypeError(f"expected JSON data, not {type(value).__name__}")
+            return self.copy(value.model_dump(by_alias=True, exclude_none=True))
+        return super().scalar(value)

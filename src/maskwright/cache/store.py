@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from maskwright import __version__, metrics
 from maskwright.cache import saved
-from maskwright.cache.compiler import compile_recipe
+from maskwright.cache.compiler import compile_recipe, why_empty
 from maskwright.cache.config import Settings
 from maskwright.cache.entry import Entry, Product
 from maskwright.cache.fingerprint import digest
@@ -38,26 +38,24 @@ class Store:
         self.disk = open_disk(settings)
 
     def compiled(self, recipe: Recipe, fingerprint: str, work: Work) -> Entry:
-        limits = work.limits
+        key = fingerprint
         if recipe.kind in COMPOSED_KINDS:
             # A loaded part's fingerprint is only what its file claims, but its key is of its table.
-            key = digest(recipe.kind, [part._entry.key for part in recipe.source], recipe.options, limits)
-        else:
-            key = (
-                fingerprint
-                if limits is DEFAULT_LIMITS or limits == DEFAULT_LIMITS
-                else digest(fingerprint, limits)
-            )
-        entry, hit = self.memory.get(key, partial(self._build, key, recipe, work))
-        if hit and self.disk and time.monotonic() - entry.marked_at > _MARK_INTERVAL_SECONDS:
-            entry.marked_at = time.monotonic()
-            self.disk.mark_used(_file_name(key))
+            key = digest(recipe.kind, [part._entry.key for part in recipe.source], recipe.options)
+        if work.limits is not DEFAULT_LIMITS and work.limits != DEFAULT_LIMITS:
+            key = digest(key, work.limits)
+        entry = self._get(key, recipe, work)
+        if entry.product.warnings and recipe.kind in ("gbnf", "lark"):
+            # These quote a line of the source, and this entry may be of someone else's formatting.
+            entry = self._get(digest(key, recipe.source), recipe, Work(work.limits))
         return entry
 
     def loaded(self, product: Product, limits: Limits) -> Entry:
         """Keyed by the table itself, so that no file can stand in for what others compile."""
-        key = digest("saved", sha256(product.node.table).hexdigest(), product.unenforced, limits)
-        return self.memory.get(key, partial(self._start, key, product, limits))[0]
+        key = digest(
+            "saved", sha256(product.node.table).hexdigest(), product.unenforced, product.warnings, limits
+        )
+        return self.memory.get(key, partial(self._restore, key, product, limits))[0]
 
     def stats(self) -> dict[str, dict[str, int]]:
         masks = [vocabulary._native.stats() for vocabulary in self.vocabularies.values()]
@@ -74,13 +72,22 @@ class Store:
             stats["disk"] = {"bytes": disk.recorded_bytes(), "limit_bytes": disk.limit, **counts}
         return stats
 
+    def _get(self, key: str, recipe: Recipe, work: Work) -> Entry:
+        entry, hit = self.memory.get(key, partial(self._build, key, recipe, work))
+        if hit and self.disk and time.monotonic() - entry.marked_at > _MARK_INTERVAL_SECONDS:
+            entry.marked_at = time.monotonic()
+            self.disk.mark_used(_file_name(key))
+        return entry
+
     def _build(self, key: str, recipe: Recipe, work: Work) -> Entry:
         disk = None if recipe.kind in COMPOSED_KINDS else self.disk
         if disk and (entry := self._read(disk, key, work.limits)):
             return entry
         started = time.perf_counter()
         try:
-            entry = self._start(key, compile_recipe(recipe, work), work.limits)
+            entry = Entry(key, compile_recipe(recipe, work), work.limits, self.settings.state_bytes)
+            if entry.program.is_empty:
+                raise why_empty(recipe, work.limits)
         finally:
             metrics.record_compile(time.perf_counter() - started)
         if disk:
@@ -94,7 +101,7 @@ class Store:
         try:
             found = saved.unpack(data) if data else None
             if found and found.product and found.header.get("name") == name:
-                entry = self._start(key, found.product, limits)
+                entry = self._restore(key, found.product, limits)
                 disk.mark_used(name)
                 disk.hits += 1
                 return entry
@@ -103,10 +110,10 @@ class Store:
         disk.misses += 1
         return None
 
-    def _start(self, key: str, product: Product, limits: Limits) -> Entry:
+    def _restore(self, key: str, product: Product, limits: Limits) -> Entry:
         entry = Entry(key, product, limits, self.settings.state_bytes)
         if entry.program.is_empty:
-            raise GrammarError("no text satisfies this constraint; look for parts that contradict each other")
+            raise saved.damaged("it matches no text")
         return entry
 
 

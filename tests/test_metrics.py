@@ -1,0 +1,63 @@
+import subprocess
+import sys
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.parser import text_string_to_metric_families
+
+from maskwright import Grammar, metrics
+
+
+def read(text):
+    families = text_string_to_metric_families(text.decode())
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
+
+
+def test_work_is_counted():
+    before = read(metrics.render())
+    for _ in range(3):
+        Grammar.from_choice(["counted by the metrics"])
+    metrics.record_recovery("resample")
+    metrics.record_refusal("queue_full")
+    after = read(metrics.render())
+    for key, rise in {
+        ("maskwright_cache_hits_total", "grammars"): 2,
+        ("maskwright_cache_misses_total", "grammars"): 1,
+        ("maskwright_compile_seconds_count",): 1,
+        ("maskwright_compile_seconds_bucket", "+Inf"): 1,
+        ("maskwright_recoveries_total", "resample"): 1,
+        ("maskwright_refusals_total", "queue_full"): 1,
+    }.items():
+        assert after[key] - before.get(key, 0) == rise, key
+    assert (
+        0 < after["maskwright_cache_bytes", "grammars"] <= after["maskwright_cache_limit_bytes", "grammars"]
+    )
+
+
+def test_labels_are_bounded_and_stay_text(monkeypatch):
+    monkeypatch.setattr(metrics, "_families", {})
+    metric = metrics.Metric("sample_total", "counter", "A sample.", label="kind")
+    for i in range(1000):
+        metric.add(1, f'{i}"}} 1\ninjected{{a="\\\ud800')
+    samples = read(metrics.render())
+    assert len(samples) == metrics.MAX_LABEL_VALUES + 1
+    assert {key[0] for key in samples} == {"sample_total"}
+    assert sum(samples.values()) == 1000
+
+
+def test_a_prometheus_registry_shows_the_same():
+    registry = CollectorRegistry()
+    for _ in range(2):
+        metrics.register_with_prometheus(registry)
+    assert generate_latest(registry).count(b"# TYPE maskwright_cache_bytes ") == 1
+    assert read(generate_latest(registry)) == read(metrics.render())
+
+
+def test_compiling_and_rendering_need_no_prometheus_client():
+    code = (
+        "import sys; sys.modules['prometheus_client'] = None\n"
+        "from maskwright import Grammar, metrics\n"
+        "Grammar.from_regex('a'); sys.stdout.buffer.write(metrics.render())"
+    )
+    assert (
+        read(subprocess.check_output([sys.executable, "-c", code]))["maskwright_compile_seconds_count",] == 1
+    )
