@@ -139,10 +139,8 @@ void States::continue_collection(const Edge& edge) {
   const Collection& collection = *edge.node->collection;
   Frame* frame = edge.frame;
   if (edge.phase() == Edge::kKeys) {
-    for (auto [head, region, cost] : frame->keys) {
-      u32 index = region == Frame::kMembers ? 0 : region;
-      closure_.items.push_back({head, in_collection(edge.node, Edge::kAfterKey, index, cost, frame, edge.rest)});
-    }
+    for (auto [head, region, cost] : frame->keys)
+      closure_.items.push_back({head, in_collection(edge.node, Edge::kAfterKey, region, cost, frame, edge.rest)});
   } else if (edge.phase() == Edge::kAfterValue) {
     closure_.doubtful |= frame->keys_unknown && collection.has_scarce_keys;
     if (frame->closable) enter(collection.close, edge.rest);

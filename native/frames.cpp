@@ -211,7 +211,7 @@ std::span<const Frame::Key> Frames::keys(Frame& frame) {
     frame.keys_cost = std::min(frame.keys_cost, plus(head->cost, cost_after));
   };
   bool ordered_needed = false;
-  offer(members_head(frame, ordered_needed), Frame::kMembers, 0);
+  offer(members_head(frame, ordered_needed), u32(collection.regions.size()), 0);
   for (u32 i = 0; i < collection.regions.size() && (collection.extras_anywhere || !ordered_needed); ++i) {
     const Region& region = collection.regions[i];
     work_.spend(1 + collection.members.size() / 8);

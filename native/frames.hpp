@@ -17,10 +17,9 @@ struct Progress {
 struct Frame : Progress {
   struct Key {
     Head* head;
-    u32 region;
-    u32 cost_after;  // for members this is in the head
+    u32 region;      // for members, one past the last
+    u32 cost_after;  // for members, this is in the head
   };
-  static constexpr u32 kMembers = kUnbounded;
 
   const Collection* collection;
   u32 cost;  // from the end of an entry to the end of the collection
