@@ -239,6 +239,10 @@ def test_a_conflict_names_both_fields(other):
             {"structured_outputs": {"disable_any_whitespace": True, "json": SCHEMA}},
         ),
         ({"guided_regex": "a", "tools": TOOLS}, {"structured_outputs": {"regex": "a"}, "tools": TOOLS}),
+        (
+            {"guided_regex": "a", "text": {"format": {"type": "text"}, "verbosity": "low"}},
+            {"structured_outputs": {"regex": "a"}, "text": {"verbosity": "low"}},
+        ),
         ({"guided_json": SCHEMA, **response_format(SCHEMA)}, response_format(SCHEMA)),
     ],
 )

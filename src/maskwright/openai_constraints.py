@@ -55,7 +55,7 @@ class Constraint:
     """As the request gave it, but that tools always have the shape of a chat request."""
     field: str
     """Where it is in the body, such as `response_format.json_schema.schema`."""
-    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    options: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Keyword arguments for `Grammar.from_<kind>`."""
     problem: str | None = None
 
@@ -138,6 +138,9 @@ def upgrade_guided_fields(body: Mapping[str, Any]) -> dict[str, Any] | None:
             message = f"`{_GUIDED_PATTERN}` cannot apply to a constraint that is given twice; send it once"
             raise RequestError(message, _GUIDED_PATTERN)
         return upgraded
+    if _member(body.get("text"), "format") is not None:
+        # It can only say "text", yet vLLM would refuse it beside `structured_outputs`.
+        upgraded["text"] = {key: value for key, value in body["text"].items() if key != "format"}
     given = body.get("structured_outputs") or {}
     structured = {key: value for key, value in given.items() if key in _OPTION_KEYS}
     structured[_GUIDED_FIELDS[guided[0]]] = body[guided[0]]
@@ -158,6 +161,8 @@ def _json_options(body: Mapping[str, Any]) -> dict[str, Any]:
     """vLLM's options for JSON, under the names that `Grammar` gives them."""
     structured = body.get("structured_outputs")
     options: dict[str, Any] = {}
+    if structured is None and _GUIDED_PATTERN not in body:
+        return options
     if _member(structured, "disable_additional_properties") is True:
         options["extra_keys"] = False
     pattern = _member(structured, "whitespace_pattern")
@@ -254,6 +259,8 @@ def _structured_value(key: str, value: Any, field: str, options: dict[str, Any])
 
 def _tool_constraints(body: Mapping[str, Any]) -> list[Constraint]:
     tools, given_choice = body.get("tools"), body.get("tool_choice")
+    if tools is None and given_choice is None:
+        return []
     choice = _tool_choice(given_choice)
     if choice == "none" or (choice == "auto" and tools in (None, [])):
         return []

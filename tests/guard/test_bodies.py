@@ -166,6 +166,12 @@ async def test_a_body_past_the_limit_is_a_413(body, headers):
     assert (await host.post(b"{}".ljust(1000), headers=[("content-length", "1000")])).status == 200
 
 
+async def test_millions_of_tiny_values_are_a_413_but_a_long_prompt_is_not():
+    host = Host(max_body_bytes="4MB")
+    assert (await host.post(b'{"tools": [' + b"{}," * 1_000_000 + b"{}]}")).status == 413
+    assert (await host.post({"prompt": "Four words, one comma. " * 150_000})).status == 200
+
+
 async def test_guided_fields_reach_the_app_as_structured_outputs():
     host = Host()
     sent = gzip.compress(json.dumps({"prompt": "é\ud800", "guided_regex": "a+"}).encode())

@@ -20,10 +20,15 @@ Send = Callable[[Message], Awaitable[None]]
 
 _FRAMING_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding")
 _UNREADABLE = object()
+_BYTES_PER_VALUE = 16
+_VALUES_ALWAYS_ALLOWED = 1_000_000
 
 
 class TooLarge(Exception):
-    """The body is past the limit, as sent or once unpacked."""
+    """The body is past a limit, as sent or once unpacked."""
+
+    def __init__(self, limit: int, unit: str = "bytes") -> None:
+        super().__init__(f"The body holds more than {limit:,} {unit}.")
 
 
 class Findings(NamedTuple):
@@ -38,7 +43,7 @@ async def read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
     """The whole body, or None if the client left."""
     declared = first_header(scope["headers"], b"content-length").lstrip(b"0")
     if declared.isdigit() and (len(declared) > 20 or int(declared) > limit):
-        raise TooLarge
+        raise TooLarge(limit)
     body = bytearray()
     while True:
         message = await receive()
@@ -46,7 +51,7 @@ async def read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
             return None
         chunk: bytes = message.get("body", b"")
         if len(body) + len(chunk) > limit:
-            raise TooLarge
+            raise TooLarge(limit)
         if not message.get("more_body"):
             return bytes(body + chunk) if body else chunk
         body += chunk
@@ -73,9 +78,9 @@ def reframed(scope: Scope, body: bytes) -> Scope:
 def inspect(body: bytes, limit: int) -> Findings:
     """Raises `TooLarge` or `RequestError`. No header is believed, since the app may not heed it either."""
     try:
-        data = _parse(body) if body else None
+        data = _parse(body, limit) if body else None
         if data is _UNREADABLE:
-            data = _parse(_unpack(body, limit))
+            data = _parse(_unpack(body, limit), limit)
         if data is _UNREADABLE:
             return Findings(frozenset([hashlib.sha256(body).hexdigest()]), is_unreadable=True)
         if not isinstance(data, dict):
@@ -92,7 +97,11 @@ def is_packed(body: bytes) -> bool:
     return body.startswith((b"\x1f\x8b", b"\x78"))
 
 
-def _parse(body: bytes) -> Any:
+def _parse(body: bytes, limit: int) -> Any:
+    # Parsing costs by the value, and cannot be stopped: 32 MB of `{},` would take seconds and a gigabyte.
+    most = max(limit // _BYTES_PER_VALUE, _VALUES_ALWAYS_ALLOWED)
+    if len(body) > most and sum(map(body.count, b",[{")) > most:
+        raise TooLarge(most, "commas and opening brackets")
     try:
         # As in Starlette, this also reads UTF-16 and UTF-32, and the last of repeated keys wins.
         return DECODER.decode(body.decode(json.detect_encoding(body), "surrogatepass"))
@@ -119,5 +128,5 @@ def _unpack(body: bytes, limit: int) -> bytes:
     except zlib.error:
         return b""
     if len(contents) > limit:
-        raise TooLarge
+        raise TooLarge(limit)
     return contents if stream.eof and not stream.unused_data else b""

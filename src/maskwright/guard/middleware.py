@@ -93,8 +93,8 @@ class GuardMiddleware:
                 findings = await asyncio.to_thread(bodies.inspect, body, limit)
             else:
                 findings = bodies.inspect(body, limit)
-        except bodies.TooLarge:
-            return await _refuse(send, 413, "body_too_large", f"The body is larger than {limit:,} bytes.")
+        except bodies.TooLarge as error:
+            return await _refuse(send, 413, "body_too_large", str(error))
         except RequestError as error:
             return await _refuse(send, 400, "invalid_request", str(error), field=error.field)
         if findings.rewritten is not None:

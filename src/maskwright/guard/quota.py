@@ -56,6 +56,8 @@ class Window:
     def wait_for(self, members: Collection[str], limit: int, now: float) -> float:
         """Seconds until all the members would fit; 0 if they do now."""
         self.expire(now)
+        if len(self._used) + len(members) <= limit:
+            return 0
         new = sum(member not in self._used for member in members)
         excess = len(self._used) + new - limit
         if not new or excess <= 0:
