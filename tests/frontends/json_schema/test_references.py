@@ -77,9 +77,9 @@ def test_a_cycle_that_reads_nothing_is_refused(schema):
         (lambda to: to, "1"),
         (lambda to: {"allOf": [to], "minimum": 0}, "1"),
         (lambda to: {"anyOf": [to, {"type": "null"}]}, "1"),
-        (lambda to: {"type": "array", "items": to}, "[" * 2000 + "1" + "]" * 2000),
+        (lambda to: {"type": "object", "properties": {"a": to}}, '{"a": ' * 2000 + "1" + "}" * 2000),
     ],
-    ids=["bare", "allOf", "anyOf", "items"],
+    ids=["bare", "allOf", "anyOf", "properties"],
 )
 def test_long_chains(link, text):
     definitions = {str(n): link({"$ref": f"#/$defs/{n + 1}"}) for n in range(2000)} | {"2000": INTEGER}

@@ -95,8 +95,8 @@ class Algebra:
         return self.is_empty(self.terms.both(first, second))
 
     def is_tag(self, term: Term) -> bool:
-        """Whether the term lists its values, as one that tells the branches of a union apart does."""
-        if type(term) is Subschema and ("const" in term.keywords or "enum" in term.keywords):
+        """Whether the term lists its values or has a pattern, as one that tells the branches of a union apart does."""
+        if type(term) is Subschema and not term.keywords.isdisjoint(("const", "enum", "pattern")):
             return not self.is_empty(term)
         return False
 
@@ -287,6 +287,12 @@ class Algebra:
         elif isinstance(first, String) and isinstance(second, String):
             self.work.spend(8 + _size(first) + _size(second))
             both = scalars.meet_strings(first, second)
+            # Patterns may be all that tells two branches apart, and only the core can compare them.
+            is_mixed = both is not None and len(both.patterns) > max(
+                len(first.patterns), len(second.patterns)
+            )
+            if both is not None and is_mixed and self.reader.patterns.is_empty(both.patterns):
+                both = None
         else:
             assert isinstance(first, Number)
             assert isinstance(second, Number)

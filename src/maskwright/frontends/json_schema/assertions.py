@@ -184,6 +184,8 @@ class Keywords:
             return types[value]
         names = value if type(value) is list else [value]
         for name in names:
+            if name is None:
+                raise self.error("type", 'the name of a type is a string; write "null" in quotes')
             if type(name) is not str or name not in types:
                 raise self._wrong("type", f"one of {', '.join(types)}", name)
         chosen = dict.fromkeys([*names, "null"] if self._flag("nullable") else names)
@@ -226,7 +228,9 @@ class Keywords:
         low, high = self._least("minLength"), self._most("maxLength")
         if not (patterns or low or high is not None):
             return ANY_STRING
-        return String(low, high, tuple(patterns)) if high is None or low <= high else None
+        return scalars.settle_string(
+            String(low, high, tuple(patterns), values=patterns[0].words if patterns else None)
+        )
 
     def item_keywords(self) -> tuple[str, str]:
         """The keywords for the leading items and for the rest, which 2020-12 renamed."""
@@ -268,6 +272,7 @@ class Keywords:
             shape.rules += (KeyRule(self.child("additionalProperties"), None, patterns),)
         if "required" in present:
             shape.required = self._names("required", self.data["required"])
+            shape.required_orders = (shape.required,)
         mentioned = shape.required
         if "dependencies" in present or "dependentRequired" in present:
             shape.implies = self._implications()

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from maskwright.frontends.json_schema.algebra import Algebra
 
 
+_MAX_ORDERS = 8
+
+
 def meet_arrays(algebra: Algebra, first: Array, second: Array) -> Array | None:
     both = algebra.terms.both
     length = max(len(first.prefix), len(second.prefix))
@@ -60,7 +63,7 @@ def other_arrays(terms: Terms, shape: Array) -> list[Array]:
     ]
     length = len(shape.prefix)
     if shape.rest is not TRUE:
-        others.append(Array(low=length + 1, counts=(Count(terms.negate(shape.rest), start=length),)))
+        others.append(Array(low=length + 1, counts=(Count(terms.negate(shape.rest), 1, None, length, True),)))
     if shape.low:
         others.append(Array(high=shape.low - 1))
     if shape.high is not None:
@@ -124,6 +127,7 @@ def meet_objects(algebra: Algebra, first: Object, second: Object) -> list[Object
         dict.fromkeys((*first.required, *second.required)),
         merged(first.rules, second.rules),
         merged(first.orders, second.orders),
+        first.required_orders + second.required_orders[: _MAX_ORDERS - len(first.required_orders)],
         terms.both(first.keys, second.keys),
         max(first.low, second.low),
         lower_limit(first.high, second.high),

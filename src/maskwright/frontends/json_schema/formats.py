@@ -38,7 +38,8 @@ _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 _IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
 _GROUP = f"{_HEX}{{1,4}}"
 _PERCENT = f"%{_HEX}{{2}}"
-_INTERNATIONAL = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U000e1000-\U000efffd" + "".join(
+_BASIC_PLANE = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
+_INTERNATIONAL = f"{_BASIC_PLANE}\U000e1000-\U000efffd" + "".join(
     f"{chr(plane << 16)}-{chr(plane << 16 | 0xFFFD)}" for plane in range(1, 14)
 )
 _PRIVATE = "\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
@@ -77,7 +78,7 @@ _EMAIL = rf"(?:{_ATOM}(?:\.{_ATOM})*|{_QUOTED})@(?:{_WORD}(?:\.{_WORD})*|\[{_IPV
 _ANY_EMAIL = rf"{_ANYTHING}@{_ANYTHING}"
 
 # RFC 6570 and RFC 6901.
-_VARIABLE_CHARS = f"(?:[A-Za-z0-9_]|{_PERCENT})+"
+_VARIABLE_CHARS = "[A-Za-z0-9_]+"
 _VARIABLE = rf"{_VARIABLE_CHARS}(?:\.{_VARIABLE_CHARS})*(?::[1-9][0-9]{{0,3}}|\*)?"
 _TEMPLATE_TEXT = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}{_PRIVATE}]|{_PERCENT}"
 _TEMPLATE = rf"(?:{_TEMPLATE_TEXT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
@@ -88,7 +89,8 @@ def _regular_expression() -> str:
     """ECMA-262 patterns that Python reads too: groups nest twice, and ranges stay within a familiar class."""
     escape = r"\\[dDwWsSnrt\^$\\.*+?()\[\]{}|/]"
     in_class = rf"(?:[^\\\[\]\^\-]|{escape}|\\-|a-[b-z]|A-[B-Z]|[01]-[1-9])"
-    count = r"(?:[*+?]|\{[0-9]{1,3},?\}|\{[01],[1-9][0-9]{0,2}\})\??"
+    spans = "|".join(["[0-9],[1-9][0-9]{1,2}", *(f"{low},[{low}-9]" for low in range(10))])
+    count = rf"(?:[*+?]|\{{(?:[0-9]{{1,3}},?|{spans})\}})\??"
     atom = rf"[^\^$\\*+?()\[\]{{}}|]|{escape}|\[\^?{in_class}+-?\]"
     body = rf"(?:[\^$|]|(?:{atom})(?:{count})?)*"
     for _ in range(2):
@@ -117,12 +119,12 @@ _FORMATS = {
     "ipv6": _Format(_ipv6()),
     "uri": _Format(_identifier(False)),
     "uri-reference": _Format(_identifier(True)),
-    "iri": _Format(_identifier(False, _INTERNATIONAL, _PRIVATE)),
-    "iri-reference": _Format(_identifier(True, _INTERNATIONAL, _PRIVATE)),
+    "iri": _Format(_identifier(False, _BASIC_PLANE), _identifier(False, _INTERNATIONAL, _PRIVATE)),
+    "iri-reference": _Format(_identifier(True, _BASIC_PLANE), _identifier(True, _INTERNATIONAL, _PRIVATE)),
     "uri-template": _Format(_TEMPLATE, _ANYTHING),
     "uuid": _Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
     "json-pointer": _Format(_POINTER),
-    "relative-json-pointer": _Format(f"(?:0|[1-9][0-9]*)(?:#|{_POINTER})", f"[0-9]{_ANYTHING}"),
+    "relative-json-pointer": _Format(f"(?:0|[1-9]+0?)(?:#|{_POINTER})", f"[0-9]{_ANYTHING}"),
     "regex": _Format(_regular_expression(), _ANYTHING),
 }
 

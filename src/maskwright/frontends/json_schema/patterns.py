@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema.formats import format_nodes
-from maskwright.ir.nodes import Compiled, Node
+from maskwright.ir.nodes import Compiled, Meet, Node, Words
 from maskwright.ir.program import load
 from maskwright.ir.table import flatten
 from maskwright.limits import Limits, Work
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 _CACHE_ENTRIES = 512
 _CACHE_ENTRY_BYTES = 8192
 _LOAD_WORK = 100
+_WORD = r"[A-Za-z0-9_ :/@#=,-]*"
+_ONLY_WORDS = re.compile(rf"\^(?:({_WORD})|\((?:\?:)?({_WORD}(?:\|{_WORD})*)\))\$")
+_MAY_UNDO_PREFIX = re.compile(r"\||\(\?[^:]")
+_PREFIX = re.compile(rf"\^({_WORD})(?![?*{{])")
 
 # Each entry keeps the work that it took, so that a hit passes and fails the same limits as a miss.
 _parsed: dict[tuple[str, Limits], tuple[Compiled, int]] = {}
@@ -34,21 +40,34 @@ def load_counted(node: Node, work: Work) -> Program:
 class Pattern:
     """A set of strings that holds `inner` and lies within `outer`. The two differ for some formats."""
 
-    __slots__ = ("_programs", "_work", "inner", "outer")
+    __slots__ = ("_programs", "_work", "inner", "outer", "prefix", "words")
 
     def __init__(self, inner: Node, outer: Node, work: Work) -> None:
         self.inner = inner
         self.outer = outer
+        self.words: Collection[str] | None = None
+        """All of its strings, where the pattern plainly lists them."""
+        self.prefix = ""
+        """What they all plainly start with."""
         self._work = work
         self._programs: dict[Node, Program] = {}
 
     def matches(self, text: str, surely: bool = True) -> bool:
+        if self.words is not None or not text.startswith(self.prefix):
+            return text in (self.words or ())
         node = self.inner if surely else self.outer
         program = self._programs.get(node)
         if program is None:
             program = self._programs[node] = load_counted(node, self._work)
         self._work.spend(2 + len(text) // 4)
         return program.matches(text.encode("utf-8", "surrogatepass"))
+
+    def may_meet(self, other: Pattern) -> bool:
+        """A quick test. `False` means that no string is in both."""
+        listed, tested = (self, other) if self.words is not None else (other, self)
+        if listed.words is not None:
+            return any(tested.matches(word, surely=False) for word in listed.words)
+        return self.prefix.startswith(other.prefix) or other.prefix.startswith(self.prefix)
 
 
 class Patterns:
@@ -58,12 +77,29 @@ class Patterns:
         self._work = work
         self._patterns: dict[str, Pattern] = {}
         self._formats: dict[str, Pattern] = {}
+        self._emptiness: dict[frozenset[Pattern], bool] = {}
 
     def of_regex(self, source: str) -> Pattern:
-        if source not in self._patterns:
-            node = self._parse(source)
-            self._patterns[source] = Pattern(node, node, self._work)
-        return self._patterns[source]
+        pattern = self._patterns.get(source)
+        if pattern is None:
+            self._work.spend(5 + len(source) // 8)
+            listed = _ONLY_WORDS.fullmatch(source)
+            words = dict.fromkeys((listed[1] or listed[2] or "").split("|")) if listed else None
+            node = self._parse(source) if words is None else Words(tuple(words))
+            pattern = self._patterns[source] = Pattern(node, node, self._work)
+            pattern.words = words
+            if words is None and not _MAY_UNDO_PREFIX.search(source) and (start := _PREFIX.match(source)):
+                pattern.prefix = start[1]
+        return pattern
+
+    def is_empty(self, patterns: tuple[Pattern, ...]) -> bool:
+        """Whether no string is in all of two or more patterns."""
+        key = frozenset(patterns)
+        if key not in self._emptiness:
+            node = Meet([pattern.outer for pattern in patterns])
+            is_apart = not patterns[0].may_meet(patterns[-1])
+            self._emptiness[key] = is_apart or load_counted(node, self._work).is_empty
+        return self._emptiness[key]
 
     def of_format(self, name: str) -> Pattern | None:
         if name not in self._formats:

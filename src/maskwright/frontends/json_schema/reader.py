@@ -209,7 +209,10 @@ class Reader:
         if "not" in present:
             yield terms.negate(keywords.child("not"))
         for origin, condition, then, otherwise in self.conditions(keywords):
-            if then is not TRUE or otherwise is not TRUE:
+            if origin.keyword != "if" and _tests_one_tag(then):
+                # Splitting by the tag keeps many such dependencies to one case for each of its values.
+                yield terms.some_of([then, terms.both(terms.negate(then), terms.negate(condition))], origin)
+            elif then is not TRUE or otherwise is not TRUE:
                 cases = [terms.both(condition, then), terms.both(terms.negate(condition), otherwise)]
                 yield terms.some_of(cases, origin)
         for keyword in ("unevaluatedProperties", "unevaluatedItems"):
@@ -263,6 +266,14 @@ class Reader:
                 self._doubts[key] = (
                     f"this schema allows any JSON; did you mean to pass what is under `{key}`?"
                 )
+
+
+def _tests_one_tag(term: Term) -> bool:
+    if not isinstance(term, Subschema) or term.keywords != {"properties"}:
+        return False
+    members = term.data["properties"]
+    member = next(iter(members.values())) if isinstance(members, dict) and len(members) == 1 else None
+    return isinstance(member, dict) and ("const" in member or "enum" in member)
 
 
 def _lists_strings(term: Term) -> bool:

@@ -65,6 +65,8 @@ class Count(NamedTuple):
     low: int = 1
     high: int | None = None
     start: int = 0
+    is_negation: bool = False
+    """It comes from negating `items`, not from `contains`."""
 
 
 @dataclass(slots=True, eq=False)
@@ -113,6 +115,8 @@ class Object:
     rules: tuple[KeyRule, ...] = ()
     orders: tuple[tuple[str, ...], ...] = ()
     """The names in each `properties` keyword that went into this shape."""
+    required_orders: tuple[Collection[str], ...] = ()
+    """The names in each `required` keyword."""
     keys: Term = TRUE
     low: int = 0
     high: int | None = None

@@ -21,7 +21,7 @@ def load(schema: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | bo
         elif isinstance(schema, type) and hasattr(schema, "model_json_schema"):
             data = _from_pydantic(schema, limits)
         else:
-            data = _Copier(limits).copy(schema)
+            data = Copier(limits).copy(schema)
     except RecursionError:
         raise LimitError(
             "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
@@ -141,7 +141,7 @@ def _irregularity(text: str) -> GrammarError:
     return GrammarError("the schema is not valid JSON")
 
 
-class _Copier:
+class Copier:
     """Checks Python data while copying it. Shared parts count each time, as they would in text."""
 
     def __init__(self, limits: Limits) -> None:
@@ -151,7 +151,7 @@ class _Copier:
 
     def copy(self, value: Any, depth: int = 0) -> Any:
         if type(value) is not dict and not isinstance(value, (list, tuple, Mapping)):
-            return self._scalar(value)
+            return self.scalar(value)
         if depth >= self.limits.max_nesting:
             raise LimitError.past("max_nesting", self.limits.max_nesting, pointer="")
         is_array = type(value) is not dict and isinstance(value, (list, tuple))
@@ -173,7 +173,7 @@ class _Copier:
         self._count(len(copied) + 2, characters)
         return copied
 
-    def _scalar(self, value: Any) -> Any:
+    def scalar(self, value: Any) -> Any:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, str):
@@ -209,7 +209,7 @@ def _from_pydantic(model: Any, limits: Limits) -> Any:
         emitted = model.model_json_schema()
     except Exception as error:
         raise GrammarError(f"{model.__name__} has no JSON Schema: {error}") from error
-    data = _Copier(limits).copy(_without_defaults(emitted))
+    data = Copier(limits).copy(_without_defaults(emitted))
     for definition in (data, *data.get("$defs", {}).values()):
         # pydantic says nothing where it ignores extra keys, and `true` where it keeps them.
         if isinstance(definition, dict) and "properties" in definition:

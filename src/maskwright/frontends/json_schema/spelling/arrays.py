@@ -34,9 +34,11 @@ def spell_array(speller: Speller, shape: Array, level: int) -> Node:
     if shape.low > (most if shape.high is None else shape.high):
         return NOTHING
     if shape.unique and not _is_always_distinct(speller, shape):
-        if not shape.counts and all(item is shape.item(0) for item in _items(shape)):
+        if all(count.is_negation for count in shape.counts) and len(set(_items(shape))) == 1:
             single = _automaton(speller, replace(shape, high=1), level) if shape.low <= 1 else NOTHING
-            return spell_distinct(speller, shape, level, single)
+            # Distinct items cannot be counted, so where one must miss another branch's `items`, all do.
+            item = speller.algebra.terms.all_of([shape.item(0), *[count.term for count in shape.counts]])
+            return spell_distinct(speller, replace(shape, prefix=(), rest=item), level, single)
         shape = replace(shape, counts=(*shape.counts, *_at_most_once(speller, shape)))
     return _automaton(speller, shape, level)
 

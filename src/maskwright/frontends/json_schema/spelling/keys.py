@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from maskwright.frontends.json_schema.patterns import Pattern, load_counted
@@ -26,10 +27,13 @@ def is_allowed(speller: Speller, keys: Term, name: str) -> bool:
 
 
 def regions(speller: Speller, shape: Object) -> list[tuple[Node, Term]]:
-    rules = shape.rules
-    if len(rules) == 1 and rules[0].value is FALSE and rules[0].pattern is None and not rules[0].unless:
-        return []
-    return _split(speller, _with_closure(speller, shape), shape.keys, [])
+    """Declared names are not taken out of the sets."""
+    rules = _with_closure(speller, shape)
+    if not rules or (len(rules) == 1 and rules[0].pattern is None and not rules[0].unless):
+        value = rules[0].value if rules else TRUE
+        if value is FALSE or shape.keys is TRUE:
+            return [] if value is FALSE else [(speller.strings.any_text, value)]
+    return _split(speller, rules, shape.keys, [])
 
 
 def witness_regions(speller: Speller, shape: Object) -> list[tuple[Node, Term]]:
@@ -72,7 +76,7 @@ def _split(
         speller.work.spend(4 + len(rules) + len(patterns))
         value = speller.algebra.terms.all_of(rule.value for rule in rules if _applies(rule, inside))
         if value is not FALSE:
-            outside = [pattern.inner for pattern in patterns if pattern not in inside]
+            outside = [p.inner for p in patterns if p not in inside and (not inside or inside[0].may_meet(p))]
             names = speller.strings.limited(
                 [*wanted, *[pattern.inner for pattern in inside]], outside + barred
             )
@@ -87,22 +91,17 @@ def _applies(rule: KeyRule, inside: tuple[Pattern, ...]) -> bool:
 def _overlaps(speller: Speller, patterns: list[Pattern]) -> list[tuple[Pattern, ...]]:
     """The sets of patterns that one key can match at once, smallest first."""
     found: list[tuple[Pattern, ...]] = [(), *[(pattern,) for pattern in patterns]]
-    if len(patterns) < 3:
-        return [*found, tuple(patterns)] if len(patterns) == 2 else found
-    growing: list[tuple[int, ...]] = [(index,) for index in range(len(patterns) - 1)]
-    for indices in growing:
-        inside = [patterns[index].inner for index in indices]
-        later = range(indices[-1] + 1, len(patterns))
-        if not _meets(speller, [*inside, either(patterns[index].inner for index in later)]):
-            continue
-        for index in later:
-            if len(found) >= MAX_OVERLAPS + len(patterns):
+    rank = {pattern: index for index, pattern in enumerate(patterns)}
+    for inside in islice(found, 1, None):
+        later = patterns[rank[inside[-1]] + 1 :]
+        speller.work.spend(len(later))
+        later = [pattern for pattern in later if inside[-1].may_meet(pattern)]
+        if len(later) > 2:
+            any_later = Meet([*[pattern.inner for pattern in inside], either(p.inner for p in later)])
+            later = [] if load_counted(any_later, speller.work).is_empty else later
+        for pattern in later:
+            if len(found) > MAX_OVERLAPS + len(patterns):
                 return found
-            if _meets(speller, [*inside, patterns[index].inner]):
-                growing.append((*indices, index))
-                found.append(tuple(patterns[each] for each in growing[-1]))
+            if len(patterns) == 2 or not speller.algebra.reader.patterns.is_empty((*inside, pattern)):
+                found.append((*inside, pattern))
     return found
-
-
-def _meets(speller: Speller, nodes: list[Node]) -> bool:
-    return NOTHING not in nodes and not load_counted(Meet(nodes), speller.work).is_empty

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -48,24 +48,37 @@ def spell_object(speller: Speller, shape: Object, level: int) -> Node:
     speller.may_be_empty |= bool(shape.low or shape.implies or shape.witnesses)
     marks = speller.layout.marks(level)
     extras = [(names, node(value, below)) for names, value in keys.regions(speller, shape)]
-    whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high)
+    # Keeping extra keys last steers a model through the required ones. Where few are, it has a free choice anyway.
+    is_loose = 2 * len(required) < len(properties)
+    whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high, is_loose)
     return _with_witness(speller, shape, whole, below) if shape.witnesses else whole
 
 
 def declared_order(shape: Object) -> tuple[str, ...]:
     """The names that keep their order: those of the one `properties` list that holds all the others.
 
-    Where several lists each bring names of their own, or disagree, the schema declares no single order.
+    A schema declares no single order where several lists each bring names of their own, or where two lists
+    disagree. A `required` list has a say unless it is alphabetical, as many generators make it.
     """
-    if len(shape.orders) < 2:
-        return shape.orders[0] if shape.orders else ()
+    if not shape.orders:
+        return ()
     longest = max(shape.orders, key=len)
-    rank = {name: index for index, name in enumerate(longest)}
     for order in shape.orders:
-        ranks = [rank.get(name, -1) for name in order]
-        if -1 in ranks or ranks != sorted(ranks):
+        if order is not longest and not _follows(order, longest):
             return ()
+    for required in shape.required_orders:
+        if len(required) > 1 and not _follows(required, longest):
+            declared = set(longest)
+            names = [name for name in required if name in declared]
+            if names != sorted(names) and not _follows(names, longest):
+                return ()
     return longest
+
+
+def _follows(names: Iterable[str], order: Iterable[str]) -> bool:
+    """Whether `names` are all in `order`, in the same order."""
+    remaining = iter(order)
+    return all(name in remaining for name in names)
 
 
 def without_implications(speller: Speller, shape: Object) -> list[Object]:

@@ -23,6 +23,7 @@ class Strings:
         """Texts that no string may be, whatever its schema."""
         if options.excludes:
             self.barred = (chain(ANY_TEXT, Words(options.excludes), ANY_TEXT),)
+        self.any_text: Node = ANY_TEXT if self._cap is None and not self.barred else self.limited([], [])
 
     def spell(self, shape: String) -> Node:
         text = self.text(shape)
@@ -43,8 +44,8 @@ class Strings:
                 ]
                 return Words(words) if words else NOTHING
             return Words(tuple(shape.values))
-        if shape is ANY_STRING and self._cap is None and not self.barred:
-            return ANY_TEXT
+        if shape is ANY_STRING:
+            return self.any_text
         wanted = [pattern.inner for pattern in shape.patterns]
         unwanted = [pattern.outer for pattern in shape.not_patterns]
         if shape.excluded:
