@@ -105,14 +105,14 @@ def text_without(stops: Sequence[str]) -> Node:
 
 
 def overlaps(stops: Sequence[str], following: str, work: Work) -> tuple[str, ...]:
-    """The endings of free text that would complete one of `stops` before `following` is over."""
+    """The endings of free text that would complete one of `stops` together with a start of `following`."""
     found = set()
     work.spend(len(stops))
     for stop in stops:
         cut = stop.find(following[:1], 1)
         while 0 < cut < len(stop):
             work.spend(1 + len(stop) // 16)
-            if len(stop) - cut < len(following) and following.startswith(stop[cut:]):
+            if following.startswith(stop[cut:]):
                 found.add(stop[:cut])
             cut = stop.find(following[:1], cut + 1)
     return tuple(sorted(found))

@@ -20,6 +20,7 @@ from maskwright.limits import Limits, Work
 
 _WHITESPACE = " \t\n\r"
 _LONGEST_GAP = 64
+_LONGEST_PATH = 120
 _RESTARTS = 64
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -53,7 +54,8 @@ def find_cause(
         fault = _blame(scanner, check(), options, allowed)
 
     path = use.path + fault.value.path
-    heading = (f"in {use.title}: " if use.title else "") + (f"`{path}`: " if path else "")
+    short = path if len(path) <= _LONGEST_PATH else "..." + path[-_LONGEST_PATH:]
+    heading = (f"in {use.title}: " if use.title else "") + (f"`{short}`: " if path else "")
     return {
         "message": printable(heading + fault.message),
         "instance_path": path,
@@ -110,7 +112,7 @@ def _layout(scanner: Scanner, options: Options, allowed: bytes) -> str | None:
     name = "whitespace" if options.whitespace_pattern is None else "whitespace_pattern"
     setting = f"{name}={getattr(options, name)!r}"
     if not scanner.in_gap:
-        is_needed = allowed and not allowed.strip(_WHITESPACE.encode())
+        is_needed = allowed.translate(None, b"]}") and not allowed.translate(None, b"]} \t\n\r")
         return (
             f"{setting} asks for whitespace here"
             if is_needed and setting != "whitespace='flexible'"

@@ -93,11 +93,13 @@ class Scanner:
             elif wanted == "value" and char in "{[":
                 value.kind, value.start = "object" if char == "{" else "array", index
                 index += 1
-                self.current, wanted = value, "first"
+                wanted = "first"
+                self._visit(value)
             elif wanted == "value" and char in '"-0123456789tfn':
                 index = self._scalar(value, index)
-                self.current, wanted = value, "after"
-                if value.end is None:
+                wanted = "after"
+                self._visit(value)
+                if value.end is None or self.error:
                     return
             else:
                 self._fail(index, _syntax_error(wanted, char, closer, value))
@@ -106,6 +108,10 @@ class Scanner:
                 value, wanted = (value, "end") if value.parent is None else (value.parent, "next")
                 if index <= at:
                     self.current = value
+
+    def _visit(self, value: Value) -> None:
+        if value.start <= self.at:
+            self.current = value
 
     def _announce(self, container: Value, index: int) -> tuple[Value, str]:
         self.current = container

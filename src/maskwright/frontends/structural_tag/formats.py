@@ -167,8 +167,7 @@ class Formats:
         patterns = [pattern for pattern, _ in rules]
         if not all(isinstance(pattern, str) and pattern for pattern in patterns):
             raise form.error("each rule's pattern must be a non-empty string", "rules")
-        free = self._free_text([*patterns, *form.texts("excludes")])
-        calls = self._after_free_text(free, patterns, rules)
+        free, calls = self._around_triggers(patterns, form.texts("excludes"), rules)
         return _interleave(free, calls, False, not form.flag("loop", True))
 
     def token_dispatch(self, form: Fields, within: _Enclosing) -> Node:
@@ -194,16 +193,18 @@ class Formats:
             self._work.spend(len(triggers) // 32 + len(begin) // 4)
             if not begin.startswith(triggers):
                 raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
-        free = self._free_text([*triggers, *form.texts("excludes"), *within.end_texts])
-        calls = self._after_free_text(free, triggers, [(begin, rest) for _, begin, rest in tags])
+        excludes = [*form.texts("excludes"), *within.end_texts]
+        free, calls = self._around_triggers(triggers, excludes, [(begin, rest) for _, begin, rest in tags])
         return _interleave(free, calls, form.flag("at_least_one"), form.flag("stop_after_first"))
 
-    def _after_free_text(
-        self, free: Node, triggers: Sequence[str], tags: Sequence[tuple[str, Node]]
-    ) -> list[tuple[Node, Node]]:
-        """The tags, each with the free text that makes no earlier trigger by standing before it."""
+    def _around_triggers(
+        self, triggers: Sequence[str], excludes: Sequence[str], tags: Sequence[tuple[str, Node]]
+    ) -> tuple[Node, list[tuple[Node, Node]]]:
+        """The free text, and the tags with the part of it that completes no stop by standing before them."""
+        stops = [*triggers, *excludes]
+        free = self._free_text(stops)
         initials = {trigger[0] for trigger in triggers}
-        risky = [trigger for trigger in triggers if not initials.isdisjoint(trigger[1:])]
+        risky = [stop for stop in stops if not initials.isdisjoint(stop[1:])]
         groups: dict[tuple[str, ...], list[tuple[str, Node]]] = {}
         for tag in tags:
             endings: tuple[str, ...] = ()
@@ -212,7 +213,7 @@ class Formats:
                 trigger = min((trigger for trigger in triggers if tag[0].startswith(trigger)), key=len)
                 endings = markers.overlaps(risky, trigger, self._work)
             groups.setdefault(endings, []).append(tag)
-        return [
+        return free, [
             (markers.not_ending_in(free, endings), markers.one_of(group)) for endings, group in groups.items()
         ]
 

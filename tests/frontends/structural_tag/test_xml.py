@@ -1,0 +1,175 @@
+import itertools
+import json
+import random
+import re
+
+import jsonschema
+import pytest
+
+import maskwright as mw
+
+SPELLINGS = {
+    "qwen_xml": "<parameter={key}>\n{value}\n</parameter>\n",
+    "minimax_xml": '<parameter name="{key}">{value}</parameter>\n',
+    "deepseek_xml": '<｜DSML｜parameter name="{key}" string="{is_string}">{value}</｜DSML｜parameter>\n',
+    "deepseek_v4_1_xml": '<｜DSML｜ parameter name="{key}" string="{is_string}">'
+    "{value}</｜DSML｜ parameter>\n",
+    "glm_xml": "<arg_key>{key}</arg_key><arg_value>{value}</arg_value>",
+    "kimi_k3_xml": '<|open|>argument key="{key}" type="{type}"<|sep|>{value}<|close|>argument<|sep|>',
+}
+TYPES = {str: "string", int: "number", float: "number", bool: "boolean", list: "array", dict: "object"}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "text": {"type": "string"},
+        "code": {"type": "string", "pattern": "^[a-z\\n]*$", "minLength": 2, "maxLength": 3},
+        "unit": {"enum": ["c", "f"]},
+        "count": {"type": "integer", "minimum": 1, "maximum": 9},
+        "either": {"anyOf": [{"type": "string", "maxLength": 2}, {"type": "integer", "minimum": 10}]},
+        "tree": {"$ref": "#/$defs/tree"},
+    },
+    "required": ["text", "count"],
+    "additionalProperties": {"type": "boolean"},
+    "$defs": {"tree": {"type": "array", "items": {"anyOf": [{"type": "string"}, {"$ref": "#/$defs/tree"}]}}},
+}
+GOOD = {
+    "text": 'a <b> "é"\n',
+    "code": "ab",
+    "unit": "c",
+    "count": 3,
+    "either": 12,
+    "tree": [["x"]],
+    "x-y": True,
+}
+
+
+def compiled(schema, style="glm_xml", **fields):
+    return mw.Grammar.from_structural_tag(
+        {"type": "json_schema", "json_schema": schema, "style": style, **fields}
+    )
+
+
+def spell(pairs, style="glm_xml"):
+    return "".join(
+        SPELLINGS[style].format(
+            key=key,
+            value=value if isinstance(value, str) else json.dumps(value),
+            is_string=json.dumps(isinstance(value, str)),
+            type=TYPES.get(type(value), "null"),
+        )
+        for key, value in (pairs.items() if isinstance(pairs, dict) else pairs)
+    )
+
+
+def read(text, style):
+    """The arguments as a server's parser reads them: a value ends at the first closer."""
+    pattern = re.escape(SPELLINGS[style].replace("\n", "")).replace(r"</arg_key>", r"</arg_key>\s*")
+    pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.*?)", pattern)
+    arguments = {}
+    for found in re.finditer(pattern, text, re.DOTALL):
+        key, value, marks = found["key"], found["value"], found.groupdict()
+        if style == "qwen_xml":
+            value = value.removeprefix("\n").removesuffix("\n")
+        is_string = key in ("text", "code", "unit") or (
+            key == "either" and not re.fullmatch(r"\s*-?[0-9]+\s*", value)
+        )
+        if "type" in marks or "is_string" in marks:
+            is_string = marks.get("type") == "string" or marks.get("is_string") == "true"
+        arguments[key] = value if is_string else int(value) if key == "either" else json.loads(value)
+    return arguments
+
+
+@pytest.mark.parametrize("style", SPELLINGS)
+def test_enforces_the_schema(style):
+    grammar = compiled(SCHEMA, style)
+    closer = SPELLINGS[style].partition("{value}")[2].strip()
+    assert grammar.matches(spell(GOOD, style))
+    assert grammar.matches(spell(GOOD | {"either": "no", "text": ""}, style))
+    assert grammar.matches(spell({"text": "", "count": 1}, style))
+    wrong = [("code", "a"), ("code", "abcd"), ("code", "A1"), ("unit", "k"), ("unit", " c"), ("count", 10)]
+    wrong += [("either", 5), ("tree", [1]), ("x-y", 1), ("text", closer), ("tree", [closer])]
+    for key, value in wrong:
+        assert not grammar.matches(spell(GOOD | {key: value}, style)), (key, value)
+    assert not grammar.matches(spell({"text": ""}, style))
+    assert not grammar.matches(spell([("text", ""), ("count", 1), ("count", True)], style))
+
+
+@pytest.mark.parametrize("style", SPELLINGS)
+def test_random_walks_are_valid_as_a_parser_reads_them(style):
+    rng = random.Random(style)
+    pieces = {piece for piece in re.split(r"\{\w+\}|\n", SPELLINGS[style]) if piece}
+    words = sorted({*pieces, *SCHEMA["properties"], "true", "false", "string", "array", "12", *'\n5"[]c'})
+    tokens = [bytes([byte]) for byte in range(256)] + [word.encode() for word in words] + [None]
+    vocab = mw.Vocabulary(tokens, eos_token_ids=[len(tokens) - 1])
+    grammar = compiled(SCHEMA, style)
+    seen, markup = set(), {256 + words.index(piece) for piece in pieces}
+    for _ in range(20):
+        matcher, text = mw.Matcher(grammar, vocab, max_tokens=120), b""
+        while not matcher.is_finished:
+            long = [token for token in range(256, len(tokens)) if matcher.validate([token])]
+            token = rng.choice(long or [token for token in range(256) if matcher.validate([token])])
+            if (marks := [each for each in long if each in markup]) and rng.random() < 0.6:
+                token = rng.choice(marks)
+            assert matcher.accept(token)
+            text += tokens[token] or b""
+        arguments = read(text.decode(), style)
+        jsonschema.validate(arguments, SCHEMA)
+        seen |= set(arguments)
+    assert len(seen & set(SCHEMA["properties"])) >= 5
+
+
+def test_a_value_cannot_open_another_argument():
+    assert not compiled(SCHEMA, "qwen_xml").matches(spell(GOOD | {"text": "<parameter=unit>k"}, "qwen_xml"))
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {},
+        {"required": ["b"]},
+        {"minProperties": 2},
+        {"maxProperties": 1},
+        {"maxProperties": 0},
+        {"minProperties": 2, "maxProperties": 2, "required": ["c"]},
+        {"dependentRequired": {"a": ["c"]}},
+        {"oneOf": [{"required": ["a"]}, {"required": ["b"]}]},
+        {"propertyNames": {"enum": ["a", "x"]}},
+        {"patternProperties": {"^x": False}},
+    ],
+    ids=json.dumps,
+)
+def test_which_keys_are_present(rule):
+    schema = {"type": "object", "properties": {key: {"type": "integer"} for key in "abc"}, **rule}
+    grammar, validator = compiled(schema), jsonschema.Draft202012Validator(schema)
+    for keys in itertools.chain(*(itertools.combinations("abcx", n) for n in range(5))):
+        data = dict.fromkeys(keys, 1)
+        assert grammar.matches(spell(data)) == validator.is_valid(data), keys
+
+
+def test_a_repeated_extra_key_does_not_count_twice():
+    assert not compiled({"properties": {"a": {}}, "minProperties": 2}).matches(spell([("x", 1), ("x", 1)]))
+
+
+@pytest.mark.parametrize("size", [3, 12])
+def test_any_order(size):
+    names = "abcdefghijkl"[:size]
+    schema = {"properties": {key: {} for key in names}, "required": ["a", "b"], "additionalProperties": False}
+    backwards = spell(dict.fromkeys(names[::-1], 1))
+    assert not compiled(schema).matches(backwards)
+    grammar = compiled(schema, any_order=True)
+    assert grammar.matches(backwards)
+    assert not grammar.matches(spell({"c": 1, "a": 1}))
+    assert not grammar.matches(spell([("a", 1), ("b", 1), ("a", 1)]))
+
+
+def test_any_arguments_and_the_older_format():
+    grammar = mw.Grammar.from_structural_tag({"type": "qwen_xml_parameter", "json_schema": True})
+    assert grammar.matches("")
+    assert grammar.matches(spell({"a": "x", "b": [1]}, "qwen_xml"))
+    assert not grammar.matches("<parameter=a>x")
+
+
+@pytest.mark.parametrize("schema", [{"type": "string"}, {"required": ["a<b"]}, {"minProperties": 2}])
+def test_what_xml_cannot_write_is_an_error(schema):
+    with pytest.raises(mw.GrammarError, match="XML arguments"):
+        compiled(schema)
