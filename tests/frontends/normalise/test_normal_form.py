@@ -51,6 +51,8 @@ def normal_form(text):
         ('(root ",")+ root | [0-9]+', '[0-9]+ ("," [0-9]+)*'),
         ('[ab] x | "!"; x ::= [cd] root', '([ab] [cd])* "!"'),
         ("root root | [ab]", "[ab]+"),
+        ('ws (root "+" root | [ab]) ws; ws ::= " "*', 'u ("+" u)*; u ::= " "* [ab] " "*'),
+        ('([^<] | "<" [^>]* ">")*', '[^<]* ("<" [^>]* ">" [^<]*)*'),
         ('root "x" root | root "y" | "z" root | [ab]', '"z"* [ab] "y"* ("x" "z"* [ab] "y"*)*'),
         (
             'e; e ::= both | not | null | [ab]; both ::= e op e; op ::= "&" | "|"; '

@@ -10,7 +10,9 @@ from maskwright.frontends import gbnf, lark
 from maskwright.limits import Work
 from tests.frontends.languages_support import ROUNDS, all_texts, language
 
-LONGEST = 6
+LONGEST = 5
+LEAVES = ['"a"', '"b"', '"ab"']
+PADDED_LEAVES = ['"a"', [[('"b"', 0, None)]], [[('"b"', 0, None)]]]
 COUNTS = [(0, 1), (0, 1), (0, None), (1, None), (2, 2), (0, 2), (2, 3)]
 
 
@@ -47,7 +49,8 @@ def short_texts(grammar):
     texts = {name: set() for name in grammar}
 
     def join(firsts, seconds):
-        return {first + second for first in firsts for second in seconds if len(first + second) <= LONGEST}
+        fitting = [[text for text in seconds if len(text) <= room] for room in range(LONGEST + 1)]
+        return {first + second for first in firsts for second in fitting[LONGEST - len(first)]}
 
     def repeated(atom, low, high):
         once = chosen(atom) if isinstance(atom, list) else texts.get(atom, {atom.strip('"')})
@@ -77,11 +80,13 @@ def traced(text, work, **options):
     return gbnf.trace(text, work, **options)[0]
 
 
-@pytest.mark.parametrize("most_rules", [2, 4, 10])
-def test_gbnf_is_the_least_fixed_point(most_rules):
+@pytest.mark.parametrize(
+    ("most_rules", "leaves"), [(2, LEAVES), (4, LEAVES), (7, LEAVES), (2, PADDED_LEAVES)]
+)
+def test_gbnf_is_the_least_fixed_point(most_rules, leaves):
     texts = all_texts("ab", LONGEST)
-    for seed in range(60 * ROUNDS):
-        grammar = random_grammar(seed, ['"a"', '"b"', '"ab"'], most_rules)
+    for seed in range(100 * ROUNDS):
+        grammar = random_grammar(seed, leaves, most_rules)
         source = "\n".join(f"{name} ::= {spell(choice, '{{{},{}}}')}" for name, choice in grammar.items())
         expected = short_texts(grammar)["r0"]
         try:

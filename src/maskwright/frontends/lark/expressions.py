@@ -155,9 +155,6 @@ class ExpressionReader:
 
     def _regex(self, regex: Lexeme) -> Node:
         body, flags = regex.text[1:].rsplit("/", 1)
-        if "\n" in body and "x" not in flags:
-            message = "this regular expression is never closed; add `/`, or the flag `x` if it spans lines"
-            raise self.source.error(message, regex.offset)
         start = regex.offset + 1
         return Parser(
             self.source, self.builder, start, start + len(body), flags=flags, keep_lazy=True

@@ -25,7 +25,7 @@ _LEXEME = re.compile(
 )
 _UNCLOSED = {
     '"': 'this string is never closed; add `"`',
-    "/": "this regular expression is never closed; add `/`",
+    "/": "this regular expression is never closed; add `/`, and the flag `x` if it spans lines",
     "'": "strings take double quotes",
 }
 _OBJECT_START = re.compile(r"\s*(?=\{)")
@@ -49,8 +49,8 @@ def lexemes(source: Source) -> list[Lexeme]:
         source.work.spend(4)
         at = match.end()
         text = match[kind]
-        if text in _UNCLOSED:
-            raise source.error(_UNCLOSED[text], match.start(kind))
+        if text in _UNCLOSED or (kind == "regex" and "\n" in text and "x" not in text.rpartition("/")[2]):
+            raise source.error(_UNCLOSED[text[0]], match.start(kind))
         after_newline = not found or found[-1].kind == "newline"
         if kind == "skipped" or (kind == "newline" and after_newline):
             continue

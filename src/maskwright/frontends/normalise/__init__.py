@@ -13,6 +13,7 @@ from enum import Enum, auto
 
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import components, cycle_breakers, postorder
+from maskwright.frontends.normalise.left_corners import remove_left_recursion
 from maskwright.frontends.normalise.loops import make_loops
 from maskwright.ir.nodes import NOTHING, Alt, Label, Node, NonEmpty, Repeat, Rule, Seq, children
 
@@ -85,6 +86,8 @@ class _Normaliser:
 
         make_loops(list(kept.values()), build)
         hides_recursion = stage is _Pass.AS_WRITTEN and any(least[rule] == _EMPTY for rule in kept)
+        if not hides_recursion:
+            remove_left_recursion(list(kept.values()), build)
         self.resolve(kept.values(), _Pass.NON_EMPTY if hides_recursion else _Pass.FINAL)
         built = {}
         for rule in live:

@@ -45,6 +45,8 @@ class Builder:
         """A lower bound on each node's length, which is 0 exactly when it matches the empty text."""
         self.open: set[Node] = set()
         """The nodes that hold a part whose meaning depends on what is around it."""
+        self._heavy: set[Node] = set()
+        """The nodes that hold recursion or free text, which the core never takes into a larger head."""
         self._interned: dict[Hashable, Node] = {
             tuple(ANY_CHAR.ranges): ANY_CHAR,
             (ANY_CHAR, 0, None): ANY_TEXT,
@@ -53,6 +55,7 @@ class Builder:
     def adopt(self, node: Node, shortest: int, *, is_open: bool = False) -> Node:
         """Take in a node that is made elsewhere, and is never looked into."""
         self.shortest[node] = shortest
+        self._heavy.add(node)
         if is_open:
             self.open.add(node)
         return node
@@ -115,9 +118,25 @@ class Builder:
             body = self.loop_body(body)
         while type(body) is Repeat and (counts := self._nested_counts(body, low, high)):
             body, (low, high) = body.body, counts
+        if high is None and low <= 1 and body in self._heavy and (runs := self._runs_between(body, low)):
+            return runs
         key = (body, low, high)
         shortest = low * self.shortest[body]
-        return self._interned.get(key) or self._add(key, Repeat(body, low, high), shortest, (body,))
+        node = self._interned.get(key) or self._add(key, Repeat(body, low, high), shortest, (body,))
+        if _holds_most_ascii(branches(body)[0]) and high != 1:
+            self._heavy.add(node)
+        return node
+
+    def _runs_between(self, body: Node, low: int) -> Node | None:
+        """Spell `([^<] | element)*` as `[^<]* (element [^<]*)*`, so that the core has a mask for the text."""
+        letter, *others = branches(body)
+        if type(letter) is not Chars or body in self.open:
+            return None
+        run = self.repeat(letter)
+        step = self.seq((self.alt(others), run))
+        if low:
+            return self.seq((self.alt((self.repeat(letter, 1), step)), self.repeat(step)))
+        return self.seq((run, self.repeat(step)))
 
     def loop_body(self, node: Node) -> Node:
         """A simpler node with the same closure: `(a+ | b?)*` needs only `a | b`."""
@@ -179,6 +198,8 @@ class Builder:
         self.shortest[node] = shortest if shortest < ENDLESS else ENDLESS
         if self.open and not self.open.isdisjoint(parts):
             self.open.add(node)
+        if self._heavy and not self._heavy.isdisjoint(parts):
+            self._heavy.add(node)
         return node
 
     def _nested_counts(self, inner: Repeat, low: int, high: int | None) -> _Counts | None:
@@ -327,6 +348,13 @@ def _single_text(node: Node) -> str:
     if type(node) is Chars and node.ranges[0][0] == node.ranges[-1][1]:
         return chr(node.ranges[0][0])
     return ""
+
+
+def _holds_most_ascii(node: Node) -> bool:
+    return (
+        type(node) is Chars
+        and sum(min(high, 127) + 1 - low for low, high in node.ranges[:64] if low < 128) > 64
+    )
 
 
 def _has_surrogate(text: str) -> bool:

@@ -13,6 +13,8 @@ from maskwright.ir.nodes import MAX_CODE_POINT
 # No later plane has a letter, a digit or a space, and no later code point has a case.
 _END_OF_LETTERS = 0x40000
 _END_OF_CASES = 0x1F000
+# The Kelvin sign and the long s. Knowing them spares an ASCII pattern the whole table.
+_FOLDED_INTO_ASCII = ((ord("k"), 0x212A), (ord("s"), 0x17F))
 
 
 @cache
@@ -38,11 +40,14 @@ def named_class(spelling: str) -> Ranges | None:
 
 def other_cases(ranges: Ranges, *, ascii_only: bool) -> list[int]:
     """Every code point that simple case folding equates with a cased member of `ranges`."""
-    codes, groups = _case_groups(0x80 if ascii_only else _END_OF_CASES)
+    within_ascii = not ranges or ranges[-1][1] < 0x80
+    codes, groups = _case_groups(0x80 if ascii_only or within_ascii else _END_OF_CASES)
     found: list[int] = []
     for low, high in ranges:
         for group in groups[bisect_left(codes, low) : bisect_right(codes, high)]:
             found += group
+    if within_ascii and not ascii_only:
+        found += [other for code, other in _FOLDED_INTO_ASCII if code in found]
     return found
 
 
@@ -63,7 +68,10 @@ def _case_groups(end: int) -> tuple[list[int], list[list[int]]]:
 def _characters_below(end: int) -> str:
     import numpy as np
 
-    return np.arange(end, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    codes = np.arange(end, dtype="<u4")
+    # Surrogates never match, and a noncharacter in their place is far quicker to decode.
+    codes[0xD800:0xE000] = 0xFFFF
+    return str(codes.data, "utf-32-le")
 
 
 ASCII_SHORTHANDS = {

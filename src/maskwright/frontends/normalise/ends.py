@@ -1,0 +1,126 @@
+"""Takes a rule off one end of a node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from maskwright.frontends.normalise.builder import Builder, branches, steps
+from maskwright.frontends.normalise.graph import postorder
+from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Alt, Label, Node, NonEmpty, Repeat, Rule, Seq, children
+
+LEFT, RIGHT = 1, -1
+
+_MOST_WAYS = 64
+
+_Split = tuple[Node, Node]
+
+
+class End:
+    """The `LEFT` or the `RIGHT` end of nodes. Comments speak of the left."""
+
+    def __init__(self, builder: Builder, step: int) -> None:
+        self.builder = builder
+        self.step = step
+        self.solved: set[Rule] = set()
+        """The rules to look into. None of them reaches itself at this end through the others."""
+
+    def split(self, node: Node, rule: Rule) -> _Split:
+        """`(tail, rest)` such that `node` is `rule tail | rest`, and `rest` does not begin with `rule`."""
+        splits: dict[Node, _Split] = {rule: (EMPTY_TEXT, NOTHING)}
+        for part in postorder(node, self._leading, self.builder.work, splits):
+            leading = self._leading(part)
+            if any(child in splits for child in leading):
+                splits[part] = self._split_part(part, leading, splits)
+        return splits.get(node, (NOTHING, node))
+
+    def rules(self, node: Node) -> list[Rule]:
+        """The open rules that `node` can begin with."""
+        parts = postorder(node, self._leading, self.builder.work)
+        return [part for part in parts if type(part) is Rule and part in self.builder.open]
+
+    def unloop(self, body: Node, rule: Rule) -> Node:
+        """Spell as recursion a loop that recursion makes ambiguous: `A = (A x)* y` is `A = A x A | y`."""
+        build = self.builder
+        options = []
+        for option in branches(body):
+            loop, *rest = steps(option)[:: self.step] or (option,)
+            if type(loop) is Repeat and loop.low <= 1 and loop.high is None:
+                if rest == [rule]:
+                    option = build.alt((self._join(loop.body, rule), NOTHING if loop.low else rule))
+                elif option is body and self.split(loop.body, rule)[0] is not NOTHING:
+                    last = self._join(build.repeat(loop.body, loop.low, loop.low), *rest)
+                    option = build.alt((self._join(loop.body, rule), last))
+            options.append(option)
+        return build.alt(options)
+
+    def unpad(self, body: Node, rule: Rule) -> Node:
+        """Drop padding that `rule` has anyway: in `A = ws A x | ws y`, the first `ws` adds nothing."""
+        build = self.builder
+        ways = self._ways(body)
+        firsts = {way[0] for way in ways} - {rule}
+        pad = firsts.pop() if len(firsts) == 1 else None
+        if not (type(pad) is Repeat and pad.low == 0 and pad.high is None):
+            return body
+        options = []
+        for first, *others in ways:
+            tail, rest = (
+                self.split(self._join(*others), rule) if first is pad else (NOTHING, self._join(*others))
+            )
+            options += (self._join(rule, tail), self._join(first, rest))
+        return body if set(options[::2]) == {NOTHING} else build.alt(options)
+
+    def _ways(self, body: Node) -> list[Sequence[Node]]:
+        """The branches of `body` as lists of items, with each choice that one begins with multiplied out."""
+        ways: list[Sequence[Node]] = []
+        pending: list[Sequence[Node]] = [(body,)]
+        while pending and len(ways) + len(pending) <= _MOST_WAYS:
+            first, *others = way = pending.pop()
+            self.builder.work.spend(len(way))
+            if type(first) is Alt:
+                pending += [(item, *others) for item in first.items]
+            elif type(first) is Seq and first.items:
+                pending.append((*first.items[:: self.step], *others))
+            else:
+                ways.append(way)
+        return ways + pending
+
+    def _join(self, *items: Node) -> Node:
+        return self.builder.seq(items[:: self.step])
+
+    def _leading(self, node: Node) -> Sequence[Node]:
+        """The children that `node` can begin with."""
+        if node not in self.builder.open or (type(node) is Rule and node not in self.solved):
+            return ()
+        if type(node) is not Seq:
+            return children(node)
+        items = node.items[:: self.step]
+        for count, item in enumerate(items, 1):
+            if self.builder.shortest[item]:
+                return items[:count]
+        return items
+
+    def _split_part(self, node: Node, leading: Sequence[Node], splits: dict[Node, _Split]) -> _Split:
+        build = self.builder
+        build.work.spend(4 + len(leading))
+        pieces = [splits.get(child, (NOTHING, child)) for child in leading]
+        tail, rest = pieces[0]
+        if type(node) is Repeat:
+            more = build.repeat(node.body, max(node.low - 1, 0), node.high and node.high - 1)
+            rest = self._join(build.non_empty(rest), more)
+            return self._join(tail, more), rest if node.low else build.repeat(rest, 0, 1)
+        if type(node) is NonEmpty:
+            return tail, build.non_empty(rest)
+        if type(node) is Label:
+            return build.label(tail, node.tag), build.label(rest, node.tag)
+        if type(node) is Seq:
+            items = node.items[:: self.step]
+            last = max(index for index, child in enumerate(leading) if child in splits)
+            # An item before the last that matters is empty only in the pieces of the items after it.
+            pieces = [
+                (
+                    self._join(tail, *items[index + 1 :]),
+                    self._join(rest if index == last else build.non_empty(rest), *items[index + 1 :]),
+                )
+                for index, (tail, rest) in enumerate(pieces[: last + 1])
+            ]
+        return build.alt([tail for tail, _ in pieces]), build.alt([rest for _, rest in pieces])
