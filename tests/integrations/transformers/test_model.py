@@ -71,6 +71,10 @@ def test_only_new_tokens_are_fed_and_rows_share_a_pass(smol):
     assert fed([*second, 4, 6, 7], [*second, 4, 6, 7, 8]) == [(1, 2)]
     assert fed([*second, 4, 6, 7, 9], [3] * 90) == [(1, 90), (1, 1)]
 
+    long, short = [[4] * 1500, [5] * 1500], [[token] * 5 for token in range(6, 20)]
+    assert fed(*long, *short) == [(1, 1500), (1, 1500), (14, 5)]
+    assert fed(*([*sequence, 1] for sequence in long + short)) == [(5, 1), (11, 1)]
+
 
 def test_keys_that_gave_nan_are_not_kept(smol):
     model = random_model("llama", smol.tokenizer)

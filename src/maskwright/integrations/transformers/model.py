@@ -26,6 +26,8 @@ from maskwright.vocabulary import Vocabulary
 
 # On a CPU, one more forward pass costs about as much as this many tokens of padding.
 _PASS_COST = 32
+# Bounds the memory of a pass: its new tokens, and its cache's padding beyond twice the real size.
+_BATCH_TOKENS = 2048
 
 
 @dataclass
@@ -136,16 +138,17 @@ class TransformersModel:
         return rows
 
     def _batches(self, rows: list[_Row]) -> Iterator[list[_Row]]:
-        """Rows with about as many new tokens, so that a long prompt does not pad the others."""
+        """Rows of about one size, so that a long prompt does not make everyone else pay for padding."""
         can_pad = self._caches and "position_ids" in self._parameters
-        rows = sorted(rows, key=lambda row: -row.new_count)
-        start = 0
-        for index, row in enumerate(rows):
-            padding = (rows[start].new_count - row.new_count) * (len(rows) - index)
-            if index > start and (padding > _PASS_COST or not can_pad):
-                yield rows[start:index]
-                start = index
-        yield rows[start:]
+        rows = sorted(rows, key=lambda row: (-row.new_count, -len(row.sequence)))
+        batch = rows[:1]
+        for index, row in enumerate(rows[1:], 1):
+            if can_pad and _is_worth_joining(batch, row, len(rows) - index):
+                batch.append(row)
+            else:
+                yield batch
+                batch = [row]
+        yield batch
 
     def _forward(self, rows: list[_Row]) -> tuple[NDArray[np.float32], Block | None]:
         """Feed every row's last `width` tokens. Repeating cached ones keeps padding on the left."""
@@ -171,6 +174,16 @@ class TransformersModel:
             block = Block([row.sequence for row in rows], cache)
         output = self.model(**{name: value for name, value in inputs.items() if name in self._parameters})
         return output.logits[:, -logit_count:].float().cpu().numpy(), block
+
+
+def _is_worth_joining(batch: list[_Row], row: _Row, rows_left: int) -> bool:
+    width = batch[0].new_count
+    lengths = [len(member.sequence) for member in (*batch, row)]
+    return (
+        (width - row.new_count) * rows_left <= _PASS_COST
+        and width * len(lengths) <= _BATCH_TOKENS
+        and max(lengths) * len(lengths) <= 2 * sum(lengths) + _BATCH_TOKENS
+    )
 
 
 def _checked_text(text: str) -> str:
