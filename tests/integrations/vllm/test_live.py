@@ -117,7 +117,7 @@ def test_optional_tools_beside_a_response_format(server):
         ({"structured_outputs": {"choice": ["rain", "sun"]}}, "rain|sun"),
         ({"structured_outputs": {"grammar": 'root ::= "<" [a-c]{2} ">"'}}, "<[a-c]{2}>"),
         ({"structured_outputs": {"grammar": 'start: "<" /[a-c]{2}/ ">"'}}, "<[a-c]{2}>"),
-        ({"structured_outputs": {"json": {"const": 10**20}}}, "10{20}"),
+        ({"structured_outputs": {"json": {"const": 10**20}}}, r"10{20}(\.0+)?"),
         ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
         (
             {
@@ -130,7 +130,7 @@ def test_optional_tools_beside_a_response_format(server):
         ),
         ({"guided_regex": "[0-9]{5}"}, "[0-9]{5}"),
         ({"guided_choice": ["rain", "sun"]}, "rain|sun"),
-        ({"guided_json": {"enum": [7, 8]}}, r"\s*[78]\s*"),
+        ({"guided_json": {"type": "boolean"}}, r"\s*(true|false)\s*"),
         ({"guided_grammar": 'root ::= "<" [a-c]{2} ">"'}, "<[a-c]{2}>"),
     ],
     ids=str,

@@ -1,10 +1,13 @@
 """Start-up, and each kind of request on its way through vLLM."""
 
+import asyncio
 import json
 import os
 import re
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,6 +127,53 @@ def test_the_core_runs_no_front_end_and_the_callers_params_stay_as_they_are(engi
     assert engine.run_all(["abc"], params)[0].outputs[0].text == "abc"
     assert len(compiles) == 1
     assert (params.structured_outputs.regex, params.extra_args, type(params.stop)) == ("[a-z]+", None, list)
+
+
+def test_a_compile_holds_up_neither_the_event_loop_nor_other_requests(engine, monkeypatch):
+    from vllm.v1.engine.async_llm import AsyncLLM
+
+    release, compile_constraint = threading.Event(), seams.compile_constraint
+
+    def slow_for_regex(fields, *rest):
+        assert fields["regex"] is None or release.wait(20)
+        return compile_constraint(fields, *rest)
+
+    async def add(constraint):
+        from vllm.v1.engine.exceptions import EngineDeadError
+
+        # vLLM's own method, which comes after admission, stops at once if its engine is dead.
+        server = SimpleNamespace(input_processor=engine.llm.llm_engine.input_processor, errored=True)
+        with pytest.raises(EngineDeadError):
+            await AsyncLLM.add_request(server, "id", "prompt", engine.params(constraint))
+
+    async def both():
+        slow = asyncio.create_task(add({"regex": "a"}))
+        await asyncio.sleep(0)
+        await add({"choice": ["a"]})
+        assert not slow.done()
+        release.set()
+        await slow
+
+    monkeypatch.setattr(seams, "compile_constraint", slow_for_regex)
+    asyncio.run(both())
+
+
+def test_the_cpu_worker_masks_as_vllms_own_does(engine):
+    import torch
+    from vllm.v1.worker.cpu.structured_outputs import CPUStructuredOutputsWorker
+    from vllm.v1.worker.worker_base import WorkerBase
+
+    WorkerBase(engine.core.vllm_config, 0, 0, "")
+    ours = CPUStructuredOutputsWorker.apply_grammar_bitmask
+    worker = CPUStructuredOutputsWorker(16, 100, "cpu", mask_stride=3)
+    batch = SimpleNamespace(req_ids=["a", "b", "c", "d"], cu_num_logits=torch.tensor([0, 2, 3, 6, 6]))
+    torch.manual_seed(0)
+    masks, logits = torch.randint(-(2**31), 2**31, (9, 4)).int().numpy(), torch.randn(6, 100)
+    expected = logits.clone()
+    ours.__wrapped__(worker, expected, batch, ["c", "d", "a"], masks)
+    ours(worker, logits, batch, ["c", "d", "a"], masks)
+    assert torch.equal(logits, expected)
+    assert logits.isinf().any(dim=1).tolist() == [True, True, False, True, True, True]
 
 
 def test_the_core_compiles_for_a_front_end_that_does_not(engine, monkeypatch):

@@ -10,7 +10,7 @@ __all__ = ["register", "register_early"]
 def register() -> None:
     """Make `maskwright` a backend name in this process. Nothing else changes until a config chooses it."""
     seams.offer_backend()
-    seams.watch_engine()
+    seams.watch_processes()
 
 
 def register_early() -> None:

@@ -9,7 +9,7 @@ import inspect
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 _Wrapper = TypeVar("_Wrapper", bound=Callable[..., Any])
 
@@ -79,6 +79,30 @@ def _fields(cls: type[Any]) -> set[str]:
     """A class's attributes, its declared fields, and the names that its constructor touches."""
     code = getattr(inspect.unwrap(cls.__init__), "__code__", None)
     return {*dir(cls), *getattr(cls, "__annotations__", ()), *(code.co_names if code else ())}
+
+
+def add_choice(cls: Any, name: str, value: str, on_choice: Callable[[], object], holder: Any = None) -> None:
+    """Let a pydantic dataclass's `Literal` field take `value`, with `on_choice` in place of its checks.
+
+    `holder` is another such class that has one of these as a field.
+    """
+
+    def unless_chosen(check: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        def validate(self: Any) -> Any:
+            if getattr(self, name) != value:
+                return check(self)
+            on_choice()
+            return self
+
+        return validate
+
+    field = cls.__pydantic_fields__[name]
+    field.annotation = Literal[(*get_args(field.annotation), value)]
+    cls.__annotations__[name] = cls.__dataclass_fields__[name].type = field.annotation
+    for validator in cls.__pydantic_decorators__.model_validators.values():
+        validator.func = unless_chosen(validator.func)
+    for each in filter(None, (cls, holder)):
+        find("pydantic.dataclasses:rebuild_dataclass")(each, force=True)
 
 
 def after_import(name: str, action: Callable[[], None]) -> None:

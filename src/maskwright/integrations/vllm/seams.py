@@ -7,18 +7,19 @@ import copy
 import functools
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, Literal, get_args
+from typing import Any
 
 from maskwright import metrics
-from maskwright.bitmask import allocate_bitmask
-from maskwright.errors import GrammarError
+from maskwright.bitmask import allocate_bitmask, apply_bitmask
+from maskwright.errors import GrammarError, GrammarWarning
 from maskwright.grammar import Grammar
 from maskwright.integrations.vllm.guide import Guide, Step, fill_batch, logger
-from maskwright.integrations.vllm.patching import Patches, after_import, find, wrap
+from maskwright.integrations.vllm.patching import Patches, add_choice, after_import, find, wrap
 from maskwright.integrations.vllm.settings import Settings
 from maskwright.integrations.vllm.stops import StopStrings
 from maskwright.integrations.vllm.terms import Terms, compile_constraint
@@ -56,6 +57,7 @@ _engine = Patches(
     }
 )
 _server = Patches({"vllm.parser.abstract_parser:structured_outputs_to_format": "params"})
+_cpu_worker = Patches({"vllm.v1.worker.cpu.input_batch:InputBatch": "req_ids cu_num_logits"})
 _latest_params: ContextVar[Any] = ContextVar("latest_params", default=None)
 # Its own pool: in vLLM's or asyncio's, slow compiles would hold up other requests' work.
 _compilers = ThreadPoolExecutor(16, "maskwright-compile")
@@ -70,44 +72,36 @@ def offer_backend() -> None:
 
 
 def _widen_config() -> None:
-    def check(self: Any) -> Any:
-        if self.backend != BACKEND:
-            return stock_check(self)
-        _activate()
-        return self
-
     try:
-        config, rebuild = (
-            sys.modules[_CONFIG].StructuredOutputsConfig,
-            find("pydantic.dataclasses:rebuild_dataclass"),
-        )
-        validator = config.__pydantic_decorators__.model_validators["_validate_structured_output_config"]
-        field = config.__pydantic_fields__["backend"]
-        names = Literal[(*get_args(field.annotation), BACKEND)]  # type: ignore[valid-type]
-        config.__annotations__["backend"] = config.__dataclass_fields__["backend"].type = names
-        field.annotation, stock_check, validator.func = names, validator.func, check
-        rebuild(config, force=True)
+        config = sys.modules[_CONFIG].StructuredOutputsConfig
         # If it is defined yet, it holds a copy of the old validator.
-        if outer := getattr(sys.modules.get("vllm.config.vllm"), "VllmConfig", None):
-            rebuild(outer, force=True)
+        outer = getattr(sys.modules.get("vllm.config.vllm"), "VllmConfig", None)
+        add_choice(config, "backend", BACKEND, _activate, outer)
     except (AttributeError, KeyError) as error:
         logger.warning("%s", _unsupported(f"its config has changed ({error!r})"))
 
 
 @functools.cache
-def watch_engine() -> None:
-    """The engine's process gets its config by pickle, which runs no validator."""
-
-    def start(original: Any, self: Any, vllm_config: Any, *args: Any, **kwargs: Any) -> None:
-        original(self, vllm_config, *args, **kwargs)
-        if _chosen(vllm_config):
-            _activate()
-            _vocabulary(getattr(self, "tokenizer", None))
-
+def watch_processes() -> None:
+    """The engine and the workers get their config by pickle, which runs no validator."""
     try:
-        wrap(f"{_MANAGER}.__init__", start)
+        wrap(f"{_MANAGER}.__init__", _start_engine)
+        wrap("vllm.v1.worker.worker_base:WorkerBase.__init__", _start_worker)
     except (ImportError, AttributeError) as error:
-        logger.warning("%s", _unsupported(f"{_MANAGER} is missing ({error})"))
+        logger.warning("%s", _unsupported(str(error)))
+
+
+def _start_engine(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    original(self, *args, **kwargs)
+    if _chosen(self.vllm_config):
+        _activate()
+        _vocabulary(getattr(self, "tokenizer", None))
+
+
+def _start_worker(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
+    original(self, *args, **kwargs)
+    if _chosen(self.vllm_config) and self.vllm_config.device_config.device_type == "cpu":
+        _apply(_cpu_worker)
 
 
 @functools.cache
@@ -263,10 +257,11 @@ async def _add_request(
 
 @_engine.around("vllm.v1.engine.async_llm:AsyncLLM.__init__")
 def _start_server(original: Any, self: Any, vllm_config: Any, *args: Any, **kwargs: Any) -> None:
-    if _chosen(vllm_config):
-        _apply(_server)
     original(self, vllm_config, *args, **kwargs)
     if _chosen(vllm_config):
+        _apply(_server)
+        # Python would remember the text of each warning, and clients choose those.
+        warnings.simplefilter("ignore", GrammarWarning)
         _vocabulary(self.input_processor.tokenizer)
         metrics.register_with_prometheus()
 
@@ -469,3 +464,16 @@ def _annotate(output: Any, guide: Guide) -> None:
     reason = output.finished and str(output.finish_reason)
     if reason in ("stop", "length") and guide.was_closed(at_limit=reason == "length"):
         output.stop_reason = CLOSED_BY_BUDGET
+
+
+@_cpu_worker.around("vllm.v1.worker.cpu.structured_outputs:CPUStructuredOutputsWorker.apply_grammar_bitmask")
+def _mask(
+    _: Any, self: Any, logits: Any, input_batch: Any, grammar_req_ids: Any, grammar_bitmask: Any
+) -> None:
+    """vLLM's version takes milliseconds, which is far more than making the masks does."""
+    starts = input_batch.cu_num_logits.tolist()
+    index_of = {request_id: index for index, request_id in enumerate(input_batch.req_ids)}
+    for block, request_id in enumerate(grammar_req_ids):
+        start, end = starts[index_of[request_id] : index_of[request_id] + 2]
+        masks = grammar_bitmask[block * self.mask_stride : (block + 1) * self.mask_stride]
+        apply_bitmask(logits[start:end][: len(masks)], masks)

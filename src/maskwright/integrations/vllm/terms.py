@@ -78,9 +78,9 @@ class Terms:
 
     def too_little_room(self, needed: int) -> RequestError:
         return RequestError(
-            f"`max_tokens` conflicts with the constraint: a valid output needs {needed} tokens, and there is "
-            f"room for {self.room}; raise `max_tokens` or shorten the prompt, or get a cut-off output with "
-            '`"vllm_xargs": {"maskwright_budget": false}`',
+            f"`max_tokens` conflicts with the constraint: the shortest valid output found takes {needed} "
+            f"tokens, and there is room for {self.room}; raise `max_tokens` or shorten the prompt, or get a "
+            'cut-off output with `"vllm_xargs": {"maskwright_budget": false}`',
             "max_tokens",
         )
 
