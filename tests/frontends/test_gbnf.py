@@ -49,6 +49,8 @@ def test_files_as_people_save_them(mark, line_end):
         ("<think>", (("<think>",), (), False)),
         ("!</think>", (("</think>",), (), True)),
         ("<[7]>", ((), ((7, 7),), False)),
+        ("Token(7, 9)", ((), ((7, 7), (9, 9)), False)),
+        ("ExcludeToken(7)", ((), ((7, 7),), True)),
         ("!<[9-12,3]>", ((), ((3, 3), (9, 12)), True)),
     ],
 )

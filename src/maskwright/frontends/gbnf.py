@@ -14,7 +14,8 @@ from maskwright.limits import Work
 
 _LEXEME = re.compile(
     r"""\s*(?:
-      (?P<name>[\w-]+)(?P<head>\s*::=)?
+      (?P<macro>(?:Exclude)?Token\([0-9][0-9, ]*\))
+    | (?P<name>[\w-]+)(?P<head>\s*::=)?
     | (?P<literal>"[^"\\]*(?:\\.[^"\\]*)*")
     | (?P<class>\[[^\]\\]*(?:\\.[^\]\\]*)*\])
     | (?P<counts>\{\s*(?=[0-9,])(?P<low>[0-9]*)\s*(?:,\s*(?:(?P<high>[0-9]+)\s*|(?P<open>-1\s*|)))?\})
@@ -50,6 +51,7 @@ _MISTAKES = {
     "/": "GBNF has no regular expressions, and its comments begin with `#`",
     ":": "a rule is written `name ::= ...`",
     "=": "a rule is written `name ::= ...`",
+    ",": "a comma needs quotes; of xgrammar's macros, only `Token` and `ExcludeToken` are supported",
     "<": "a token reference is written like `<think>` or `<[7]>`",
 }
 
@@ -138,7 +140,10 @@ class _Parser:
             items.append(self.builder.text(text))
         elif kind == "class":
             items.append(self._class(offset + 1, lexeme.end() - 1))
-        elif kind == "token":
+        elif kind in ("token", "macro"):
+            if kind == "macro":
+                name, ids = spelling[:-1].split("(")
+                spelling = f"<[{ids}]>" if name == "Token" else f"!<[{ids}]>"
             token = token_reference(spelling.lstrip("!"), offset, self.source, negated=spelling[0] == "!")
             items.append(self.builder.adopt(token, 1))
         elif kind == "counts":

@@ -52,6 +52,7 @@ class _Lowering:
         self.gap = self.builder.repeat(
             self.builder.alt([self.terminals.meaning(d) for d in self.file.ignored])
         )
+        self.one_terminal = False
         self.rules: dict[tuple[Definition, tuple[Node, ...]], Rule] = {}
         self.unread: list[tuple[Rule, Definition, tuple[Node, ...]]] = []
         self.with_gap: dict[Node, Node] = {}
@@ -64,6 +65,8 @@ class _Lowering:
                 name: found.offset for name, found in self.file.definitions.items() if found is not first
             }
             raise no_start(str(start), "start", offsets, self.source)
+        only = self.file.definitions[first.body.name] if type(first.body) is Name else first
+        self.one_terminal = not self.file.ignored and (only.is_terminal or type(only.body) is Pattern)
         root = Rule(start, Seq((self.gap, self._instance(first, ()))), first.offset)
         for rule, definition, arguments in self.unread:
             bound = dict(zip(definition.parameters, arguments, strict=True))
@@ -95,7 +98,7 @@ class _Lowering:
             self.source.work.spend(8)
             rule = self.rules[definition, arguments] = Rule(definition.name, NOTHING, definition.offset)
             if definition.is_terminal:
-                rule.body = self.terminals.meaning(definition)
+                rule.body = self.terminals.meaning(definition, alone=self.one_terminal)
             else:
                 self.unread.append((rule, definition, arguments))
         return self._terminal(rule) if definition.is_terminal else rule
@@ -116,7 +119,8 @@ class _Lowering:
             return self._terminal(expression.node)
         if isinstance(expression, (Pattern, Meet)):
             offset = expression.offset if isinstance(expression, Pattern) else owner.offset
-            return self._terminal(self.terminals.meaning(Definition("& or ~", offset, expression)))
+            unnamed = Definition("& or ~", offset, expression)
+            return self._terminal(self.terminals.meaning(unnamed, alone=self.one_terminal))
         items = []
         for child in expression.arguments if type(expression) is Name else children(expression):
             items.append((yield self._lower(child, owner, bound)))

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import MAX_CODE_POINT
 
+OPTION_DIRECTIVES = ("%llguidance", "%grammar_options")
+
 _LEXEME = re.compile(
     r"""[^\S\n]*(?:
       (?P<skipped>(?://|\#)[^\n]*|\\[ \t]*\n)
@@ -57,7 +59,7 @@ def lexemes(source: Source) -> list[Lexeme]:
         if text == "|" and after_newline and found:
             found.pop()
         found.append(Lexeme(text if kind == "sign" else kind, text, match.start(kind)))
-        if text in ("%json", "%llguidance") and (gap := _OBJECT_START.match(source.text, at)):
+        if text in ("%json", *OPTION_DIRECTIVES) and (gap := _OBJECT_START.match(source.text, at)):
             at = _end_of_object(source, gap.end())
             found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
     if found and found[-1].kind != "newline":

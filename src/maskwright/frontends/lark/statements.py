@@ -6,7 +6,7 @@ import re
 
 from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.frontends.lark.expressions import ExpressionReader
-from maskwright.frontends.lark.lexer import Lexeme
+from maskwright.frontends.lark.lexer import OPTION_DIRECTIVES, Lexeme
 from maskwright.frontends.lark.syntax import Definition, File, Pattern
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import run
@@ -15,7 +15,7 @@ from maskwright.frontends.rules import undefined
 from maskwright.frontends.source import Source, quote, suggestion
 from maskwright.ir.nodes import NOTHING, Alt, Node, Seq
 
-_DIRECTIVES = ("%ignore", "%import", "%override", "%extend", "%llguidance")
+_DIRECTIVES = ("%ignore", "%import", "%override", "%extend", *OPTION_DIRECTIVES)
 _OPTION_NAME = re.compile(r'"([^"]*)"')
 # These change how llguidance runs, or allow what is allowed here anyway.
 _HARMLESS_OPTIONS = ("no_forcing", "allow_initial_skip")
@@ -64,7 +64,7 @@ class _StatementReader(ExpressionReader):
             self._import()
         elif name in ("%override", "%extend"):
             self.changes.append((name, self._definition()))
-        elif name == "%llguidance":
+        elif name in OPTION_DIRECTIVES:
             options = self.expect("object", "options in braces")
             for option in _OPTION_NAME.finditer(options.text):
                 if option[1] not in _HARMLESS_OPTIONS:

@@ -38,9 +38,9 @@ class Terminals:
         self._fragments: dict[Definition, Node | None] = {}
         self._greedy: dict[Node, Node] = {}
 
-    def meaning(self, definition: Definition) -> Node:
-        """The texts of a terminal that stands on its own."""
-        node = self._seal(run(self._defined(definition)), definition.offset)
+    def meaning(self, definition: Definition, *, alone: bool = False) -> Node:
+        """The texts of a whole terminal, which is `alone` if it is all of the output."""
+        node = self._seal(run(self._defined(definition)), definition.offset, alone=alone)
         if definition.max_tokens is None:
             return node
         if not (type(node) is Repeat and node.low == 0 and type(node.body) is Chars):
@@ -105,12 +105,12 @@ class Terminals:
         kept = [node for node in all_of if type(node) is not Meet or node.all_of]
         return self.builder.adopt(Meet(kept, excluded), int(length))
 
-    def _seal(self, node: Node, offset: int) -> Node:
+    def _seal(self, node: Node, offset: int, *, alone: bool = False) -> Node:
         """Close a fragment, so that nothing in it depends on the text around."""
         if node not in self.builder.open:
             return node
         greedy = self._made_greedy(node)
-        if self._looks_outside(greedy, behind=True) or self._looks_outside(greedy, behind=False):
+        if not alone and any(self._looks_outside(greedy, behind=behind) for behind in (True, False)):
             message = "a lookaround or `\\b` at the edge of a terminal cannot see its neighbours"
             raise self.source.error(f"{message}; remove it, and put the separator in the rule", offset)
         sealed = anchor(run(self._stop_early(node, EMPTY_TEXT)), self.builder, search=False)
