@@ -41,7 +41,7 @@ from maskwright.frontends.json_schema.shapes import (
     String,
     lower_limit,
 )
-from maskwright.frontends.json_schema.source import describe
+from maskwright.frontends.json_schema.source import MAX_DIGITS, describe
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Leaf, Origin, Subschema, Term
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ class Keywords:
         return dict.fromkeys(value)
 
     def _exact(self, keyword: str, value: Any) -> Exact:
-        limit = self.reader.work.limits.max_number_digits
+        limit = min(self.reader.work.limits.max_number_digits, MAX_DIGITS)
         if type(value) is int:
             if value.bit_length() > 3 * limit and abs(value) >= 10**limit:
                 raise self._past(keyword, "max_number_digits")
@@ -272,7 +272,6 @@ class Keywords:
             shape.rules += (KeyRule(self.child("additionalProperties"), None, patterns),)
         if "required" in present:
             shape.required = self._names("required", self.data["required"])
-            shape.required_orders = (shape.required,)
         mentioned = shape.required
         if "dependencies" in present or "dependentRequired" in present:
             shape.implies = self._implications()

@@ -26,9 +26,6 @@ if TYPE_CHECKING:
     from maskwright.frontends.json_schema.algebra import Algebra
 
 
-_MAX_ORDERS = 8
-
-
 def meet_arrays(algebra: Algebra, first: Array, second: Array) -> Array | None:
     both = algebra.terms.both
     length = max(len(first.prefix), len(second.prefix))
@@ -127,7 +124,6 @@ def meet_objects(algebra: Algebra, first: Object, second: Object) -> list[Object
         dict.fromkeys((*first.required, *second.required)),
         merged(first.rules, second.rules),
         merged(first.orders, second.orders),
-        first.required_orders + second.required_orders[: _MAX_ORDERS - len(first.required_orders)],
         terms.both(first.keys, second.keys),
         max(first.low, second.low),
         lower_limit(first.high, second.high),

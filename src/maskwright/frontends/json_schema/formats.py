@@ -79,7 +79,7 @@ _ANY_EMAIL = rf"{_ANYTHING}@{_ANYTHING}"
 
 # RFC 6570 and RFC 6901.
 _VARIABLE_CHARS = "[A-Za-z0-9_]+"
-_VARIABLE = rf"{_VARIABLE_CHARS}(?:\.{_VARIABLE_CHARS})*(?::[1-9][0-9]{{0,3}}|\*)?"
+_VARIABLE = rf"{_VARIABLE_CHARS}(?:\.{_VARIABLE_CHARS})*(?::[1-9][0-9]{{0,2}}|\*)?"
 _TEMPLATE_TEXT = rf"[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}{_PRIVATE}]|{_PERCENT}"
 _TEMPLATE = rf"(?:{_TEMPLATE_TEXT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"

@@ -16,6 +16,8 @@ OBJECT_KEYWORDS = frozenset(
     {"properties", "patternProperties", "additionalProperties", "propertyNames", "required"}
     | {"minProperties", "maxProperties", "dependencies", "dependentRequired"}
 )
+SCALAR_KEYWORDS = NUMBER_KEYWORDS | STRING_KEYWORDS | {"type", "nullable", "enum", "const"}
+"""These hold no subschema and no reference."""
 REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 APPLICATORS = frozenset(
     {*REFERENCES, "allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependencies", "dependentSchemas"}

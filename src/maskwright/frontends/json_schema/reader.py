@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
 from maskwright.errors import GrammarError, LimitError, printable
@@ -13,6 +13,7 @@ from maskwright.frontends.json_schema.keywords import (
     ASSERTIONS,
     DRAFT_4,
     REFERENCES,
+    SCALAR_KEYWORDS,
     Draft,
     likely_meant,
 )
@@ -37,6 +38,7 @@ from maskwright.frontends.json_schema.terms import (
 from maskwright.limits import Work
 
 _MAX_WARNINGS = 5
+_MAX_HARMLESS = 100
 _TYPE_ALONE = frozenset({"type"})
 _REFERENCE_ALONE = frozenset({"$ref"})
 _WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema", "inputSchema", "function")
@@ -80,7 +82,9 @@ class Reader:
         self.patterns = Patterns(work)
         self.unenforced: dict[Unenforced, None] = {}
         self._resolver = Resolver(data, options.documents or {}, work)
-        self._subschemas: dict[tuple[int, Scope], Term] = {}
+        self._subschemas: dict[Hashable, Term] = {}
+        self._last_with_names: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._harmless = DRAFT_4.known
         self._targets: dict[tuple[str, Scope], Term] = {}
         self._doubts: dict[str, str] = {}
         self._following = False
@@ -93,28 +97,45 @@ class Reader:
         if not isinstance(data, dict):
             return self._boolean(data, Place(parent, steps))
         draft = scope.resource.draft
-        if draft.id_keyword in data and ("$schema" in data or not self._is_plain(data, draft)):
+        keywords = draft.assertions.intersection(data)
+        if draft.id_keyword in data and ("$schema" in data or not keywords <= SCALAR_KEYWORDS):
             scope = self._enter(scope, self._resolver.resource_of(data, Place(parent, steps), scope.resource))
             draft = scope.resource.draft
-        if not draft.known.issuperset(data):
+            keywords = draft.assertions.intersection(data)
+        if not (draft.known.issuperset(data) or self._harmless.issuperset(data)):
             self._doubt_keys(data, draft, Place(parent, steps))
-        keywords = draft.assertions.intersection(data)
         if keywords == _TYPE_ALONE and type(data["type"]) is str:
-            leaf = (DRAFT_4_TYPE_LEAVES if draft is DRAFT_4 else TYPE_LEAVES).get(data["type"])
-            if leaf is not None:
-                return leaf
+            term: Term | None = (DRAFT_4_TYPE_LEAVES if draft is DRAFT_4 else TYPE_LEAVES).get(data["type"])
+            if term is not None:
+                return term
         if not keywords:
             return TRUE
-        if "$ref" in keywords and draft.reference_hides_siblings:
+        if "$ref" in keywords and (len(keywords) == 1 or draft.reference_hides_siblings):
             keywords = _REFERENCE_ALONE
-        key = (id(data), scope)
+            term = self._targets.get((data["$ref"], scope)) if type(data["$ref"]) is str else None
+            if term is not None:
+                return term
+        key = self._identity(data, keywords, scope)
         term = self._subschemas.get(key)
         if term is None:
             self.work.spend(4)
             term = self._subschemas[key] = Subschema(data, keywords, Place(parent, steps), scope)
-            if keywords == _REFERENCE_ALONE and not self._following:
+            if keywords is _REFERENCE_ALONE and not self._following:
                 term = self._subschemas[key] = self._follow(term)
         return term
+
+    def _identity(self, data: dict[str, Any], keywords: frozenset[str], scope: Scope) -> Hashable:
+        """Large schemas repeat themselves, so copies share a term. `lenient` must list each, and shares none."""
+        if not self.lenient:
+            if keywords <= SCALAR_KEYWORDS:
+                return repr([(keyword, data[keyword]) for keyword in keywords]), scope.resource.draft
+            if type(data.get("properties")) is dict:
+                last = self._last_with_names.setdefault(names := tuple(data["properties"]), data)
+                # `==` is quick to fail, but takes `true` for 1 and ignores the order of keys.
+                if last is not data and last == data and repr(last) == repr(data):
+                    return id(last), scope
+                self._last_with_names[names] = data
+        return id(data), scope
 
     def meaning(self, schema: Subschema) -> Term:
         """The subschema's keywords as a term over its children."""
@@ -230,11 +251,6 @@ class Reader:
         self.drop(pointer, keyword, message)
         return UNKNOWN
 
-    @staticmethod
-    def _is_plain(data: dict[str, Any], draft: Draft) -> bool:
-        """Whether nothing in the subschema could depend on its base URI, which takes long to work out."""
-        return draft.assertions.intersection(data) <= _TYPE_ALONE
-
     def _enter(self, scope: Scope, resource: Resource) -> Scope:
         if resource is scope.resource:
             return scope
@@ -257,6 +273,8 @@ class Reader:
             elif (meant := likely_meant(key)) and meant not in data:
                 advice = f"is not a keyword, so it has no effect; did you mean `{meant}`?"
             else:
+                if meant is None and len(self._harmless) < _MAX_HARMLESS:
+                    self._harmless |= {key}
                 continue
             self._doubts[key] = f"at #{place.pointer()}: `{key}` {advice}"
 

@@ -63,6 +63,8 @@ class Unresolved(Exception):
 
 
 def pointer_steps(fragment: str) -> list[str]:
+    if "%" not in fragment and "~" not in fragment:
+        return fragment.split("/")[1:]
     return [step.replace("~1", "/").replace("~0", "~") for step in unquote(fragment).split("/")[1:]]
 
 
@@ -158,18 +160,17 @@ class Resolver:
         return self._by_uri[uri]
 
     def _follow(self, fragment: str, resource: Resource) -> Target | None:
-        data, place = resource.data, resource.place
-        for step in pointer_steps(fragment):
-            if isinstance(data, dict) and step in data:
+        data, start, steps = resource.data, resource.place, tuple(pointer_steps(fragment))
+        for count, step in enumerate(steps, 1):
+            if type(data) is dict and step in data:
                 data = data[step]
-            elif isinstance(data, list) and _is_index(step) and int(step) < len(data):
+            elif type(data) is list and _is_index(step) and int(step) < len(data):
                 data = data[int(step)]
             else:
                 return None
-            place = Place(place, (step,))
-            if isinstance(data, dict):
-                resource = self.resource_of(data, place, resource)
-        return Target(data, place, resource)
+            if type(data) is dict and resource.draft.id_keyword in data:
+                resource = self.resource_of(data, Place(start, steps[:count]), resource)
+        return Target(data, Place(start, steps), resource)
 
     def _join(self, base: str, reference: str) -> str:
         if not base or reference.startswith(("http://", "https://")):

@@ -115,8 +115,6 @@ class Object:
     rules: tuple[KeyRule, ...] = ()
     orders: tuple[tuple[str, ...], ...] = ()
     """The names in each `properties` keyword that went into this shape."""
-    required_orders: tuple[Collection[str], ...] = ()
-    """The names in each `required` keyword."""
     keys: Term = TRUE
     low: int = 0
     high: int | None = None

@@ -12,6 +12,9 @@ from typing import Any, NoReturn
 from maskwright.errors import GrammarError, LimitError, place_in
 from maskwright.limits import DEFAULT_LIMITS, Limits
 
+MAX_DIGITS = 4000
+"""The most that `max_number_digits` can be raised to: Python does not print much longer integers."""
+
 
 def load(schema: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | bool:
     """The schema as dicts, lists, strings, booleans, `None`, and numbers that are `int` or `Decimal`."""
@@ -164,7 +167,7 @@ class Copier:
                 return self.copy(_with_plain_keys(copied), depth)
             if type(item) is str:
                 characters += len(item)
-            elif type(item) is not bool and type(item) is not int:
+            elif type(item) is not bool and (type(item) is not int or item.bit_length() > 64):
                 try:
                     copied[key] = self.copy(item, depth + 1)
                 except GrammarError as error:
@@ -180,6 +183,8 @@ class Copier:
             self._count(0, len(value))
             return str.__str__(value)
         if isinstance(value, int):
+            if value.bit_length() > 3 * MAX_DIGITS:
+                raise LimitError.past("max_number_digits", self.limits.max_number_digits, pointer="")
             return int(value)
         if not isinstance(value, (float, Decimal)):
             advice = "pass JSON text, a dict of JSON values, a bool or a pydantic class"

@@ -13,9 +13,20 @@ def test_declared_order():
     check_values(ABC, objects("abc", "b", "bc", "abx"), objects("ba", "cb", "ac", ""))
 
 
-def test_a_refinement_keeps_the_order():
-    schema = {**ABC, "allOf": [{"properties": {"c": {"const": 1}}}]}
-    check_values(schema, objects("abc"), objects("bca"))
+def test_other_keywords_keep_the_order():
+    check_values(
+        {**ABC, "anyOf": [{"required": ["c"]}, {"maxProperties": 1}]}, objects("abc"), objects("bca")
+    )
+    check_values({**ABC, "not": {"properties": {"c": {"const": 2}}}}, objects("abc"), objects("bca"))
+
+
+def test_required_has_no_say_in_the_order():
+    check_values({**ABC, "required": ["c", "a"]}, objects("ac"), objects("ca"))
+
+
+def test_extra_keys_come_last_unless_most_keys_are_optional():
+    check_values(ABC, objects("xb", "axb"), [])
+    check_values({**ABC, "required": ["a", "b"]}, objects("abx"), objects("xab", "axb"))
 
 
 def test_keys_with_no_one_declared_order_may_stand_anywhere():

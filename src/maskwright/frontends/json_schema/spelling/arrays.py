@@ -11,7 +11,7 @@ from maskwright.frontends.json_schema.shapes import Array, Atom, Count, Number, 
 from maskwright.frontends.json_schema.spelling.distinct import spell_distinct
 from maskwright.frontends.json_schema.spelling.parts import Unspellable, chain, either, repeat
 from maskwright.frontends.json_schema.terms import Leaf, Term
-from maskwright.ir.nodes import NOTHING, Node
+from maskwright.ir.nodes import NOTHING, Node, Punctuation
 
 if TYPE_CHECKING:
     from maskwright.frontends.json_schema.spelling.speller import Speller
@@ -94,10 +94,11 @@ def _automaton(speller: Speller, shape: Array, level: int) -> Node:
     below = level + speller.layout.step
     if not shape.prefix and not shape.counts:
         item = speller.node(shape.rest, below) if shape.high != 0 else NOTHING
-        filled = (
-            chain(marks.open, item, _tail(speller, shape, 1, item, level)) if item is not NOTHING else NOTHING
-        )
-        return either([NOTHING if shape.low else marks.empty, filled])
+        key = (item, shape.low, shape.high, level)
+        if key not in speller.lists:
+            filled = NOTHING if item is NOTHING else chain(marks.open, item, *_tail(marks, shape, 1, item))
+            speller.lists[key] = filled if shape.low else either([marks.empty, filled])
+        return speller.lists[key]
 
     # Past this position the length no longer matters, so such states are merged.
     horizon = max(1, len(shape.prefix), shape.low, shape.high or 0, *[count.start for count in shape.counts])
@@ -119,7 +120,7 @@ def _automaton(speller: Speller, shape: Array, level: int) -> Node:
         position, counted = state
         if _is_settled(shape, state):
             item = speller.node(shape.rest, below) if position != shape.high else NOTHING
-            nodes[state] = _tail(speller, shape, position, item, level)
+            nodes[state] = chain(*_tail(marks, shape, position, item))
             continue
         lead, end = (marks.separator, marks.close) if position else (marks.open, marks.empty)
         is_enough = all(seen >= count.low for seen, count in zip(counted, shape.counts, strict=True))
@@ -134,10 +135,9 @@ def _automaton(speller: Speller, shape: Array, level: int) -> Node:
     return nodes[start]
 
 
-def _tail(speller: Speller, shape: Array, position: int, item: Node, level: int) -> Node:
-    marks = speller.layout.marks(level).array
+def _tail(marks: Punctuation, shape: Array, position: int, item: Node) -> tuple[Node, Node]:
     most = None if shape.high is None else shape.high - position
-    return chain(repeat(chain(marks.separator, item), max(shape.low - position, 0), most), marks.close)
+    return repeat(chain(marks.separator, item), max(shape.low - position, 0), most), marks.close
 
 
 def _is_settled(shape: Array, state: _State) -> bool:

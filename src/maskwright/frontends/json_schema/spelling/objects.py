@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -55,30 +55,9 @@ def spell_object(speller: Speller, shape: Object, level: int) -> Node:
 
 
 def declared_order(shape: Object) -> tuple[str, ...]:
-    """The names that keep their order: those of the one `properties` list that holds all the others.
-
-    A schema declares no single order where several lists each bring names of their own, or where two lists
-    disagree. A `required` list has a say unless it is alphabetical, as many generators make it.
-    """
-    if not shape.orders:
-        return ()
-    longest = max(shape.orders, key=len)
-    for order in shape.orders:
-        if order is not longest and not _follows(order, longest):
-            return ()
-    for required in shape.required_orders:
-        if len(required) > 1 and not _follows(required, longest):
-            declared = set(longest)
-            names = [name for name in required if name in declared]
-            if names != sorted(names) and not _follows(names, longest):
-                return ()
-    return longest
-
-
-def _follows(names: Iterable[str], order: Iterable[str]) -> bool:
-    """Whether `names` are all in `order`, in the same order."""
-    remaining = iter(order)
-    return all(name in remaining for name in names)
+    """The names that keep their order. Where several `properties` lists apply, no single order is declared."""
+    orders = list(filter(None, shape.orders))
+    return orders[0] if len(orders) == 1 else ()
 
 
 def without_implications(speller: Speller, shape: Object) -> list[Object]:

@@ -24,7 +24,7 @@ def either(nodes: Iterable[Node]) -> Node:
 def chain(*nodes: Node) -> Node:
     if NOTHING in nodes:
         return NOTHING
-    kept = [node for node in nodes if node is not EMPTY_TEXT]
+    kept = [node for node in nodes if node is not EMPTY_TEXT] if EMPTY_TEXT in nodes else nodes
     return Seq(kept) if len(kept) > 1 else kept[0] if kept else EMPTY_TEXT
 
 

@@ -46,6 +46,8 @@ class Speller:
         """Whether only the core can tell if what has been spelled matches anything."""
         self.distinct_shapes_left = MAX_SHAPES
         """How much more of the items of `uniqueItems` arrays may be written out."""
+        self.lists: dict[tuple[Node, int, int | None, int], Node] = {}
+        """Arrays of one kind of item, which recur."""
         caps = (options.max_digits, options.max_string_length, options.max_items)
         self._is_uncapped = caps == (None, None, None) and not options.excludes
         self._known = _UNCAPPED if self._is_uncapped else {}
