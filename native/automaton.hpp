@@ -20,7 +20,9 @@ class Automaton {
   // The right to compute. The caller keeps the vocabulary alive.
   class Lock {
    public:
-    explicit Lock(Automaton& automaton) : automaton_(automaton), guard_(automaton.mutex_) { states().begin_step(); }
+    explicit Lock(Automaton& automaton) : automaton_(automaton), guard_(automaton.mutex_) {
+      states().begin_step();
+    }
     ~Lock() { automaton_.measure(); }
 
     States& states() const { return automaton_.states_; }
@@ -69,7 +71,8 @@ class Automaton {
   const Mask& mask(State* state) {
     if (const Mask* known = state->mask.load(std::memory_order_acquire)) return *known;
     Lock lock(*this);
-    if (!state->mask.load(std::memory_order_relaxed)) state->mask.store(masks_->build(state), std::memory_order_release);
+    if (!state->mask.load(std::memory_order_relaxed))
+      state->mask.store(masks_->build(state), std::memory_order_release);
     return *state->mask.load(std::memory_order_relaxed);
   }
 

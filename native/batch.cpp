@@ -10,7 +10,8 @@ constexpr size_t kReadyRowsPerTask = 64;
 
 void run_job(RowJob& job, const Bitmask& bitmask) noexcept {
   auto set_all = [&](u32 word) {
-    for (size_t i = 0; i <= job.drafts.size(); ++i) std::fill_n(bitmask.row(job.row + i), bitmask.words, word);
+    for (size_t i = 0; i <= job.drafts.size(); ++i)
+      std::fill_n(bitmask.row(job.row + i), bitmask.words, word);
   };
   if (!job.matcher) return set_all(~0u);
   try {
@@ -42,7 +43,9 @@ void fill_rows(std::span<RowJob> jobs, const Bitmask& bitmask) {
   std::vector<RowJob*> order;
   order.reserve(jobs.size());
   for (RowJob& job : jobs) order.push_back(&job);
-  auto is_slow = [](const RowJob* job) { return job->matcher && (!job->drafts.empty() || !job->matcher->mask_is_ready()); };
+  auto is_slow = [](const RowJob* job) {
+    return job->matcher && (!job->drafts.empty() || !job->matcher->mask_is_ready());
+  };
   size_t slow = std::stable_partition(order.begin(), order.end(), is_slow) - order.begin();
   size_t ready_tasks = (order.size() - slow + kReadyRowsPerTask - 1) / kReadyRowsPerTask;
   auto run_task = [&](size_t task) {

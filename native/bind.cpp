@@ -17,8 +17,10 @@ bool is_int32(const Py_buffer& buffer) {
 
 nb::object grammar_error_for(const std::exception& error) {
   auto type = [](const char* name) { return nb::module_::import_("maskwright.errors").attr(name); };
-  if (auto* limit = dynamic_cast<const LimitError*>(&error)) return type("LimitError").attr("past")(error.what(), limit->value);
-  if (auto* budget = dynamic_cast<const BudgetError*>(&error)) return type("BudgetError")(error.what(), budget->needed);
+  if (auto* limit = dynamic_cast<const LimitError*>(&error))
+    return type("LimitError").attr("past")(error.what(), limit->value);
+  if (auto* budget = dynamic_cast<const BudgetError*>(&error))
+    return type("BudgetError")(error.what(), budget->needed);
   return dynamic_cast<const GrammarError*>(&error) ? type("GrammarError")(error.what()) : nb::none();
 }
 
@@ -26,7 +28,8 @@ nb::object grammar_error_for(const std::exception& error) {
 WritableBitmask::WritableBitmask(nb::handle array) : Bitmask{} {
   std::int64_t shape[2]{}, strides[2]{};
   if (!PyObject_CheckBuffer(array.ptr())) {
-    if (!nb::try_cast(array, tensor_, false) || !tensor_.is_valid()) not_a_bitmask("must be a writable int32 array");
+    if (!nb::try_cast(array, tensor_, false) || !tensor_.is_valid())
+      not_a_bitmask("must be a writable int32 array");
     if (tensor_.dtype() != nb::dtype<std::int32_t>()) not_a_bitmask("must hold int32");
     if (tensor_.device_type() != nb::device::cpu::value) not_a_bitmask("must be on the CPU");
     for (size_t i = 0; i < std::min<size_t>(tensor_.ndim(), 2); ++i) {
@@ -57,15 +60,17 @@ WritableBitmask::~WritableBitmask() {
 
 void WritableBitmask::set_shape(void* start, size_t dimensions, const std::int64_t* shape,
                                 const std::int64_t* byte_strides) {
-  if (dimensions != 1 && dimensions != 2) throw std::invalid_argument("the bitmask must have one or two dimensions");
+  if (dimensions != 1 && dimensions != 2)
+    throw std::invalid_argument("the bitmask must have one or two dimensions");
   data = static_cast<u32*>(start);
   rows = dimensions == 2 ? size_t(shape[0]) : 1;
   words = size_t(shape[dimensions - 1]);
   std::int64_t row_bytes = rows > 1 ? byte_strides[0] : std::int64_t(words * 4);
   stride = size_t(row_bytes / 4);
-  if ((words > 1 && byte_strides[dimensions - 1] != 4) || row_bytes < std::int64_t(words * 4) || row_bytes % 4 ||
-      reinterpret_cast<std::uintptr_t>(start) % 4)
-    throw std::invalid_argument("each row of the bitmask must be contiguous, aligned and apart from the others");
+  if ((words > 1 && byte_strides[dimensions - 1] != 4) || row_bytes < std::int64_t(words * 4) ||
+      row_bytes % 4 || reinterpret_cast<std::uintptr_t>(start) % 4)
+    throw std::invalid_argument(
+        "each row of the bitmask must be contiguous, aligned and apart from the others");
 }
 
 }  // namespace mw

@@ -50,7 +50,9 @@ std::vector<std::int64_t> to_integers(nb::handle values) {
 std::vector<u32> to_ids(nb::handle values, const char* name) {
   std::vector<u32> ids;
   for (std::int64_t id : to_integers(values)) {
-    if (id != u32(id)) throw std::invalid_argument(std::string(name) + " holds " + std::to_string(id) + ", which is no token id");
+    if (id != u32(id))
+      throw std::invalid_argument(std::string(name) + " holds " + std::to_string(id) +
+                                  ", which is no token id");
     ids.push_back(u32(id));
   }
   return ids;
@@ -61,8 +63,9 @@ void check_rows(const Bitmask& bitmask, std::int64_t row, size_t count, const Ma
     throw std::out_of_range("row " + std::to_string(row < 0 ? row : u64(row) + count - 1) +
                             " is outside a bitmask of " + std::to_string(bitmask.rows) + " rows");
   if (matcher && bitmask.words < matcher->vocabulary().words())
-    throw std::invalid_argument("the bitmask has " + std::to_string(bitmask.words) + " words in a row, but the vocabulary needs " +
-                                std::to_string(matcher->vocabulary().words()) + "; use allocate_bitmask(rows, vocab.size)");
+    throw std::invalid_argument(
+        "the bitmask has " + std::to_string(bitmask.words) + " words in a row, but the vocabulary needs " +
+        std::to_string(matcher->vocabulary().words()) + "; use allocate_bitmask(rows, vocab.size)");
 }
 
 void fill_bitmask(const Matcher& matcher, nb::handle buffer, nb::handle row_index) {
@@ -98,14 +101,17 @@ void fill_bitmasks(nb::handle matchers, nb::handle buffer, nb::handle rows, nb::
     job.row = jobs.size() - 1;
     if (item.is_none()) continue;
     Matcher* matcher = nullptr;
-    if (!nb::try_cast(item, matcher, false)) throw nb::type_error("each of `matchers` must be a Matcher or None");
+    if (!nb::try_cast(item, matcher, false))
+      throw nb::type_error("each of `matchers` must be a Matcher or None");
     job.matcher = *matcher;
   }
   if (!drafts.is_none() && rows.is_none()) throw std::invalid_argument("`drafts` needs `rows`");
   std::vector<std::int64_t> row_of = rows.is_none() ? std::vector<std::int64_t>() : to_integers(rows);
-  if ((!rows.is_none() && row_of.size() != jobs.size()) || (!drafts.is_none() && nb::len(drafts) != jobs.size()))
+  if ((!rows.is_none() && row_of.size() != jobs.size()) ||
+      (!drafts.is_none() && nb::len(drafts) != jobs.size()))
     throw std::invalid_argument("`rows` and `drafts` need one entry for each matcher");
-  for (size_t i = 0; i < jobs.size() && !drafts.is_none(); ++i) jobs[i].drafts = to_integers(nb::object(drafts[i]));
+  for (size_t i = 0; i < jobs.size() && !drafts.is_none(); ++i)
+    jobs[i].drafts = to_integers(nb::object(drafts[i]));
   WritableBitmask bitmask(buffer);
   std::vector<bool> taken(row_of.empty() ? 0 : bitmask.rows);
   for (size_t i = 0; i < jobs.size(); ++i) {
@@ -114,7 +120,8 @@ void fill_bitmasks(nb::handle matchers, nb::handle buffer, nb::handle rows, nb::
     check_rows(bitmask, row, job.drafts.size() + 1, job.matcher ? &*job.matcher : nullptr);
     job.row = size_t(row);
     for (size_t used = job.row; used <= job.row + job.drafts.size() && !taken.empty(); ++used) {
-      if (taken[used]) throw std::invalid_argument("row " + std::to_string(used) + " is given to two matchers");
+      if (taken[used])
+        throw std::invalid_argument("row " + std::to_string(used) + " is given to two matchers");
       taken[used] = true;
     }
   }
@@ -130,14 +137,15 @@ void bind_program(nb::module_& module) {
   nb::class_<ProgramHandle>(module, "Program")
       .def(
           "__init__",
-          [](ProgramHandle* self, nb::bytes table, u32 states, u32 compile_work, u32 step_work, u32 depth, u64 bytes) {
+          [](ProgramHandle* self, nb::bytes table, u32 states, u32 compile_work, u32 step_work, u32 depth,
+             u64 bytes) {
             std::string_view serialized = view(table);
             WithoutGil unlocked;
             Limits limits{states, compile_work, step_work, depth, std::min(bytes, u64(1) << 60)};
             new (self) ProgramHandle{std::make_shared<Program>(serialized, limits)};
           },
-          "table"_a, nb::kw_only(), "max_states"_a, "max_compile_work"_a, "max_step_work"_a, "max_output_depth"_a,
-          "state_bytes"_a)
+          "table"_a, nb::kw_only(), "max_states"_a, "max_compile_work"_a, "max_step_work"_a,
+          "max_output_depth"_a, "state_bytes"_a)
       .def_prop_ro("is_empty", [](ProgramHandle& self) { return self.program->is_empty(); })
       .def_prop_ro("memory_bytes", [](ProgramHandle& self) { return self.program->bytes(); })
       .def("matches", [](ProgramHandle& self, nb::bytes text) { return self.program->matches(view(text)); })
@@ -154,7 +162,8 @@ TokenTexts read_tokens(nb::handle tokens) {
     if (!token.is_none() && !nb::isinstance<nb::bytes>(token))
       throw nb::type_error(("token " + std::to_string(texts.size()) + " must be bytes or None").c_str());
     std::string_view text = token.is_none() ? "" : view(nb::borrow<nb::bytes>(token));
-    if ((total += text.size() + 1) >= kUnbounded) throw std::invalid_argument("the vocabulary is larger than 4 GB");
+    if ((total += text.size() + 1) >= kUnbounded)
+      throw std::invalid_argument("the vocabulary is larger than 4 GB");
     texts.add(text);
   }
   return texts;
@@ -164,26 +173,33 @@ void bind_vocabulary(nb::module_& module) {
   nb::class_<VocabularyHandle>(module, "Vocabulary")
       .def(
           "__init__",
-          [](VocabularyHandle* self, nb::handle tokens, std::unordered_map<std::string, u32> special, size_t bytes) {
+          [](VocabularyHandle* self, nb::handle tokens, std::unordered_map<std::string, u32> special,
+             size_t bytes) {
             TokenTexts texts = read_tokens(tokens);
             WithoutGil unlocked;
-            new (self) VocabularyHandle{std::make_shared<Vocabulary>(std::move(texts), std::move(special), bytes)};
+            new (self)
+                VocabularyHandle{std::make_shared<Vocabulary>(std::move(texts), std::move(special), bytes)};
           },
           "tokens"_a, "special_tokens"_a, "cache_bytes"_a)
-      .def("set_cache_bytes", [](VocabularyHandle& self, size_t limit) { self.vocabulary->cache().set_limit(limit); })
+      .def("set_cache_bytes",
+           [](VocabularyHandle& self, size_t limit) { self.vocabulary->cache().set_limit(limit); })
       .def("stats",
            [](VocabularyHandle& self) {
              const Vocabulary& vocabulary = *self.vocabulary;
              auto cache = vocabulary.cache().counts();
-             return std::unordered_map<std::string, u64>{
-                 {"index_bytes", vocabulary.index_bytes()}, {"cache_bytes", cache.bytes},
-                 {"hits", cache.hits}, {"misses", cache.misses}, {"evictions", cache.evictions},
-                 {"trie_nodes", vocabulary.trie().size()}, {"nodes_walked", vocabulary.nodes_walked()}};
+             return std::unordered_map<std::string, u64>{{"index_bytes", vocabulary.index_bytes()},
+                                                         {"cache_bytes", cache.bytes},
+                                                         {"hits", cache.hits},
+                                                         {"misses", cache.misses},
+                                                         {"evictions", cache.evictions},
+                                                         {"trie_nodes", vocabulary.trie().size()},
+                                                         {"nodes_walked", vocabulary.nodes_walked()}};
            })
       .def("can_extend",
            [](VocabularyHandle& self, nb::bytes prefix) {
              u32 node = self.vocabulary->node_of(view(prefix));
-             return (node != Trie::kRoot || prefix.size() == 0) && self.vocabulary->trie()[node].child_count > 0;
+             return (node != Trie::kRoot || prefix.size() == 0) &&
+                    self.vocabulary->trie()[node].child_count > 0;
            })
       .def("tokenize", [](VocabularyHandle& self, nb::bytes text) -> std::optional<std::vector<u32>> {
         std::vector<u32> tokens;
@@ -217,7 +233,8 @@ void bind_matcher(nb::module_& module) {
       .def(nb::init<const Matcher&>())
       .def("__init__", make_matcher, "program"_a, "vocabulary"_a, "eos_token_ids"_a, "max_tokens"_a.none(),
            "banned_token_ids"_a, "allowed_token_ids"_a.none())
-      .def("fill_bitmask", fill_bitmask, "bitmask"_a, "row"_a = 0, "Write the tokens that may come next to one row.")
+      .def("fill_bitmask", fill_bitmask, "bitmask"_a, "row"_a = 0,
+           "Write the tokens that may come next to one row.")
       .def(
           "accept",
           [](Matcher& self, nb::handle token_id) {
@@ -226,8 +243,9 @@ void bind_matcher(nb::module_& module) {
           },
           "token_id"_a, "Advance by a token. False leaves the matcher unchanged.")
       .def(
-          "accept_bytes", [](Matcher& self, nb::handle data) { return self.accept_bytes(view(as_bytes(data))); },
-          "data"_a, "Advance by all of these bytes, as one step, or by none.")
+          "accept_bytes",
+          [](Matcher& self, nb::handle data) { return self.accept_bytes(view(as_bytes(data))); }, "data"_a,
+          "Advance by all of these bytes, as one step, or by none.")
       .def(
           "validate", [](Matcher& self, nb::handle tokens) { return self.validate(to_integers(tokens)); },
           "token_ids"_a, "How many of these tokens would be accepted in turn. Changes nothing.")
@@ -279,8 +297,8 @@ void bind_engine(nb::module_& module) {
   bind_program(module);
   bind_vocabulary(module);
   bind_matcher(module);
-  module.def("fill_bitmasks", fill_bitmasks, "matchers"_a, "bitmask"_a, "rows"_a = nb::none(), "drafts"_a = nb::none(),
-             "Fill one row for each matcher, on all cores, with the GIL released.");
+  module.def("fill_bitmasks", fill_bitmasks, "matchers"_a, "bitmask"_a, "rows"_a = nb::none(),
+             "drafts"_a = nb::none(), "Fill one row for each matcher, on all cores, with the GIL released.");
   module.def("set_thread_count", set_thread_count, "count"_a);
   module.def("thread_count", thread_count);
 }

@@ -30,7 +30,8 @@ State* States::resume(Stack* stack, const Head* head) {
     const Node* value = head->capture ? collection.regions[index].value : collection.members[index].value;
     Edge::Phase phase = head->capture ? Edge::kRegionValue : Edge::kMemberValue;
     if (value)
-      run(collection.colon, in_collection(edge.node, phase, index, plus(value->cost, frame->cost), frame, edge.rest));
+      run(collection.colon,
+          in_collection(edge.node, phase, index, plus(value->cost, frame->cost), frame, edge.rest));
     else
       pop(in_collection(edge.node, Edge::kAfterValue, 0, frame->cost, frame, edge.rest));
   }
@@ -100,7 +101,8 @@ Stack* States::after_child(const Node* node, u32 child, Stack* stack) {
   return stacks_.push({node, child + 1, node->suffix_costs[child + 1], nullptr, stack});
 }
 
-Stack* States::in_collection(const Node* node, Edge::Phase phase, u32 index, u32 cost, Frame* frame, Stack* stack) {
+Stack* States::in_collection(const Node* node, Edge::Phase phase, u32 index, u32 cost, Frame* frame,
+                             Stack* stack) {
   return stacks_.push({node, index << Edge::kPhaseBits | phase, cost, frame, stack});
 }
 
@@ -140,7 +142,8 @@ void States::continue_collection(const Edge& edge) {
   Frame* frame = edge.frame;
   if (edge.phase() == Edge::kKeys) {
     for (auto [head, region, cost] : frame->keys)
-      closure_.items.push_back({head, in_collection(edge.node, Edge::kAfterKey, region, cost, frame, edge.rest)});
+      closure_.items.push_back(
+          {head, in_collection(edge.node, Edge::kAfterKey, region, cost, frame, edge.rest)});
   } else if (edge.phase() == Edge::kAfterValue) {
     closure_.doubtful |= frame->keys_unknown && collection.has_scarce_keys;
     if (frame->closable) enter(collection.close, edge.rest);

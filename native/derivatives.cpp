@@ -7,9 +7,6 @@ using Kind = Term::Kind;
 
 u32 less_one(u32 count) { return count == 0 || count == kUnbounded ? count : count - 1; }
 
-// The words of `term` that have a character left, which are sorted by it.
-std::span<const Word> unfinished(const Term* term) { return term->words().subspan(term->nullable); }
-
 const Term* text_behind(const Term* look, std::span<const Term* const> context) {
   for (size_t i = 0; i < context.size(); i += 2)
     if (context[i] == look->left) return context[i + 1];
@@ -20,7 +17,8 @@ const Term* text_behind(const Term* look, std::span<const Term* const> context) 
 
 const Term* Terms::derive_words(const Term* term, u32 c) {
   u32 passed = term->low;
-  auto range = std::ranges::equal_range(unfinished(term), c, {}, [=](auto& w) { return w.chars[passed]; });
+  auto range =
+      std::ranges::equal_range(term->unfinished_words(), c, {}, [=](auto& w) { return w.chars[passed]; });
   return word_range({range.begin(), range.end()}, term->hash.with(c), passed + 1, term->high + char_cost(c),
                     term->tagged);
 }
@@ -104,7 +102,8 @@ const Term* Terms::open_meet(const Term* term, const Term* ahead, bool negated) 
 }
 
 // The derivative of `term` followed by `tail`, which runs to the end of the scope: a lookahead constrains all
-// of that. `path` holds the loops being unrolled, so that an iteration that takes no character is not retried.
+// of that. `path` holds the loops being unrolled, so that an iteration that takes no character is not
+// retried.
 const Term* Terms::derive_open(const Term* term, const Term* tail, u32 c, Context context, TermList& path) {
   Nested nested(*this);
   work_.spend();
@@ -140,7 +139,8 @@ const Term* Terms::derive_open(const Term* term, const Term* tail, u32 c, Contex
       TermList all_of, none_of;
       for (const Term* item : term->all_of()) all_of.push_back(derive_alone(item));
       for (const Term* item : term->none_of()) none_of.push_back(derive_alone(item));
-      auto open = std::ranges::find_if(all_of, [](auto* item) { return item->open && item->kind == Kind::Alt; });
+      auto open =
+          std::ranges::find_if(all_of, [](auto* item) { return item->open && item->kind == Kind::Alt; });
       if (open == all_of.end()) return meet(all_of, none_of);
       TermList items;
       for (const Term* item : (*open)->items()) {
@@ -169,39 +169,6 @@ bool Terms::nullable_open(const Term* term, Context context) {
       return holds(term->low ? text_behind(term, context) : term->left) != bool(term->high);
     default:
       return std::ranges::all_of(term->all_of(), holds) && std::ranges::none_of(term->none_of(), holds);
-  }
-}
-
-u32 Terms::next_cut(const Term* term, u32 c) {
-  constexpr u32 kNone = kMaxChar + 1;
-  auto around = [c](u32 first, u32 last) { return first > c ? first : last + 1; };
-  switch (term->kind) {
-    case Kind::Chars: {
-      auto range = std::ranges::lower_bound(term->ranges(), c, {}, &CharRange::last);
-      return range == term->ranges().end() ? kNone : around(range->first, range->last);
-    }
-    case Kind::Words: {
-      auto next_char = [=](const Word& word) { return word.chars[term->low]; };
-      auto words = unfinished(term);
-      auto word = std::ranges::lower_bound(words, c, {}, next_char);
-      return word == words.end() ? kNone : around(next_char(*word), next_char(*word));
-    }
-    case Kind::Trie: {
-      auto branch = std::ranges::lower_bound(term->branches(), c, {}, &Branch::c);
-      return branch == term->branches().end() ? kNone : around(branch->c, branch->c);
-    }
-    case Kind::Multiple:
-      return c < '.' ? '.' : c <= '9' ? c + 1 : kNone;
-    case Kind::Cat:
-      if (!term->left->nullable) return next_cut(term->left, c);
-      work_.spend();
-      return std::min(next_cut(term->left, c), next_cut(term->right, c));
-    default: {
-      u32 cut = term->left ? next_cut(term->left, c) : kNone;
-      work_.spend(term->size / 2);
-      for (const Term* item : term->items()) cut = std::min(cut, next_cut(item, c));
-      return cut;
-    }
   }
 }
 

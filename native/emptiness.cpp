@@ -62,7 +62,8 @@ void Terms::search(const Term* start) {
     u32 estimate, steps;
     const Term* term;
     bool operator<(const Candidate& other) const {
-      return std::tuple(other.estimate, steps, other.term->hash) < std::tuple(estimate, other.steps, term->hash);
+      return std::tuple(other.estimate, steps, other.term->hash) <
+             std::tuple(estimate, other.steps, term->hash);
     }
   };
   std::unordered_map<const Term*, Visit> visits{{start, {0, nullptr}}};
@@ -78,8 +79,7 @@ void Terms::search(const Term* start) {
       return;
     }
     if (visits.size() > max_states_) throw LimitError("max_states", max_states_);
-    for (u32 c = 0, cut; c <= kMaxChar; c = cut) {
-      cut = next_cut(term, c);
+    for (u32 c : alphabet(term).samples) {
       if (!term->first.has(lead_byte(c))) continue;
       work_.spend();
       const Term* next = derive_unsearched(term, c);

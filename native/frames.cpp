@@ -171,7 +171,8 @@ Head* Frames::members_head(const Frame& frame, bool& ordered_needed) {
   const Collection& collection = *frame.collection;
   Needs needs(collection, frame);
   ordered_needed = needs.first_ordered != kUnbounded;
-  bool simple = !collection.has_implications && u64(frame.count) + 1 >= collection.low && needs.cost < kNever - 1;
+  bool simple =
+      !collection.has_implications && u64(frame.count) + 1 >= collection.low && needs.cost < kNever - 1;
   bool has_room = u64(frame.count) + needs.count < collection.high;
   size_t size = collection.members.size(), count = 0;
   work_.spend(size / 8);
@@ -184,7 +185,8 @@ Head* Frames::members_head(const Frame& frame, bool& ordered_needed) {
       work_.spend(size / 8);
       rest = remaining_cost(collection, Draft(collection, frame).take_member(i));
     } else if (member.required || has_room) {
-      rest = plus(needs.cost - (member.required ? entry_cost(collection, member) : 0), collection.close->cost);
+      rest =
+          plus(needs.cost - (member.required ? entry_cost(collection, member) : 0), collection.close->cost);
     }
     weights_[i] = plus(value_cost(collection, member.value), rest);
     count += weights_[i] != kNever;

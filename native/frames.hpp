@@ -6,11 +6,11 @@
 namespace mw {
 
 struct Progress {
-  u32 position = 0;  // ordered members before this are past
-  u32 count = 0;     // stops growing once no size limit can tell
-  bool keys_unknown = false;  // a mask's walk has passed a key without reading it
-  std::span<const u32> present;  // a bit for each member whose presence matters later
-  std::span<const u32> used;     // keys taken from each region, while the least size is unmet
+  u32 position = 0;                   // ordered members before this are past
+  u32 count = 0;                      // stops growing once no size limit can tell
+  bool keys_unknown = false;          // a mask's walk has passed a key without reading it
+  std::span<const u32> present;       // a bit for each member whose presence matters later
+  std::span<const u32> used;          // keys taken from each region, while the least size is unmet
   std::span<const Term* const> seen;  // those keys, for each region
 };
 

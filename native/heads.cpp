@@ -10,10 +10,14 @@ constexpr ByteSet kHexDigits = ByteSet::of("0123456789abcdefABCDEF");
 constexpr ByteSet kUnescapedAscii = ByteSet::range(0x20, 0x7E) - kEscapedInJson;
 constexpr u32 kFirstLowSurrogate = 0xDC00;
 
-u32 astral(u32 high, u32 low) { return 0x10000 + ((high - kFirstSurrogate) << 10) + (low - kFirstLowSurrogate); }
+u32 astral(u32 high, u32 low) {
+  return 0x10000 + ((high - kFirstSurrogate) << 10) + (low - kFirstLowSurrogate);
+}
 
 // The values that `prefix` can still become, with `bits` more to come.
-CharRange completions(u32 prefix, u32 bits) { return {prefix << bits, (prefix << bits) + ((1u << bits) - 1)}; }
+CharRange completions(u32 prefix, u32 bits) {
+  return {prefix << bits, (prefix << bits) + ((1u << bits) - 1)};
+}
 
 size_t short_escapes(Spelling spelling) { return kEscapeLetters.size() - (spelling == Spelling::PlainJson); }
 
@@ -102,14 +106,18 @@ Head* Heads::intern(const HeadKey& key) {
 
 u32 Heads::cheapest_after(const Term* term, u32 first, u32 last) {
   u32 best = kNever;
-  terms_.each_derivative(term, first, last, [&](u32, u32, const Term* rest) { best = std::min(best, rest->cost); });
+  terms_.each_derivative(term, first, last,
+                         [&](u32, u32, const Term* rest) { best = std::min(best, rest->cost); });
   return best;
 }
 
 // The cost of finishing a \u escape whose value is from `first` to `last`, with `digits` still to write.
 u32 Heads::escape_cost(const HeadKey& key, u32 first, u32 last, u32 digits) {
-  auto part = [&](u32 from, u32 to) { return cheapest_after(key.term, std::max(first, from), std::min(last, to)); };
-  u32 best = key.spelling == Spelling::PlainJson ? std::min(part(0, 0x1F), part(0x7F, 0xFFFF)) : part(0, 0xFFFF);
+  auto part = [&](u32 from, u32 to) {
+    return cheapest_after(key.term, std::max(first, from), std::min(last, to));
+  };
+  u32 best =
+      key.spelling == Spelling::PlainJson ? std::min(part(0, 0x1F), part(0x7F, 0xFFFF)) : part(0, 0xFFFF);
   u32 from = std::max(first, kFirstSurrogate), to = std::min(last, kFirstLowSurrogate - 1);
   if (from <= to) {
     u32 pair = cheapest_after(key.term, astral(from, kFirstLowSurrogate), astral(to, kLastSurrogate));
@@ -213,7 +221,8 @@ Head* Heads::advance_in_char(HeadKey key, u8 byte) {
   auto [first, last] = unfinished_char(key);
   // Where the rest of the character makes no difference, thousands of heads become one.
   bool forgettable = !key.capture || key.capture == unknown_text;
-  if (forgettable && first >= kLeastChar[length] && last <= kMaxChar && terms_.next_cut(key.term, first) > last) {
+  if (forgettable && first >= kLeastChar[length] && last <= kMaxChar &&
+      terms_.alphabet(key.term).segment_of(first)->last >= last) {
     key.term = terms_.derive(key.term, first);
     key.phase = Phase::Skip;
     key.partial = 0;

@@ -19,7 +19,8 @@ ByteSet live_bytes(States& states, State* state, u32 enough) {
 std::string Matcher::forced_bytes() const {
   Automaton::Lock lock(*setup_->automaton);
   std::string text;
-  for (State* state = step_->state; !state->accepting && !state->wants_token && text.size() < kMaxForcedBytes;) {
+  for (State* state = step_->state;
+       !state->accepting && !state->wants_token && text.size() < kMaxForcedBytes;) {
     ByteSet live = live_bytes(lock.states(), state, 2);
     if (live.count() != 1) break;
     live.each([&](u8 byte) { text += char(byte); });
@@ -31,7 +32,8 @@ std::string Matcher::forced_bytes() const {
 std::string Matcher::next_bytes() const {
   Automaton::Lock lock(*setup_->automaton);
   std::string bytes;
-  if (!step_->finished) live_bytes(lock.states(), step_->state, 256).each([&](u8 byte) { bytes += char(byte); });
+  if (!step_->finished)
+    live_bytes(lock.states(), step_->state, 256).each([&](u8 byte) { bytes += char(byte); });
   return bytes;
 }
 
@@ -52,7 +54,8 @@ std::vector<std::vector<u32>> Matcher::open_labels() const {
     }
     for (const Edge& edge : stack->edges) {
       if (&edge != &stack->edges.back() && pending.size() >= 4 * kMaxLabelPaths) continue;
-      auto& below = pending.emplace_back(edge.rest, &edge == &stack->edges.back() ? std::move(tags) : tags).second;
+      auto& below =
+          pending.emplace_back(edge.rest, &edge == &stack->edges.back() ? std::move(tags) : tags).second;
       if (edge.node->kind == Node::Kind::Label) below.push_back(edge.node->low);
     }
   }

@@ -50,7 +50,8 @@ const Mask* MaskBuilder::build(State* state) {
 // Adds the tokens below `node` that `state` takes.
 void MaskBuilder::walk(const Trie& trie, u32 index, State* state) {
   const Trie::Node& node = trie[index];
-  if (state->shareable && node.weight >= kMinSplitWeight && splits_left_) state = take_splits(trie, index, state);
+  if (state->shareable && node.weight >= kMinSplitWeight && splits_left_)
+    state = take_splits(trie, index, state);
   trie.each_child(node, state->first, [&](u32 child, u8 byte) {
     ++visited_;
     State* next = states_.step(state, byte);
@@ -81,11 +82,15 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item) {
     reachable = kMinSplitWeight;
   if (reachable == 0) return true;
   if (reachable < kMinSplitWeight || splits_left_ == 0) return false;
+  // A split would take the closing quote on trust.
+  auto skipped_a_key = [](const Edge& edge) { return edge.frame->keys_unknown; };
+  if (item.head->capture && std::ranges::any_of(item.stack->edges, skipped_a_key)) return false;
   --splits_left_;
 
   Relaxed relaxed = relax(item.head, vocabulary_.longest_token(), states_.terms, states_.heads);
   State* after = states_.resume(item.stack, relaxed.head);
-  ByteSet follow = after->first.within(kJsonPunctuation) && after->first.any() ? kJsonPunctuation : after->first;
+  ByteSet follow =
+      after->first.within(kJsonPunctuation) && after->first.any() ? kJsonPunctuation : after->first;
   const Split& split = split_for(trie, node, relaxed.head, follow);
   if (split.tangled && relaxed.excludes_words) return false;
   if (!split.inside_bits.empty()) bit_sets_.push_back(split.inside_bits.data());
@@ -118,7 +123,8 @@ const Split& MaskBuilder::split_for(const Trie& trie, u32 node, Head* head, cons
 }
 
 // Follows the words that `exact` leaves out, and doubts the tokens that `plain` takes in spite of them.
-void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exact, Head* plain, bool endless) {
+void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exact, Head* plain,
+                                   bool endless) {
   const Trie::Node& node = trie[index];
   if (endless && !node.quote_below) return;
   ByteSet wanted = plain->first;
@@ -141,7 +147,8 @@ void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exac
     if (next == states_.heads.dead) return doubt(trie, child);
     farthest_ = std::max(farthest_, plus(next->cost, exact.stack->cost));
     Exclusions ahead = exclusions_of(next->term);
-    if (ahead.here || ahead.first.any()) check_exclusions(trie, child, {next, exact.stack}, plain_next, endless);
+    if (ahead.here || ahead.first.any())
+      check_exclusions(trie, child, {next, exact.stack}, plain_next, endless);
   });
 }
 

@@ -6,8 +6,9 @@ namespace {
 void check_ids(const std::vector<u32>& tokens, const Vocabulary& vocabulary, const char* name) {
   for (u32 token : tokens)
     if (token >= vocabulary.size())
-      throw std::invalid_argument(std::string(name) + " holds " + std::to_string(token) + ", but the vocabulary has " +
-                                  std::to_string(vocabulary.size()) + " tokens");
+      throw std::invalid_argument(std::string(name) + " holds " + std::to_string(token) +
+                                  ", but the vocabulary has " + std::to_string(vocabulary.size()) +
+                                  " tokens");
 }
 
 TokenBits permitted_tokens(const MatcherOptions& options, const Vocabulary& vocabulary) {
@@ -62,29 +63,33 @@ Matcher::Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabul
   auto start = std::make_shared<Step>();
   start->state = setup->automaton->start();
   setup_ = std::move(setup);
-  step_ = std::move(start);
-  check_feasible();
+  step_ = start;
+  start->plan = first_plan();
 }
 
-void Matcher::check_feasible() const {
+// Null if none is needed. Throws if there is no way to finish.
+std::shared_ptr<const Plan> Matcher::first_plan() const {
   State* start = step_->state;
-  if (start == setup_->automaton->dead()) throw GrammarError("the grammar has no valid output with this vocabulary");
-  if (setup_->permitted.empty() && is_far(start->cost)) return;
+  if (start == setup_->automaton->dead())
+    throw GrammarError("the grammar has no valid output with this vocabulary");
+  if (setup_->permitted.empty() && is_far(start->cost)) return nullptr;
   Automaton::Lock lock(*setup_->automaton);
   Planner::Outcome outcome;
   try {
-    outcome = planner(lock).plan(start);
+    outcome =
+        planner(lock).plan(start, is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1);
   } catch (const LimitError&) {
     // The shortest output is too long to spell, or a conflict too deep to find up front.
   }
   if (outcome.impossible)
-    throw GrammarError(setup_->permitted.empty()
-                           ? "the vocabulary's tokens cannot spell any valid output"
-                           : "no valid output can be spelled without a token that is banned, not allowed or an "
-                             "end token; relax those or the constraint");
-  if (!setup_->max_tokens || is_far(start->cost)) return;
+    throw GrammarError(
+        setup_->permitted.empty()
+            ? "the vocabulary's tokens cannot spell any valid output"
+            : "no valid output can be spelled without a token that is banned, not allowed or an "
+              "end token; relax those or the constraint");
+  if (is_far(start->cost)) return nullptr;
   u32 needed = plus(outcome.plan ? u32(outcome.plan->size()) : start->cost, 1);
-  if (outcome.plan && needed <= *setup_->max_tokens) return;
+  if (outcome.plan && needed <= *setup_->max_tokens) return std::make_shared<Plan>(*outcome.plan);
   if (!outcome.plan && needed <= *setup_->max_tokens)
     throw GrammarError("no valid output was found that the allowed tokens can spell within max_tokens");
   throw BudgetError("max_tokens is " + std::to_string(*setup_->max_tokens) + ", but a valid output needs " +
@@ -172,9 +177,11 @@ bool Matcher::accept(u32 token) {
   if (token >= vocabulary().size()) return false;
   Automaton& automaton = *setup_->automaton;
   bool ends = is_end_token(token);
-  if (!ends && (step_->finished || (!setup_->permitted.empty() && !test_bit(setup_->permitted.data(), token))))
+  if (!ends &&
+      (step_->finished || (!setup_->permitted.empty() && !test_bit(setup_->permitted.data(), token))))
     return false;
-  State* state = ends ? after_end_token(token) : automaton.step_token(step_->state, token, vocabulary().texts()[token]);
+  State* state =
+      ends ? after_end_token(token) : automaton.step_token(step_->state, token, vocabulary().texts()[token]);
   if (!state || state == automaton.dead()) return false;
   auto step = next_step(state);
   step->token = token;
@@ -230,7 +237,8 @@ void Matcher::move_to(std::shared_ptr<const Step> step) {
       if (old.data)
         copy->state = automaton.step_bytes(copy->state, *old.data).first;
       else if (last && !(old.finished && copy->state->accepting))
-        copy->state = automaton.step_token(copy->state, old.token, old.finished ? "" : vocabulary().texts()[old.token]);
+        copy->state =
+            automaton.step_token(copy->state, old.token, old.finished ? "" : vocabulary().texts()[old.token]);
       copy->before = std::move(last);
       last = std::move(copy);
     }

@@ -18,7 +18,8 @@ struct MatcherOptions {
 // no agreement with the others.
 class Matcher {
  public:
-  Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabulary> vocabulary, MatcherOptions options);
+  Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabulary> vocabulary,
+          MatcherOptions options);
 
   const Vocabulary& vocabulary() const { return *setup_->vocabulary; }
   // Whether fill() is only a copy.
@@ -73,7 +74,7 @@ class Matcher {
     ~Step();
   };
 
-  void check_feasible() const;
+  std::shared_ptr<const Plan> first_plan() const;
   bool is_end_token(u32 token) const;
   State* after_end_token(u32 token) const;
   Planner& planner(const Automaton::Lock& lock) const;

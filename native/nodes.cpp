@@ -106,7 +106,9 @@ class NodeBuilder {
 
   void fill(Node& node, const Record& record) {
     Data data(record.data);
-    auto wrap = [&](Kind kind, size_t child = 0) { set_children(node, kind, {node_for(record.children[child])}); };
+    auto wrap = [&](Kind kind, size_t child = 0) {
+      set_children(node, kind, {node_for(record.children[child])});
+    };
     switch (record.op) {
       case Op::Seq:
         set_children(node, Kind::Seq, joined_children(record));
@@ -151,7 +153,9 @@ class NodeBuilder {
     }
   }
 
-  const Term* term_of(const Record& record, size_t child) { return closed_term(pieces_[record.children[child]]); }
+  const Term* term_of(const Record& record, size_t child) {
+    return closed_term(pieces_[record.children[child]]);
+  }
 
   Head* token_head(Data data) {
     bool negated = data.word();
@@ -276,8 +280,8 @@ class NodeBuilder {
 
 }  // namespace
 
-NodeGraph build_nodes(const Table& table, const Vocabulary* vocabulary, Arena& arena, Work& work, Terms& terms,
-                      Heads& heads) {
+NodeGraph build_nodes(const Table& table, const Vocabulary* vocabulary, Arena& arena, Work& work,
+                      Terms& terms, Heads& heads) {
   return NodeBuilder(table, vocabulary, arena, work, terms, heads).build();
 }
 

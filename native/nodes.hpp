@@ -50,10 +50,10 @@ struct Node {
   std::span<u32> suffix_costs;  // Seq: the cost from each child on
   Head* head = nullptr;         // Head, Cap
   Collection* collection = nullptr;
-  u32 low = 0, high = 0;      // Repeat: the counts. Label: `low` is the tag. Cap: `high` is the tokens
-  u32 cost = kNever;          // at least the bytes of its shortest text; 0 exactly if it is nullable
-  u32 solid_cost = kNever;    // the same, without the empty text
-  u32 rank = 0;               // greater than that of every node that it can begin with
+  u32 low = 0, high = 0;            // Repeat: the counts. Label: `low` is the tag. Cap: `high` is the tokens
+  u32 cost = kNever;                // at least the bytes of its shortest text; 0 exactly if it is nullable
+  u32 solid_cost = kNever;          // the same, without the empty text
+  u32 rank = 0;                     // greater than that of every node that it can begin with
   struct Stack* waiting = nullptr;  // scratch for the closure
 
   bool nullable() const { return cost == 0; }
@@ -67,8 +67,8 @@ struct NodeGraph {
 };
 
 // Without a vocabulary, token references are assumed to exist, and no token is special.
-NodeGraph build_nodes(const Table& table, const Vocabulary* vocabulary, Arena& arena, Work& work, Terms& terms,
-                      Heads& heads);
+NodeGraph build_nodes(const Table& table, const Vocabulary* vocabulary, Arena& arena, Work& work,
+                      Terms& terms, Heads& heads);
 
 // Gives each node its costs and rank. Throws on left recursion.
 void analyse_nodes(const std::vector<Node*>& nodes, bool needs_solid_costs, Work& work, Heads& heads);

@@ -17,15 +17,17 @@ class PieceBuilder {
       operands_.push_back(child.term);
       piece.size = plus(piece.size, child.size);
       piece.wide |= child.wide;
+      piece.too_deep |= child.too_deep || (child.term && child.term->depth > kMaxTermDepth * 3 / 4);
     }
     if (record.op == Op::Meet || record.op == Op::Look || record.op == Op::Scope) {
+      if (piece.too_deep) too_deep();
       if (!regular()) malformed("an intersection or a lookaround holds something that is not regular");
       piece.term = boolean_term(record);
       piece.size = 1;
       piece.wide = is_wide(piece.term);
       return piece;
     }
-    if (!regular()) return {};
+    if (!regular() || piece.too_deep) return {.too_deep = piece.too_deep};
     Data data(record.data);
     switch (record.op) {
       case Op::Rule:
@@ -120,6 +122,7 @@ std::vector<CharRange> read_ranges(Data& data, size_t count, u32 highest) {
 }
 
 const Term* closed_term(const Piece& piece) {
+  if (piece.too_deep) too_deep();
   if (!piece.term) malformed("a string's value or a key is not regular");
   if (piece.term->open) malformed("a lookaround is outside a scope");
   return piece.term;

@@ -10,6 +10,7 @@ struct Piece {
   u32 size = 1;
   bool wide = false;  // holds a loop that most tokens stay inside
   bool atomic = true;
+  bool too_deep = false;  // regular, but run on the stack like recursion
 
   // Wide loops stand alone, so that their masks are shared by every place and grammar that has them.
   bool joinable() const { return term && !wide && size <= kMaxHeadSize; }

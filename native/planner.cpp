@@ -1,11 +1,12 @@
 #include "planner.hpp"
 
 #include <queue>
+#include <unordered_set>
 
 namespace mw {
 namespace {
 
-constexpr size_t kMaxExpansions = 256;
+constexpr size_t kMaxExpansions = 256, kMaxImprovingExpansions = 24, kMaxImprovedPlan = 64;
 
 }  // namespace
 
@@ -86,7 +87,8 @@ void Planner::each_successor(State* state, Visit visit) {
     if (next != states_.dead) visit(token, next);
   };
   auto is_named = [&](u32 token) {
-    return std::ranges::any_of(state->items, [&](auto& item) { return item.head->tokens && item.head->tokens->has(token); });
+    return std::ranges::any_of(
+        state->items, [&](auto& item) { return item.head->tokens && item.head->tokens->has(token); });
   };
   auto by_text = [&](u32 token, State* next) {
     if (!state->wants_token || !is_named(token)) offer(token, next);
@@ -96,8 +98,8 @@ void Planner::each_successor(State* state, Visit visit) {
     if (is_named(token)) offer(token, nullptr);
 }
 
-// Best first over whole tokens, for when the shortest text cannot be spelled.
-Planner::Outcome Planner::search(State* start) {
+// Best first over whole tokens, for when the shortest text cannot be spelled, or takes too many tokens.
+Planner::Outcome Planner::search(State* start, u32 tokens, std::optional<Plan> best) {
   struct Arrival {
     State* from;
     u32 token;
@@ -113,37 +115,43 @@ Planner::Outcome Planner::search(State* start) {
   std::priority_queue<Candidate> queue;
   queue.push({0, 0, 0, 0, nullptr});
   bool exhaustive = true;
+  size_t expansions_left = best ? kMaxImprovingExpansions : kMaxExpansions;
   for (u32 order = 0; !queue.empty();) {
     auto [cost, steps, unused, token, from] = queue.top();
     queue.pop();
+    if (best && steps >= best->size()) continue;
     State* state = from ? states_.step_token(from, token, vocabulary_.texts()[token]) : start;
     if (state == states_.dead || !arrivals.try_emplace(state, Arrival{from, token}).second) continue;
     std::optional<Plan> plan = state == start ? std::nullopt : spell_shortest(state);
-    if (plan) {
-      for (; state != start; state = arrivals[state].from) plan->insert(plan->begin(), arrivals[state].token);
-      return {std::move(plan)};
+    if (plan && (!best || steps + plan->size() < best->size())) {
+      for (State* at = state; at != start; at = arrivals[at].from)
+        plan->insert(plan->begin(), arrivals[at].token);
+      best = std::move(plan);
+      if (best->size() <= tokens) break;
     }
-    if (arrivals.size() > kMaxExpansions) return {};
+    if (expansions_left-- == 0) return {std::move(best)};
     exhaustive &= without_captures(state) == state;
-    std::unordered_map<State*, bool> offered;
+    std::unordered_set<State*> offered;
     each_successor(state, [&, steps = steps](u32 next_token, State* next) {
-      if (offered.try_emplace(next).second) queue.push({next->cost, steps + 1, ++order, next_token, state});
+      if (offered.insert(next).second) queue.push({next->cost, steps + 1, ++order, next_token, state});
     });
   }
-  return {std::nullopt, exhaustive};
+  return {best, exhaustive && !best};
 }
 
-Planner::Outcome Planner::plan(State* state, u32 limit) {
-  // A cost overstates the bytes by at most the width of a character.
-  if (limit != kUnbounded && state->cost / kWidestChar > u64(limit) * vocabulary_.longest_token()) return {};
-  if (auto shortest = spell_shortest(state)) return {std::move(shortest)};
-  return search(state);
+Planner::Outcome Planner::plan(State* state, u32 tokens) {
+  std::optional<Plan> shortest = spell_shortest(state);
+  // A search gains a few tokens at best.
+  if (shortest && (shortest->size() <= tokens || shortest->size() > kMaxImprovedPlan))
+    return {std::move(shortest)};
+  return search(state, tokens, std::move(shortest));
 }
 
 bool Planner::fits(State* state, u32 tokens) {
   if (surely_fits(state->cost, tokens)) return true;
   auto known = needs_.find(state);
   if (known != needs_.end()) return known->second <= tokens;
+  // A cost overstates the bytes by at most the width of a character.
   if (state->cost / kWidestChar > u64(tokens) * vocabulary_.longest_token()) return false;
   // Each plan is a job of its own: a mask near the end of a budget may need hundreds.
   states_.begin_step();

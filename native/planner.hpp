@@ -21,21 +21,21 @@ class Planner {
     std::optional<Plan> plan;  // without the end token
     bool impossible = false;   // there is surely none, rather than none was found
   };
-  // Does not look for plans of more than `limit` tokens.
-  Outcome plan(State* state, u32 limit = kUnbounded);
+  // Spells a shortest completion, and looks further if that cannot be done in `tokens`.
+  Outcome plan(State* state, u32 tokens = kUnbounded);
 
   // Whether a plan of at most `tokens` is known. It is the one test that masks and accept() both use.
   bool fits(State* state, u32 tokens);
   // Whether that is plain from a cost alone.
   bool surely_fits(u32 cost, u32 tokens) const { return spells_every_byte_ && cost <= tokens; }
-  // Clears the tokens after which `tokens` more would not do.
+  // The tokens after which `tokens` more would not do.
   std::vector<u32> overruns(State* state, u32 tokens);
 
   size_t bytes() const { return (needs_.size() + roomy_.size()) * 48; }
 
  private:
   std::optional<Plan> spell_shortest(State* state);
-  Outcome search(State* state);
+  Outcome search(State* start, u32 tokens, std::optional<Plan> best);
   State* without_captures(State* state);
   template <class Visit>
   void each_successor(State* state, Visit visit);

@@ -147,7 +147,8 @@ void run_in_parallel(size_t count, const std::function<void(size_t)>& job) {
       if (++batch->done == count) batch->done.notify_one();
     }
   };
-  for (size_t helpers = std::min<size_t>(count, thread_count()); helpers > 1; --helpers) g_pool->submit(help, true);
+  for (size_t helpers = std::min<size_t>(count, thread_count()); helpers > 1; --helpers)
+    g_pool->submit(help, true);
   help();
   for (size_t done; (done = batch->done) < count;) batch->done.wait(done);
 }

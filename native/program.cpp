@@ -23,7 +23,8 @@ std::shared_ptr<Automaton> Program::unbound() {
 
 std::shared_ptr<Automaton> Program::automaton(const std::shared_ptr<const Vocabulary>& vocabulary) {
   std::lock_guard lock(mutex_);
-  std::erase_if(bindings_, [](const Binding& b) { return b.vocabulary.expired() || b.automaton->overgrown(); });
+  std::erase_if(bindings_,
+                [](const Binding& b) { return b.vocabulary.expired() || b.automaton->overgrown(); });
   for (const Binding& binding : bindings_)
     if (binding.vocabulary.lock() == vocabulary) return binding.automaton;
   std::shared_ptr<Automaton> automaton = std::exchange(unbound_, nullptr);

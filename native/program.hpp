@@ -30,7 +30,8 @@ class Program {
   std::shared_ptr<const Table> table_;
   Limits limits_;
   std::mutex mutex_;
-  std::shared_ptr<Automaton> unbound_;  // made to check the table; the first vocabulary takes it over if it can
+  std::shared_ptr<Automaton>
+      unbound_;  // made to check the table; the first vocabulary takes it over if it can
   std::vector<Binding> bindings_;
   bool is_empty_;
 };

@@ -59,7 +59,8 @@ Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads) {
     }
     if (relaxed.excludes_words) {
       auto all_of = key.term->all_of();
-      key.term = all_of.size() == 1 && kept.empty() ? all_of[0] : terms.meet({all_of.begin(), all_of.end()}, kept);
+      key.term =
+          all_of.size() == 1 && kept.empty() ? all_of[0] : terms.meet({all_of.begin(), all_of.end()}, kept);
       relaxed.scale = kWidestChar;
       relaxed.endless = key.term->endless && key.term->reach != kNever;
       u32 detour = key.term == terms.any_text ? 1 : plus(plus(longest_word, key.term->reach), 2);
@@ -71,7 +72,8 @@ Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads) {
     relaxed.scale = kWidestChar;
   }
   const Term* clamped = clamp_counts(key.term, longest_token, terms);
-  relaxed.slack = plus(relaxed.slack, times(key.term->cost - std::min(key.term->cost, clamped->cost), relaxed.scale));
+  relaxed.slack =
+      plus(relaxed.slack, times(key.term->cost - std::min(key.term->cost, clamped->cost), relaxed.scale));
   key.term = clamped;
   // Closing at once would put every token that starts with a quote in doubt, so that word stays left out.
   if (excludes_empty && key.term->nullable)

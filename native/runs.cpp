@@ -14,7 +14,8 @@ constexpr u32 kProbes[] = {'e', 't', 'a', 'E', 'A', 0x5000, 0x430};
 ByteSet whole_leads(Terms& terms, const Term* chars) {
   ByteSet leads = chars->first;
   terms.each_derivative(chars, 0x80, kMaxChar, [&](u32 first, u32 last, const Term* rest) {
-    if (rest == terms.nothing && !(first >= kFirstSurrogate && last <= kLastSurrogate)) leads -= lead_bytes(first, last);
+    if (rest == terms.nothing && !(first >= kFirstSurrogate && last <= kLastSurrogate))
+      leads -= lead_bytes(first, last);
   });
   return leads;
 }

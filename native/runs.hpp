@@ -6,9 +6,9 @@
 namespace mw {
 
 struct Run {
-  ByteSet leads;    // every text of at most `length` characters that begin with these bytes is a live prefix
-  ByteSet beyond;   // at least the bytes that may come after such a text
-  u32 length = 0;   // or kUnbounded
+  ByteSet leads;     // every text of at most `length` characters that begin with these bytes is a live prefix
+  ByteSet beyond;    // at least the bytes that may come after such a text
+  u32 length = 0;    // or kUnbounded
   u32 farthest = 0;  // at least the term's cost after such a text
   bool exact = false;    // no longer text of the class is a live prefix
   bool may_end = false;  // the term may end after such a text

@@ -9,7 +9,7 @@ namespace {
 
 using Phase = HeadKey::Phase;
 
-constexpr u32 kForkWeight = 700;   // above this, tokens that leave the head at one node are not copied
+constexpr u32 kForkWeight = 700;  // above this, tokens that leave the head at one node are not copied
 constexpr size_t kMaxTails = 20'000;
 constexpr size_t kMaxListed = 512;  // a longer list is slower to apply than bits
 constexpr u32 kMinSlicedWeight = 48;
@@ -25,7 +25,8 @@ class Splitter {
     const Trie::Node& anchor = trie_[request_.node];
     sliceable_ = &trie_ == &vocabulary_.trie() && anchor.depth <= 1;
     bool ascii = trie_.label(request_.node) < 0x80;
-    descend(request_.node, request_.head, anchor.depth == 1 && ascii ? slice(request_.node, request_.head) : nullptr);
+    descend(request_.node, request_.head,
+            anchor.depth == 1 && ascii ? slice(request_.node, request_.head) : nullptr);
     vocabulary_.count_walk(visited_);
     for (const Slice& slice : slices_)
       if (slice.starts.any()) add_slice(slice);
@@ -35,7 +36,8 @@ class Splitter {
       split_->inside.clear();
     }
     split_->inside.shrink_to_fit();
-    if (!split_->tangled && !tails_.empty()) split_->tails = Trie(vocabulary_.texts(), tails_, request_.key());
+    if (!split_->tangled && !tails_.empty())
+      split_->tails = Trie(vocabulary_.texts(), tails_, request_.key());
     return std::move(split_);
   }
 
@@ -107,7 +109,8 @@ class Splitter {
     const Trie::Node& node = trie_[index];
     if (node.weight < kForkWeight) return true;
     u32 leaving = 0;
-    trie_.each_child(node, request_.follow - head->first, [&](u32 child, u8) { leaving += trie_[child].weight; });
+    trie_.each_child(node, request_.follow - head->first,
+                     [&](u32 child, u8) { leaving += trie_[child].weight; });
     if (leaving >= kForkWeight) split_->forks.push_back(index);
     return leaving < kForkWeight;
   }
@@ -129,7 +132,8 @@ class Splitter {
       } else {
         for (Tail tail : trie_.own(trie_[child])) split_->inside.push_back(tail.token);
         if (trie_[child].own) split_->farthest = std::max(split_->farthest, next->cost);
-        if (trie_[child].child_count) descend(child, next, node.depth == 0 ? this->slice(child, next) : within);
+        if (trie_[child].child_count)
+          descend(child, next, node.depth == 0 ? this->slice(child, next) : within);
       }
       if (exit_here) exits_.pop_back();
     });
@@ -157,7 +161,8 @@ class Splitter {
 
 }  // namespace
 
-SharedSplit compute_split(const SplitRequest& request, const Vocabulary& vocabulary, Terms& terms, Heads& heads) {
+SharedSplit compute_split(const SplitRequest& request, const Vocabulary& vocabulary, Terms& terms,
+                          Heads& heads) {
   return Splitter(request, vocabulary, terms, heads).compute();
 }
 

@@ -19,6 +19,7 @@ struct SplitRequest {
   }
 };
 
-SharedSplit compute_split(const SplitRequest& request, const Vocabulary& vocabulary, Terms& terms, Heads& heads);
+SharedSplit compute_split(const SplitRequest& request, const Vocabulary& vocabulary, Terms& terms,
+                          Heads& heads);
 
 }  // namespace mw

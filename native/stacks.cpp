@@ -3,8 +3,10 @@
 namespace mw {
 namespace {
 
-// Below this, equal tops stay as two edges: less is shared, and the recursion is bounded.
-constexpr u32 kMaxMergeDepth = 400;
+// Joining equal tops all the way down is a subset construction, which ambiguity can make exponential. After
+// this many joins for one merge they stay as two edges: less is shared, and the work and recursion are
+// bounded.
+constexpr u32 kJoinsPerMerge = 48;
 
 }  // namespace
 
@@ -30,24 +32,31 @@ Stack* Stacks::intern(std::span<const Edge> edges, bool done) {
   return table_.insert(hash, stack);
 }
 
-Stack* Stacks::merge(Stack* a, Stack* b, u32 level) {
-  if (!a || a == b) return b;
-  if (!b) return a;
+Stack* Stacks::merge(Stack* a, Stack* b) {
+  joins_left_ = kJoinsPerMerge;
+  return join(a, b);
+}
+
+Stack* Stacks::join(Stack* a, Stack* b) {
+  if (a == b) return a;
   Hash key = Hash{}.with(2).at(std::min(a, b)).at(std::max(a, b));
   if (Stack* known = table_.find(key)) return known;
   work_.spend(1 + (a->edges.size() + b->edges.size()) / 4);
+  joins_left_ -= joins_left_ > 0;
+  auto order = [](const Edge& edge) { return std::tuple(edge.slot(), edge.rest); };
   std::vector<Edge> edges;
   edges.reserve(a->edges.size() + b->edges.size());
-  std::ranges::merge(a->edges, b->edges, std::back_inserter(edges), {}, &Edge::slot, &Edge::slot);
+  std::ranges::set_union(a->edges, b->edges, std::back_inserter(edges), {}, order, order);
   size_t kept = 0;
   for (const Edge& edge : edges) {
-    Edge* last = kept ? &edges[kept - 1] : nullptr;
-    if (last && last->slot() == edge.slot() && (level < kMaxMergeDepth || last->rest == edge.rest))
-      last->rest = merge(last->rest, edge.rest, level + 1);
+    if (kept && edges[kept - 1].slot() == edge.slot() && joins_left_)
+      edges[kept - 1].rest = join(edges[kept - 1].rest, edge.rest);
     else
       edges[kept++] = edge;
   }
-  return table_.insert(key, intern({edges.data(), kept}, a->done || b->done));
+  edges.resize(kept);
+  std::ranges::sort(edges, {}, order);
+  return table_.insert(key, intern(edges, a->done || b->done));
 }
 
 }  // namespace mw

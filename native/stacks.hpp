@@ -26,7 +26,7 @@ struct Edge {
 };
 
 struct Stack {
-  std::span<const Edge> edges;  // sorted by slot
+  std::span<const Edge> edges;  // sorted by slot, then by what is under it
   bool done = false;            // the empty stack is among them
   bool capped = false;          // a token cap is on top
   u32 cost = kNever;
@@ -42,17 +42,17 @@ class Stacks {
   Stack* bottom;
 
   Stack* push(const Edge& edge) { return intern({&edge, 1}, false); }
-  // Either may be null, which is no stack at all.
-  Stack* merge(Stack* a, Stack* b, u32 level = 0);
+  Stack* merge(Stack* a, Stack* b);
 
   size_t bytes() const { return table_.bytes(); }
 
  private:
   Stack* intern(std::span<const Edge> edges, bool done);
+  Stack* join(Stack* a, Stack* b);
 
   Arena& arena_;
   Work& work_;
-  u32 max_depth_;
+  u32 max_depth_, joins_left_ = 0;
   HashTable<Stack> table_;
 };
 

@@ -8,7 +8,8 @@ constexpr u64 kStepsPerCompileStep = 4;
 
 Work compile_work(const Limits& limits) {
   Work work;
-  work.reset("max_compile_work", limits.max_compile_work, limits.max_compile_work * kStepsPerCompileStep + 16);
+  work.reset("max_compile_work", limits.max_compile_work,
+             limits.max_compile_work * kStepsPerCompileStep + 16);
   return work;
 }
 
@@ -133,7 +134,8 @@ State* States::close_caps(State* state) {
       if (edge.node->kind != Node::Kind::Cap || edge.place > 0) {
         items.push_back({head, stacks_.push(edge)});
       } else if (key.phase != HeadKey::Phase::Whole) {
-        key.term = terms.meet({key.term, key.phase == HeadKey::Phase::Skip ? terms.empty : terms.any_char}, {});
+        key.term =
+            terms.meet({key.term, key.phase == HeadKey::Phase::Skip ? terms.empty : terms.any_char}, {});
         if (Head* last = heads.intern(key); last != heads.dead) items.push_back({last, stacks_.push(edge)});
       }
     }

@@ -7,9 +7,6 @@ namespace {
 
 using Kind = Term::Kind;
 
-// Derivatives recurse this deep at most, which fits the smallest thread stacks in use.
-constexpr u32 kMaxDepth = 1000;
-
 Hash tag(Kind kind) { return Hash{}.with(u64(kind)); }
 
 Hash hash_of(Hash hash, std::span<const Term* const> items) {
@@ -33,11 +30,12 @@ void inherit(Term* term, const Term* child) {
   term->depth = std::max<u16>(term->depth, child->depth + 1);
 }
 
-[[noreturn]] void too_deep() {
-  throw GrammarError("a pattern nests more than " + std::to_string(kMaxDepth) + " levels deep; flatten it");
-}
-
 }  // namespace
+
+void too_deep() {
+  throw GrammarError("a pattern nests more than " + std::to_string(kMaxTermDepth) +
+                     " levels deep; flatten it");
+}
 
 u32 char_cost(u32 c) {
   if (c >= 0x20) return c == '"' || c == '\\' ? 2 : utf8_size(c);
@@ -51,7 +49,7 @@ u32 text_cost(Text text) {
 }
 
 Terms::Nested::Nested(Terms& terms) : terms_(terms) {
-  if (terms.nesting_ >= kMaxDepth) too_deep();
+  if (terms.nesting_ >= kMaxTermDepth) too_deep();
   ++terms.nesting_;
 }
 
@@ -76,7 +74,7 @@ Term* Terms::make(Kind kind, Hash hash) {
 }
 
 const Term* Terms::publish(Term* term) {
-  if (term->depth > kMaxDepth) too_deep();
+  if (term->depth > kMaxTermDepth) too_deep();
   return table_.insert(term->hash, term);
 }
 
@@ -197,7 +195,8 @@ const Term* Terms::with_word(const Term* list, const std::vector<u32>& word) {
   while (shared--) {
     std::vector<Branch> branches = branches_of(path[shared]);
     auto place = std::ranges::lower_bound(branches, word[shared], {}, &Branch::c);
-    if (place == branches.end() || place->c != word[shared]) place = branches.insert(place, {word[shared], result});
+    if (place == branches.end() || place->c != word[shared])
+      place = branches.insert(place, {word[shared], result});
     place->rest = result;
     result = trie(branches, path[shared]->nullable);
   }

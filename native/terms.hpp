@@ -1,8 +1,8 @@
 // Hash-consed regular expressions over code points, advanced by derivatives.
 //
 // Every term that a caller gets matches something, or is `nothing` itself: that is what keeps states from
-// being dead ends. terms.cpp builds terms, derivatives.cpp advances them, and emptiness.cpp searches the
-// intersections and lookarounds, whose emptiness their shape does not show.
+// being dead ends. terms.cpp builds terms, derivatives.cpp advances them, alphabet.cpp finds the characters
+// worth trying, and emptiness.cpp searches the intersections and lookarounds, whose shape does not show it.
 #pragma once
 
 #include <deque>
@@ -24,6 +24,10 @@ constexpr u32 kWidestChar = 6;
 u32 char_cost(u32 c);
 u32 text_cost(Text text);
 
+// Derivatives recurse this deep at most, which fits the smallest thread stacks in use.
+constexpr u32 kMaxTermDepth = 1000;
+[[noreturn]] void too_deep();
+
 struct CharRange {
   u32 first, last;
 };
@@ -40,6 +44,19 @@ struct Word {
 struct Branch {
   u32 c;
   const Term* rest;
+};
+
+// The characters, cut into runs that a term cannot tell apart. Like runs share a sample.
+struct Alphabet {
+  struct Segment {
+    u32 last, sample;
+  };
+  std::span<const Segment> segments;
+  std::span<const u32> samples;
+
+  const Segment* segment_of(u32 c) const {
+    return &*std::ranges::lower_bound(segments, c, {}, &Segment::last);
+  }
 };
 
 struct Term {
@@ -61,6 +78,8 @@ struct Term {
   // Look: `low` is whether it looks behind, `high` whether it is negated.
   u32 low = 0, high = 0;
   u32 size = 0;
+  mutable u32 visited = 0;
+  mutable const Alphabet* alphabet = nullptr;
   const Term* left = nullptr;
   union {
     const Term* right = nullptr;
@@ -77,6 +96,9 @@ struct Term {
   std::span<const CharRange> ranges() const { return {range_data, size}; }
   std::span<const Word> words() const { return {word_data, size}; }
   std::span<const Branch> branches() const { return {branch_data, size}; }
+  // Those with a character left, which are sorted by it.
+  std::span<const Word> unfinished_words() const { return words().subspan(nullable); }
+  bool is_atom() const { return (kind >= Kind::Chars && kind <= Kind::Trie) || kind == Kind::Multiple; }
   bool is_word_list() const { return kind == Kind::Empty || kind == Kind::Words || kind == Kind::Trie; }
   bool is_class_run() const { return kind == Kind::Repeat && left->kind == Kind::Chars; }
 };
@@ -104,23 +126,22 @@ class Terms {
   const Term* multiple(const Multiple& number);
 
   const Term* derive(const Term* term, u32 c);
-  // The next character after `c` that may have another derivative.
-  u32 next_cut(const Term* term, u32 c);
+  const Alphabet& alphabet(const Term* term);
   // The length within which `term` has `wanted` matches, and how many it has if that is fewer.
   std::pair<u32, u32> count_matches(const Term* term, u32 wanted);
 
   // Calls visit(first, last, derivative) for runs of characters that cover the range.
   template <class Visit>
   void each_derivative(const Term* term, u32 first, u32 last, Visit visit) {
-    while (first <= last) {
-      u32 cut = std::min(next_cut(term, first), last + 1);
-      visit(first, cut - 1, derive(term, first));
-      first = cut;
-    }
+    if (first > last) return;
+    for (auto* segment = alphabet(term).segment_of(first); first <= last; first = segment++->last + 1)
+      visit(first, std::min(segment->last, last), derive(term, segment->sample));
   }
 
-  bool is_length(const Term* term) const { return term->kind == Term::Kind::Repeat && term->left == any_char; }
-  size_t bytes() const { return table_.bytes() + derivatives_.bytes(); }
+  bool is_length(const Term* term) const {
+    return term->kind == Term::Kind::Repeat && term->left == any_char;
+  }
+  size_t bytes() const { return table_.bytes() + derivatives_.bytes() + alphabets_.bytes(); }
 
  private:
   using Context = std::span<const Term* const>;
@@ -140,6 +161,9 @@ class Terms {
   const Term* open_meet(const Term* term, const Term* ahead, bool negated);
   bool nullable_open(const Term* term, Context context);
 
+  TermList front_atoms(const Term* start);
+  static std::pair<bool, u32> locate(const Term* atom, u32 c);
+
   const Term* searched(const Term* term);
   u32 evident_chars(const Term* term);
   void search(const Term* start);
@@ -147,7 +171,8 @@ class Terms {
   Arena& arena_;
   Work& work_;
   u32 max_states_;
-  u32 nesting_ = 0;
+  u32 nesting_ = 0, round_ = 0;
+  HashTable<const Alphabet> alphabets_;
   HashTable<const Term> table_, derivatives_;
   std::deque<Multiple> multiples_;
 

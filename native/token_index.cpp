@@ -11,7 +11,11 @@ u32 count_chars(std::string_view text) {
     if (!kLeadBytes.has(lead)) return 0;
     u8 low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
     u8 high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
-    for (int more = lead < 0x80 ? 0 : lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3; more && i < text.size(); --more) {
+    for (int more = lead < 0x80   ? 0
+                    : lead < 0xE0 ? 1
+                    : lead < 0xF0 ? 2
+                                  : 3;
+         more && i < text.size(); --more) {
       u8 byte = u8(text[i++]);
       if (byte < low || byte > high) return 0;
       low = 0x80, high = 0xBF;

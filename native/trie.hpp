@@ -56,7 +56,9 @@ class Trie {
   const Node& operator[](u32 node) const { return nodes_[node]; }
   u8 label(u32 node) const { return labels_[node]; }
   std::span<const Tail> own(const Node& node) const { return {tails_.data() + node.first_tail, node.own}; }
-  std::span<const Tail> subtree(const Node& node) const { return {tails_.data() + node.first_tail, node.weight}; }
+  std::span<const Tail> subtree(const Node& node) const {
+    return {tails_.data() + node.first_tail, node.weight};
+  }
 
   // The root, which is no node's child, if there is none.
   u32 child(const Node& node, u8 byte) const {

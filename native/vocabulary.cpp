@@ -5,12 +5,14 @@ namespace {
 
 std::vector<Tail> whole_tokens(const TokenTexts& texts) {
   if (texts.size() == 0 || texts.size() > Vocabulary::kMaxTokens)
-    throw std::invalid_argument("a vocabulary has from 1 to " + std::to_string(Vocabulary::kMaxTokens) + " tokens");
+    throw std::invalid_argument("a vocabulary has from 1 to " + std::to_string(Vocabulary::kMaxTokens) +
+                                " tokens");
   std::vector<Tail> tails;
   for (u32 token = 0; token < texts.size(); ++token) {
     if (texts[token].size() > Vocabulary::kMaxTokenBytes)
       throw std::invalid_argument("token " + std::to_string(token) + " is longer than " +
-                                  std::to_string(Vocabulary::kMaxTokenBytes) + " bytes; give None in its place");
+                                  std::to_string(Vocabulary::kMaxTokenBytes) +
+                                  " bytes; give None in its place");
     if (!texts[token].empty()) tails.push_back({token, 0});
   }
   return tails;
@@ -18,7 +20,8 @@ std::vector<Tail> whole_tokens(const TokenTexts& texts) {
 
 }  // namespace
 
-Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> special_tokens, size_t cache_bytes)
+Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> special_tokens,
+                       size_t cache_bytes)
     : texts_(std::move(texts)),
       special_tokens_(std::move(special_tokens)),
       text_tokens_(words()),
