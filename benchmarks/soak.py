@@ -116,8 +116,10 @@ def make_request(kind, rng):
 
 async def run_client(http, kind, seed, deadline, tally, faults):
     rng = random.Random(seed)
-    headers = {"authorization": f"Bearer {kind}", "content-type": "application/json"}
     while time.monotonic() < deadline:
+        # The flood takes a new key now and then, or the guard would keep nearly all of it from the engine.
+        key = f"{kind} {time.monotonic() // 10}" if kind == "flood" else kind
+        headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
         fields, wanted = make_request(kind, rng)
         body = CHAT | {"stream": rng.random() < 0.5, "seed": rng.randrange(2**32)} | fields
         sending = http.post("/v1/chat/completions", content=json.dumps(body), headers=headers)
@@ -177,7 +179,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     args = parser.parse_args()
     command = [sys.executable, "-m", "maskwright", "serve", "--model", args.model, "--port", "0"]
-    command += ["--max-batch", "6", "--max-queue", "2"]
+    command += ["--max-batch", "6", "--max-queue", "5"]
     guard = {"MASKWRIGHT_GUARD_MODE": "enforce", "MASKWRIGHT_GUARD_MAX_DISTINCT": "30"}
     with tempfile.NamedTemporaryFile() as file:
         log = Path(file.name)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 from typing import Literal
 
 import openai
@@ -63,6 +64,12 @@ def test_a_stream_joins_to_the_whole_reply(server):
 )
 def test_each_constraint_field(server, fields, pattern):
     assert re.fullmatch(pattern, content(server, **fields))
+
+
+def test_a_schemas_numbers_are_exact(server):
+    body = '{"prompt": "x = ", "structured_outputs": {"json": {"const": 0.10000000000000000001}}}'
+    reply = server.http.post("/v1/completions", content=body, headers={"content-type": "application/json"})
+    assert Decimal(reply.json()["choices"][0]["text"]) == Decimal("0.10000000000000000001")
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "answer"}}])
@@ -190,7 +197,18 @@ def test_what_cannot_be_honoured_is_a_400(server, model, fields, named):
     assert not model.passes
 
 
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff\xfe\xfd", b"[" * 100_000, b'{"prompt": []}'])
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b"\xff\xfe\xfd",
+        b"[" * 100_000,
+        b'{"prompt": []}',
+        b'{"prompt": "a", "guided_json": {"const": 1e99999999999999999999}}',
+    ],
+)
 def test_unreadable_bodies(server, body):
     reply = server.http.post("/v1/completions", content=body, headers={"content-type": "application/json"})
     assert (reply.status_code, reply.json()["error"]["type"]) == (400, "invalid_request_error")

@@ -143,12 +143,13 @@ class ChatBody(Body):
 Shape = TypeVar("Shape", bound=Body)
 
 
-def parse_json(raw: bytes) -> dict[str, Any]:
+def parse_json(raw: bytes, fraction: type = float) -> dict[str, Any]:
     try:
-        data = json.loads(raw)
-    except (ValueError, RecursionError) as error:
-        reason = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise ApiError(400, f"the body cannot be read as JSON: {reason}") from None
+        data = json.loads(raw, parse_float=fraction)
+    except ValueError as error:
+        raise ApiError(400, f"the body cannot be read as JSON: {error}") from None
+    except (RecursionError, ArithmeticError):
+        raise ApiError(400, "the body is nested too deeply, or holds a number out of range") from None
     if not isinstance(data, dict):
         raise ApiError(400, "the body must be a JSON object")
     return data

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from maskwright.decoding import Options
@@ -48,14 +49,14 @@ class Planner:
     default_on_violation: str
 
     def plan(self, shape: type[Body], raw: bytes) -> Plan:
-        data = bodies.parse_json(raw)
-        body = bodies.validate(shape, data)
+        body = bodies.validate(shape, bodies.parse_json(raw))
         if body.model not in (None, self.name):
             message = f"this server has only the model {self.name!r}"
             raise ApiError(404, message, param="model", code="model_not_found")
         try:
             options = self._options(body)
-            grammar, calls = self._grammar(body, data)
+            # A schema's bounds mean what their digits say, which a float may not hold.
+            grammar, calls = self._grammar(body, bodies.parse_json(raw, Decimal))
             prompts = self._prompts(body, with_tools=calls != "none")
             self._check_size(body, len(prompts))
             variants = [options] if body.beams > 1 else [_reseeded(options, i) for i in range(body.n)]
@@ -106,10 +107,6 @@ class Planner:
         tools = constraints[-1]
         if tools.kind != "tools":
             return _compile(chosen), "none"
-        if not {tool_calls.OPENING, tool_calls.CLOSING}.isdisjoint(self.model.vocab.special_tokens):
-            raise RequestError(
-                "this server cannot read calls whose tags are special tokens of the model", "tools"
-            )
         if chosen is tools:
             return _compile(tools), "among_text"
         if chosen.kind != "json_schema":

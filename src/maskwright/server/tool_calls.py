@@ -7,7 +7,6 @@ import re
 from typing import Any, NamedTuple
 
 OPENING = "<tool_call>"
-CLOSING = "</tool_call>"
 
 # The grammar guarantees this shape. Strings are skipped whole, since one may hold the closing tag.
 _CALL = re.compile(
@@ -61,4 +60,4 @@ def describe_tools(tools: list[dict[str, Any]]) -> str:
 
 
 def write_call(name: str, arguments: str) -> str:
-    return f'{OPENING}\n{{"name": "{name}", "arguments": {arguments}}}\n{CLOSING}'
+    return f'{OPENING}\n{{"name": "{name}", "arguments": {arguments}}}\n</tool_call>'
