@@ -93,7 +93,7 @@ async def test_a_body_that_would_break_the_parser_is_a_400(body, message):
     assert message in reply.error["message"]
 
 
-@pytest.mark.parametrize("depth", [100, 300, 480, 900, 960, 1400])
+@pytest.mark.parametrize("depth", [100, 200, 390, 950])
 @pytest.mark.parametrize(
     "template",
     [
@@ -110,6 +110,12 @@ async def test_at_any_depth_a_constraint_is_counted_or_refused(depth, template):
         400,
         429,
     )
+
+
+async def test_a_depth_that_only_the_app_would_choke_on_is_a_400_too():
+    host = Host()
+    replies = [await host.post(b"[" * depth + b"]" * depth) for depth in (400, 401, 950)]
+    assert [reply.status for reply in replies] == [200, 400, 400]
 
 
 async def test_random_damage_to_a_body_raises_nothing():

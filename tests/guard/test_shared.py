@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import pytest
 import redis
@@ -144,6 +145,16 @@ async def test_a_frozen_redis_holds_up_no_other_request(replicas, server):
     assert (await host.post({"messages": []})).status == 200
     assert not waiting.done()
     assert await waiting == [200, 429]
+
+
+async def test_a_busy_event_loop_is_not_taken_for_a_dead_redis(replicas, caplog):
+    hosts = replicas(max_distinct=30, redis_timeout_seconds=1)
+    burst = asyncio.gather(*(hosts[n % 2].post(chat(schema(n))) for n in range(200)))
+    for _ in range(3):
+        await asyncio.sleep(0)
+    time.sleep(1.1)
+    assert sum(reply.status == 200 for reply in await burst) == 30
+    assert "falling back" not in caplog.text
 
 
 async def test_a_full_redis_fails_no_request(replicas, server):

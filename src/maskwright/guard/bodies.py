@@ -20,6 +20,9 @@ Send = Callable[[Message], Awaitable[None]]
 
 _FRAMING_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding")
 _UNREADABLE = object()
+# Well short of Python's recursion limit, which the app meets sooner than the guard, and answers with a 500.
+_MAX_DEPTH = 400
+_TOO_DEEP = f"the body is nested too deeply; the most is {_MAX_DEPTH} levels"
 _BYTES_PER_VALUE = 16
 _VALUES_ALWAYS_ALLOWED = 1_000_000
 
@@ -89,7 +92,7 @@ def inspect(body: bytes, limit: int) -> Findings:
         fingerprints = frozenset([key_of(each) for each in find_constraints(upgraded or data)])
         return Findings(fingerprints, None if upgraded is None else _serialise(upgraded))
     except RecursionError:
-        raise RequestError("the body is nested too deeply") from None
+        raise RequestError(_TOO_DEEP) from None
 
 
 def is_packed(body: bytes) -> bool:
@@ -104,11 +107,24 @@ def _parse(body: bytes, limit: int) -> Any:
         raise TooLarge(most, "commas and opening brackets")
     try:
         # As in Starlette, this also reads UTF-16 and UTF-32, and the last of repeated keys wins.
-        return DECODER.decode(body.decode(json.detect_encoding(body), "surrogatepass"))
+        data = DECODER.decode(body.decode(json.detect_encoding(body), "surrogatepass"))
     except (json.JSONDecodeError, UnicodeDecodeError):
         return _UNREADABLE
     except (ValueError, ArithmeticError):
         raise RequestError("the body holds a number with too many digits") from None
+    if body.count(b"{") + body.count(b"[") > _MAX_DEPTH:
+        _check_depth(data)
+    return data
+
+
+def _check_depth(data: Any) -> None:
+    level = [[data]]
+    for _ in range(_MAX_DEPTH + 1):
+        children = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [child for each in children for child in each if type(child) in (dict, list)]
+        if not level:
+            return
+    raise RequestError(_TOO_DEEP)
 
 
 def _serialise(data: dict[str, Any]) -> bytes:

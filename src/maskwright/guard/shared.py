@@ -17,6 +17,7 @@ from maskwright.guard.settings import GuardSettings, SettingsError
 
 RETRY_SECONDS = 5.0
 _MAX_CONNECTIONS = 16
+_WAIT_SLICES = 20
 _log = logging.getLogger("maskwright.guard")
 
 # Times are milliseconds by Redis's clock, so that the replicas' clocks need not agree. A limit of 0 is none.
@@ -92,7 +93,7 @@ class Unavailable(Exception):
 
 
 class SharedQuotas:
-    """Never waits longer than the time-out, and leaves a failing Redis alone for `RETRY_SECONDS`."""
+    """Waits for an answer only until the time-out, and leaves a failing Redis alone for `RETRY_SECONDS`."""
 
     def __init__(self, url: str, settings: GuardSettings, clock: Callable[[], float]) -> None:
         try:
@@ -145,8 +146,10 @@ class SharedQuotas:
             await self._redis.connection_pool.disconnect()
 
     def _connect(self) -> None:
-        pool = self._library.BlockingConnectionPool.from_url(self._url, max_connections=_MAX_CONNECTIONS)
-        self._redis: Any = self._library.Redis(connection_pool=pool)
+        self._turns = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._redis: Any = self._library.Redis(
+            connection_pool=self._library.ConnectionPool.from_url(self._url)
+        )
         self._script = self._redis.register_script(_SCRIPT)
 
     async def _run(
@@ -162,19 +165,24 @@ class SharedQuotas:
         return await self._call(lambda: self._script(keys, [step, request, *limits, *fingerprints]))
 
     async def _call(self, command: Callable[[], Awaitable[Any]]) -> Any:
-        if self._retry_at is not None:
-            if self._clock() < self._retry_at:
-                raise Unavailable
-            # One request tries again; the others do not wait with it.
-            self._retry_at = self._clock() + RETRY_SECONDS
         loop = asyncio.get_running_loop()
         if self._loop is not loop:
             # Connections belong to the loop that opened them.
             self._loop = loop
             self._connect()
+        # The queue is outside the time-out, or a burst could pass for an outage and win local quotas.
+        async with self._turns:
+            return await self._attempt(command)
+
+    async def _attempt(self, command: Callable[[], Awaitable[Any]]) -> Any:
+        if self._retry_at is not None:
+            if self._clock() < self._retry_at:
+                raise Unavailable
+            # One request tries again; the others do not wait with it.
+            self._retry_at = self._clock() + RETRY_SECONDS
         try:
-            answer = await asyncio.wait_for(command(), self._settings.redis_timeout_seconds)
-        except (self._library.RedisError, OSError, asyncio.TimeoutError) as error:
+            answer = await _within(self._settings.redis_timeout_seconds, command())
+        except (self._library.RedisError, OSError) as error:
             if self._retry_at is None:
                 _log.warning("Redis is unavailable (%s); falling back to local counts", type(error).__name__)
                 instruments.redis_fallback.set(1)
@@ -185,6 +193,19 @@ class SharedQuotas:
             _log.warning("Redis is back; quotas are shared again")
             instruments.redis_fallback.set(0)
         return answer
+
+
+async def _within(seconds: float, command: Awaitable[Any]) -> Any:
+    """Waits in slices, so that a stall of this process's own loop uses up only one of them."""
+    task = asyncio.ensure_future(command)
+    try:
+        for _ in range(_WAIT_SLICES):
+            await asyncio.wait([task], timeout=seconds / _WAIT_SLICES)
+            if task.done():
+                return task.result()
+        raise TimeoutError
+    finally:
+        task.cancel()
 
 
 def _milliseconds(seconds: float) -> int:
