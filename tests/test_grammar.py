@@ -110,6 +110,15 @@ def test_a_warning_quotes_the_callers_own_text():
             Grammar.from_gbnf(text)
 
 
+def test_a_constraint_with_no_output_names_a_place():
+    with pytest.raises(GrammarError, match=r"(?s)line 1, column 1: no text.*\^"):
+        Grammar.from_regex("a(?=b)")
+    with pytest.raises(GrammarError) as caught:
+        Grammar.from_json_schema({"type": "string", "pattern": "^a$", "minLength": 2})
+    assert caught.value.pointer == ""
+    assert caught.value.keyword
+
+
 def test_the_source_is_copied():
     schema = {"enum": ["a"]}
     grammar = Grammar.from_json_schema(schema)

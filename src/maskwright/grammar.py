@@ -175,14 +175,10 @@ class Grammar:
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
         header, product = saved.unpack(bytes(data))
-        grammars = cls._from_recipes(header.get("recipes"), limits)
-        if product is None:
-            work = Work(limits)  # One budget, however many recipes the file lists.
-            for part in grammars:
-                part._load(work)
-        else:
-            grammars[-1]._shared = store().loaded(product, limits)
-        return grammars[-1]
+        grammar = cls._from_recipes(header.get("recipes"), limits, compile_now=product is None)
+        if product is not None:
+            grammar._shared = store().loaded(product, limits)
+        return grammar
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (self.to_bytes(), self._limits)
@@ -252,9 +248,10 @@ class Grammar:
         return cls._compile(kind, tuple(grammars), options, limits)
 
     @classmethod
-    def _from_recipes(cls, recipes: Any, limits: Limits) -> list[Grammar]:
+    def _from_recipes(cls, recipes: Any, limits: Limits, *, compile_now: bool) -> Grammar:
         """The inverse of `_list_recipes`, for data that cannot be trusted."""
         grammars: list[Grammar] = []
+        work = Work(limits)  # One budget, however many recipes there are.
         try:
             for kind, source, options in recipes:
                 if kind not in DEFAULT_OPTIONS or not isinstance(options, dict):
@@ -264,13 +261,15 @@ class Grammar:
                     if kind in ("repeat", "after_reasoning") and len(source) != 1:
                         raise TypeError
                 grammars.append(cls._describe(kind, source, options, limits))
+                if compile_now:
+                    grammars[-1]._load(work)
         except GrammarError:
             raise
         except (TypeError, ValueError, IndexError):
             raise saved.damaged("a recipe cannot be read") from None
         if not grammars:
             raise saved.damaged("it has no recipe")
-        return grammars
+        return grammars[-1]
 
 
 def _limits_of(parts: Iterable[Grammar | str]) -> Limits:

@@ -162,6 +162,16 @@ def test_unreadable_headers(header):
         Grammar.from_bytes(seal(header, b""))
 
 
+@pytest.mark.parametrize(
+    "recipes",
+    [[], [["regex", "a", {"dialect": "x"}]], [["os", "a", {}]], [["repeat", [0], {}]], [["repeat", [], {}]]],
+)
+def test_bad_recipes(recipes):
+    header = json.dumps({"recipes": recipes, "unenforced": [], "warnings": []}).encode()
+    with pytest.raises(GrammarError):
+        Grammar.from_bytes(seal(header, b"", table_version=99))
+
+
 def test_recipes_that_double_are_stopped():
     recipes = [["choice", ["a"], {}]]
     for i in range(0, 200, 2):

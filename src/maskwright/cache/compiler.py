@@ -6,7 +6,7 @@ from typing import Any
 
 from maskwright.cache.entry import Product
 from maskwright.cache.recipe import COMPOSED_KINDS, Recipe, front_end
-from maskwright.errors import GrammarError, LimitError
+from maskwright.errors import GrammarError, LimitError, place_in
 from maskwright.frontends import json_schema
 from maskwright.ir import nodes
 from maskwright.ir.table import flatten
@@ -38,7 +38,10 @@ def why_empty(recipe: Recipe, limits: Limits) -> GrammarError:
     """The error for a recipe that compiled to a grammar with no valid output."""
     if recipe.kind == "json_schema":
         return json_schema.why_empty(recipe.source, Work(limits), **recipe.options)
-    return GrammarError("no text satisfies this constraint; look for parts that contradict each other")
+    place = place_in(recipe.source, 0) if isinstance(recipe.source, str) else {}
+    return GrammarError(
+        "no text satisfies this constraint; look for parts that contradict each other", **place
+    )
 
 
 def _product(root: nodes.Node, work: Work, report: Any = None) -> Product:
