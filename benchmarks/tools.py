@@ -49,9 +49,9 @@ def corpus_functions(folder):
     for path in sorted(folder.glob("Glaiveai2K*.json")):
         case = json.loads(path.read_text())
         valid = [test["data"] for test in case.get("tests", ()) if test["valid"]]
-        # llguidance refuses these keywords, and every engine must take the same tools.
+        # llguidance refuses these keywords and this format, and every engine must take the same tools.
         if valid and not any(
-            f'"{word}"' in json.dumps(case["schema"]) for word in ("oneOf", "dependencies", "not")
+            f'"{word}"' in json.dumps(case["schema"]) for word in ("oneOf", "dependencies", "not", "binary")
         ):
             functions.append((case["schema"], valid[0]))
     if not functions:
@@ -83,7 +83,7 @@ def compile_tag(name, engine, text):
         return engine.mw.Grammar.from_structural_tag(text)
     if name != "llguidance":
         return engine.compiler.compile_structural_tag(text)
-    # One lazy lexeme for all the tags: much quicker than the one for each that its StructTag helper writes.
+    # One lazy lexeme for all the tags: quicker than the one for each that its StructTag helper writes.
     calls = [
         f"{json.dumps(tag['begin'][len(TRIGGER) :])} %json {json.dumps(tag['content']['json_schema'])} "
         + json.dumps(tag["end"])

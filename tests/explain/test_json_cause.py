@@ -111,6 +111,7 @@ DRAFT_4 = "http://json-schema.org/draft-04/schema#"
         ({"prefixItems": [{}], "items": False}, "[1, 2]", "", "items"),
         ({"contains": {"const": 1}}, "[2]", "", "contains"),
         ({"dependentRequired": {"a": ["b"]}}, '{"a": 1}', "", "dependentRequired"),
+        ({"properties": {"a": {"type": "array", "enum": [1]}}}, '{"a": 1}', "", "properties"),
         ({"maxProperties": 1}, '{"a": 1, "b": 2}', "", "maxProperties"),
         ({"minProperties": 2}, '{"a": 1}', "", "minProperties"),
         ({"propertyNames": {"maxLength": 1}}, '{"ab": 1}', "", "propertyNames"),

@@ -54,3 +54,4 @@ def after_reasoning(
 def _check_marker(name: str, value: object) -> None:
     if not isinstance(value, str) or not value:
         raise GrammarError(f"{name} must be a non-empty string, such as '</think>', not {value!r}")
+    Work().spend(markers.cost(value))

@@ -23,6 +23,11 @@ def pieces(text: str) -> list[str]:
     return [piece for piece in _MARKER.split(text) if piece]
 
 
+def cost(text: str) -> int:
+    """The `Work` of writing `text` as fixed text."""
+    return len(text) // 4 + 16 * (text.count("<") + text.count("[") + text.count("｜"))
+
+
 def fixed_text(text: str) -> Node:
     """`text`, in which the name of one of the vocabulary's special tokens stands for that token."""
     parts = [_piece(piece) for piece in pieces(text)]
@@ -35,15 +40,15 @@ def marker(text: str) -> Node:
     return spelled if isinstance(spelled, IfSpecial) else IfSpecial(text, Token((text,)), spelled)
 
 
-def with_markers(node: Node) -> Node:
+def with_markers(node: Node, work: Work) -> Node:
     """A regular expression's node, with its literal runs read as fixed text."""
-    if isinstance(node, Words):
-        return (
-            either([fixed_text(text) for text in node.texts]) if any("<|" in t for t in node.texts) else node
-        )
+    work.spend(2)
+    if isinstance(node, Words) and any("<|" in text for text in node.texts):
+        work.spend(sum(map(cost, node.texts)))
+        return either([fixed_text(text) for text in node.texts])
     if isinstance(node, (Seq, Alt)):
-        return type(node)([with_markers(item) for item in node.items])
-    return Repeat(with_markers(node.body), node.low, node.high) if isinstance(node, Repeat) else node
+        return type(node)([with_markers(item, work) for item in node.items])
+    return Repeat(with_markers(node.body, work), node.low, node.high) if isinstance(node, Repeat) else node
 
 
 def _piece(piece: str) -> Node:

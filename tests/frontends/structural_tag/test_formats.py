@@ -189,6 +189,7 @@ def nested(depth):
         ({"type": "or", "elements": []}, "at least one"),
         ({"type": "dispatch", "rules": [["a"]]}, "pairs"),
         (token(-1), "id or its name"),
+        (const("<a>" * 10**6), "max_compile_work"),
         (nested(400), "max_nesting"),
     ],
 )

@@ -12,7 +12,6 @@ from maskwright.explain.json_cause import keys
 from maskwright.explain.json_cause.checker import Checker
 from maskwright.explain.json_cause.faults import Fault, shown
 from maskwright.explain.json_cause.scanner import Scanner, Value
-from maskwright.frontends.json_schema import load
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.references import Unresolved
 from maskwright.frontends.structural_tag.observer import SchemaUse
@@ -40,7 +39,7 @@ def find_cause(
 
     def check() -> Fault | None:
         try:
-            checker = Checker(load(use.schema, limits), options, scanner.at, Work(limits))
+            checker = Checker(use.schema, options, scanner.at, Work(limits))
             return checker.fault_of(scanner.root, use.within)
         except (GrammarError, Unresolved, RecursionError):
             return None  # The output is too deep or too long to check; its path is still worth giving.

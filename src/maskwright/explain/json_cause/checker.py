@@ -178,6 +178,9 @@ class Checker:
             ]
             if key.end is not None and key.text in declared:
                 steps.append(("properties", key.text))
+                if key.start < self._at < key.end and "\\" not in key.raw:
+                    message = f"the key {shown(key)} cannot stand here: no value for it makes a valid object"
+                    yield schema.fault("properties", value, key.end, message, guess=True)
             if not steps and (key.end is not None or not keys.candidates(declared, value)):
                 yield self._undeclared(schema, key, item, mode)
             for step in steps if key.end is not None else ():

@@ -77,7 +77,8 @@ def order_faults(schema: Schema, value: Value, at: int) -> Iterator[Fault]:
         if name not in position:
             if skipped is not None and is_newest:
                 message = f"the `required` key {describe(skipped)} is missing before {shown(key)}"
-                yield schema.fault("required", value, offset, message + suggestion(schema, key), guess=True)
+                advice = suggestion(schema, key) or "; undeclared keys come last"
+                yield schema.fault("required", value, offset, message + advice, guess=True)
             extra = key
             continue
         if skipped is not None and position[skipped] < position[name]:

@@ -20,6 +20,8 @@ class Entry(NamedTuple):
 
 def in_order(entries: Sequence[Entry], extra: Node, low: int, high: int | None, work: Work) -> Node:
     """From `low` to `high` arguments: declared ones in their order, and then extra ones."""
+    if extra is NOTHING and high is not None and high >= len(entries):
+        high = None
     if not low and high is None:
         optional = [node if required else repeat(node, 0, 1) for node, required in entries]
         return chain(*optional, repeat(extra))

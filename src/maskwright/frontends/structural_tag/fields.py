@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 from maskwright.errors import GrammarError, LimitError
@@ -15,6 +14,8 @@ _KINDS = {str: "a string", bool: "true or false", int: "a whole number", list: "
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """The message for a `name` that is none of the `known` ones."""
+    from difflib import get_close_matches
+
     names = list(known)
     shown = str(name)[:80]
     near = get_close_matches(shown, names[:1000], 1, 0.8)

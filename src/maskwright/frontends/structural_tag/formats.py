@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from maskwright.errors import GrammarError
-from maskwright.frontends import gbnf, lark, markers, regex
+from maskwright.frontends import markers, regex
+from maskwright.frontends.json_schema import load
 from maskwright.frontends.structural_tag.arguments import STYLES, Arguments, relocate
 from maskwright.frontends.structural_tag.fields import Fields, unknown
 from maskwright.ir.nodes import (
@@ -59,6 +60,11 @@ class Formats:
             structure.only("begin", "schema", "end")
             begin = structure.get("begin", str)
             schema = structure.get("schema", dict, bool, str)
+            if isinstance(schema, str):
+                try:
+                    schema = load(schema, self._work.limits)
+                except GrammarError as error:
+                    raise relocate(error, f"{structure.pointer}/schema", _title(begin)) from None
             content = self._arguments.compile(schema, f"{structure.pointer}/schema", _title(begin))
             tags.append((structure, begin, Seq((content, self._end([structure.get("end", str)])))))
         return self._triggered(form, tags, _TOP)
@@ -84,12 +90,14 @@ class Formats:
             node = regex.parse(pattern, self._work)
         except GrammarError as error:
             raise relocate(error, f"{form.pointer}/pattern", within.name) from None
-        return markers.with_markers(node) if r"<\|" in pattern else node
+        return markers.with_markers(node, self._work) if r"<\|" in pattern else node
 
     def grammar(self, form: Fields, within: _Enclosing) -> Node:
         text, syntax = form.get("grammar", str), form.get("syntax", str, default="ebnf")
         if syntax not in ("ebnf", "lark"):
             raise form.error(unknown("syntax", syntax, ("ebnf", "lark")), "syntax")
+        from maskwright.frontends import gbnf, lark  # Few tags hold a grammar, and these are slow to import.
+
         try:
             return gbnf.parse(text, self._work) if syntax == "ebnf" else lark.parse(text, self._work)
         except GrammarError as error:
@@ -108,10 +116,10 @@ class Formats:
         return _token(_references(form, "token", [form.get("token", int, str)]))
 
     def exclude_token(self, form: Fields, within: _Enclosing) -> Node:
-        return _other_token(form, within)
+        return self._other_token(form, within)
 
     def any_tokens(self, form: Fields, within: _Enclosing) -> Node:
-        return Repeat(_other_token(form, within), 0, self._cap(form, "max_tokens"))
+        return Repeat(self._other_token(form, within), 0, self._cap(form, "max_tokens"))
 
     def sequence(self, form: Fields, within: _Enclosing) -> Node:
         return Seq([self.build(element, within) for element in form.children("elements")])
@@ -154,12 +162,13 @@ class Formats:
         triggers = _references(form, "trigger_tokens", form.get("trigger_tokens", list))
         tags = form.children("tags")
         for tag in tags:
+            self._work.spend(len(triggers) // 8)
             begin = tag.child("begin").get("token", int, str)
             # Only a vocabulary can tell whether a name and an id are the same token.
             if begin not in triggers and all(type(trigger) is type(begin) for trigger in triggers):
                 raise tag.error(f"the token {begin!r} is not one of the `trigger_tokens`", "begin")
         call = self._any_tag(tags)
-        free = Repeat(_other_token(form, within, triggers))
+        free = Repeat(self._other_token(form, within, triggers))
         return _interleave(free, [(free, call)], form.flag("at_least_one"), form.flag("stop_after_first"))
 
     def dispatch(self, form: Fields, within: _Enclosing) -> Node:
@@ -167,6 +176,7 @@ class Formats:
         patterns = [pattern for pattern, _ in rules]
         if not all(isinstance(pattern, str) and pattern for pattern in patterns):
             raise form.error("each rule's pattern must be a non-empty string", "rules")
+        self._work.spend(sum(map(markers.cost, patterns)))
         free, calls = self._around_triggers(patterns, form.texts("excludes"), rules)
         return _interleave(free, calls, False, not form.flag("loop", True))
 
@@ -174,7 +184,7 @@ class Formats:
         rules = self._rules(form, within)
         triggers = _references(form, "rules", [trigger for trigger, _ in rules])
         call = Alt([Seq((_token([trigger]), content)) for trigger, content in rules])
-        free = Repeat(_other_token(form, _TOP, triggers))
+        free = Repeat(self._other_token(form, _TOP, triggers))
         return _interleave(free, [(free, call)], False, not form.flag("loop", True))
 
     def _rules(self, form: Fields, within: _Enclosing) -> list[tuple[Any, Node]]:
@@ -190,7 +200,7 @@ class Formats:
         form.get("triggers", list)
         triggers = tuple(form.texts("triggers"))
         for tag, begin, _ in tags:
-            self._work.spend(len(triggers) // 32 + len(begin) // 4)
+            self._work.spend(len(triggers) // 32 + markers.cost(begin))
             if not begin.startswith(triggers):
                 raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
         excludes = [*form.texts("excludes"), *within.end_texts]
@@ -222,7 +232,7 @@ class Formats:
         for tag in tags:
             begin = tag.get("begin", str, dict)
             if isinstance(begin, str):
-                self._work.spend(len(begin) // 4)
+                self._work.spend(markers.cost(begin))
                 spelled.append((begin, self._after_begin(tag)))
             else:
                 options.append(Seq((_token(_token_field(tag, "begin")), self._after_begin(tag))))
@@ -252,12 +262,17 @@ class Formats:
         return self._ends[key]
 
     def _fixed(self, text: str) -> Node:
-        self._work.spend(len(text) // 4)
+        self._work.spend(markers.cost(text))
         return markers.fixed_text(text)
 
     def _free_text(self, stops: list[str]) -> Node:
-        self._work.spend(sum(map(len, stops)) // 4)
+        self._work.spend(len(stops) + sum(map(len, stops)) // 4)
         return markers.text_without(stops)
+
+    def _other_token(self, form: Fields, within: _Enclosing, triggers: Sequence[int | str] = ()) -> Node:
+        excluded = _references(form, "exclude_tokens", form.get("exclude_tokens", list, default=[]))
+        self._work.spend(2 * (len(excluded) + len(triggers)))
+        return _token([*excluded, *triggers, *within.end_tokens], negated=True)
 
     def _cap(self, form: Fields, name: str) -> int | None:
         # The format's largest value is how clients say "no limit".
@@ -301,11 +316,6 @@ def _token(tokens: Sequence[int | str], negated: bool = False) -> Node:
     names = sorted({token for token in tokens if isinstance(token, str)})
     ids = sorted({(token, token) for token in tokens if isinstance(token, int)})
     return Token(names, ids, negated)
-
-
-def _other_token(form: Fields, within: _Enclosing, triggers: Sequence[int | str] = ()) -> Node:
-    excluded = _references(form, "exclude_tokens", form.get("exclude_tokens", list, default=[]))
-    return _token([*excluded, *triggers, *within.end_tokens], negated=True)
 
 
 _COUNTS = ("at_least_one", "stop_after_first")

@@ -38,7 +38,7 @@ from maskwright.limits import Work
 _COMMON_TERMS = frozenset({TRUE, *TYPE_LEAVES.values()})
 _NEWLINE = literal("\n")
 _MAYBE_NEWLINE = Repeat(_NEWLINE, 0, 1)
-_EXTRA_KEY = r"""[^\x00-\x20<>"'&]+"""
+_EXTRA_KEY = r'[^\x00-\x20<>"&]+(?: +[^\x00-\x20<>"&]+)*'
 _NEWLINE_AT_AN_END = r"(?s)\n.*|.*\n"
 # Bare text that a parser would read as a value of another kind, where the schema allows that kind too.
 _BOOLEAN_LOOKS = r"(?i)\s*(?:true|false|0|1)\s*"
@@ -70,7 +70,7 @@ class XmlSpeller:
         self._after_key: dict[str, Node] = {}
 
     def compile(self, use: SchemaUse) -> json_schema.CompiledSchema:
-        reader = Reader(json_schema.load(use.schema, self.work.limits), self.options, self.work)
+        reader = Reader(use.schema, self.options, self.work)
         speller = Speller(Algebra(reader), self.options)
         call = _Call(self, speller, use)
         shapes = [shape for shape in speller.algebra.form(reader.root) if isinstance(shape, Object)]
@@ -182,7 +182,11 @@ class _Call:
         if label is None or name is None or node is NOTHING:
             return node
         path = pointer_of((name,))
-        within = term.place.pointer() if isinstance(term, Subschema) else f"/properties{path}"
+        # Equal subschemas share a term, so its own place may be another argument's.
+        is_listed = isinstance(self._use.schema, dict) and name in (self._use.schema.get("properties") or ())
+        within = (
+            term.place.pointer() if isinstance(term, Subschema) and not is_listed else f"/properties{path}"
+        )
         use = replace(self._use, within=within, path=path, closer=self._style.closer)
         if is_string:
             use = replace(use, spelling="lines" if self._style.trims_newlines else "text")
