@@ -6,7 +6,7 @@ PIP_FLAGS ?=
 PYTEST_FLAGS ?=
 
 BUILD_INPUTS := pyproject.toml CMakeLists.txt $(wildcard native/*.?pp native/*/*.?pp)
-INSTALL := -m pip install --quiet --disable-pip-version-check
+INSTALL := -m pip install -qq --disable-pip-version-check
 DEV := .venv/bin
 
 .PHONY: demo test lint format clean
