@@ -25,6 +25,10 @@ from tests.frontends.languages_support import all_nodes, check, check_error
         ('root ::= root "+" root | root "!" | "-" root | "1"', ["-1!+--1"], ["1+", "!1"]),
         ('root ::= pad root "x" | "y"\npad ::= "."?', ["yxx", "..yxx"], [".y", "..yx"]),
         ('root ::= a "x" | "1"\na ::= root "y" | "(" a ")"', ["1yx", "((1yxy))x"], ["1y", "(1)x"]),
+        ('root ::= x x\nx ::= (root "a")* | "b" x', ["", "a", "bab"], ["c"]),
+        ('root ::= x root | x x\nx ::= root "a" x | "b" root | "c" root "c" |', ["", "bb", "cac"], ["c"]),
+        (r'root ::= Regex("\\d+(?<!0)") Regex("^.?$", json_string=true)', ["01", "1é"], ["0", "٣", '1"']),
+        ('root ::= Regex("(?!a)") root "x" | "y"', ["yxx"], ["x"]),
         ('root ::= root | root root | "(" root ")" | ""', ["", "(()())()"], ["(()", ")("]),
     ],
 )
@@ -92,6 +96,7 @@ def test_a_token_reference_is_not_its_spelling(smol_vocab):
         ('root ::= "a"{x}', "a count is written", 1, 13),
         ("root ::= * a", "nothing here to repeat", 1, 10),
         ("root ::= 'a'", "double quotes", 1, 10),
+        ('root ::= Regex("a(")', "never closed", 1, 16),
         ("root ::= <[9-1]>", "token ids", 1, 10),
         ('start: "a"', "begins with a rule", 1, 1),
         ('root ::= x\nx = "a"', "name ::=", 2, 3),

@@ -84,7 +84,7 @@ def test_nesting_can_be_raised_past_the_interpreters(parse, source):
         ('r{0} ::= "a" r{1} | ""', '""', "a" * 2000, "a" * 2001),
         ('r{0} ::= "w{0}" | r{1}', '"end"', "w1999", "w2000"),
         ('r{0} ::= "a" r{1} | "b"', "r0", "a" * 2500 + "b", "a"),
-        ('r{0} ::= r{1} "a" | "b"', "r0", "baaa", "ab"),
+        ('r{0} ::= r{1} "a"', 'r0 | "b"', "b" + "a" * 4000, "b" + "a" * 2001),
         ('r{0} ::= "a" r{0} | "b" r{1} | "c"', "r0", "abbac", "ab"),
     ],
 )

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 
-from maskwright.errors import GrammarError
+from maskwright.errors import GrammarError, place_in
+from maskwright.frontends import regex
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.rules import Group, finish, no_start, token_reference, undefined
 from maskwright.frontends.source import LONGEST_REFORMATTED, Source, clean, quote
 from maskwright.ir import charset
-from maskwright.ir.nodes import ANY_CHAR, EMPTY_TEXT, MAX_CODE_POINT, NOTHING, Node, Repeat, Rule
+from maskwright.ir.nodes import ANY_CHAR, EMPTY_TEXT, MAX_CODE_POINT, NOTHING, Meet, Node, Repeat, Rule
 from maskwright.limits import Work
 
 _LEXEME = re.compile(
     r"""\s*(?:
       (?P<macro>(?:Exclude)?Token\([0-9][0-9, ]*\))
+    | (?P<regex>Regex\((?P<pattern>"[^"\\]*(?:\\.[^"\\]*)*")(?:,\s*json_string=(?P<in_string>true|false))?\))
     | (?P<name>[\w-]+)(?P<head>\s*::=)?
     | (?P<literal>"[^"\\]*(?:\\.[^"\\]*)*")
     | (?P<class>\[[^\]\\]*(?:\\.[^\]\\]*)*\])
@@ -42,6 +44,7 @@ _CONTROLS = {
     "r": "\r",
     "e": "\x1b",
 }
+_UNESCAPED_IN_JSON = ((0x20, 0x21), (0x23, 0x5B), (0x5D, MAX_CODE_POINT))
 _SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MISTAKES = {
     '"': 'this literal is never closed; add `"`',
@@ -51,7 +54,7 @@ _MISTAKES = {
     "/": "GBNF has no regular expressions, and its comments begin with `#`",
     ":": "a rule is written `name ::= ...`",
     "=": "a rule is written `name ::= ...`",
-    ",": "a comma needs quotes; of xgrammar's macros, only `Token` and `ExcludeToken` are supported",
+    ",": "a comma needs quotes; of xgrammar's macros, only `Regex`, `Token` and `ExcludeToken` work",
     "<": "a token reference is written like `<think>` or `<[7]>`",
 }
 
@@ -136,8 +139,9 @@ class _Parser:
             self.first_use.setdefault(spelling, offset)
             items.append(self._rule(spelling))
         elif kind == "literal":
-            text = _CHARACTER.sub(lambda found: self._unescape(found, offset + 1), spelling[1:-1])
-            items.append(self.builder.text(text))
+            items.append(self.builder.text(self._literal(spelling, offset)))
+        elif kind == "regex":
+            items.append(self._regex(lexeme))
         elif kind == "class":
             items.append(self._class(offset + 1, lexeme.end() - 1))
         elif kind in ("token", "macro"):
@@ -182,6 +186,22 @@ class _Parser:
             raise self.source.error("there is nothing here to repeat; put an item before it", offset)
         self.source.work.spend(4)
         items[-1] = Repeat(items[-1], low, high)
+
+    def _literal(self, spelling: str, offset: int) -> str:
+        return _CHARACTER.sub(lambda found: self._unescape(found, offset + 1), spelling[1:-1])
+
+    def _regex(self, macro: re.Match[str]) -> Node:
+        """xgrammar's `Regex("...")`. With `json_string` it stands between quotes, so it spells no escape."""
+        build, offset = self.builder, macro.start("pattern")
+        pattern = self._literal(macro["pattern"], offset)
+        try:
+            node = regex.build(pattern, build, ecma=True)
+        except GrammarError as error:
+            vars(error).update(place_in(self.source.text, offset))
+            raise
+        if macro["in_string"] != "true" or node is NOTHING:
+            return node
+        return build.adopt(Meet((node, build.repeat(build.chars(_UNESCAPED_IN_JSON)))), build.shortest[node])
 
     def _class(self, at: int, end: int) -> Node:
         text = self.source.text

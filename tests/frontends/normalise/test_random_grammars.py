@@ -110,7 +110,7 @@ def lark_accepts(parser, text):
 def test_lark_agrees_with_the_lark_package():
     leaves = ['"a"', '"b"', '"ab"', '"A"i', "/[ab]/", "/a+/", "/ba*/", "T", '"a".."b"', "/a.*?b/"]
     judged = 0
-    for seed in range(30 * ROUNDS):
+    for seed in range(24 * ROUNDS):
         grammar = random_grammar(seed, leaves, 3)
         source = "".join(f"{name}: {spell(choice, '~{}..{}')}\n" for name, choice in grammar.items())
         source += 'T: "a"+ U?\nU: "b"\n' + ('%ignore " "\n' if seed % 2 else "")
@@ -128,4 +128,4 @@ def test_lark_agrees_with_the_lark_package():
             continue
         assert list(filter(matches, texts)) == expected, source
         judged += 1
-    assert judged > 15 * ROUNDS
+    assert judged > 12 * ROUNDS

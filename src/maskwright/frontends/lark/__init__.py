@@ -95,7 +95,7 @@ class _Lowering:
     def _instance(self, definition: Definition, arguments: tuple[Node, ...]) -> Node:
         rule = self.rules.get((definition, arguments))
         if rule is None:
-            self.source.work.spend(8)
+            self.source.work.spend(16)
             rule = self.rules[definition, arguments] = Rule(definition.name, NOTHING, definition.offset)
             if definition.is_terminal:
                 rule.body = self.terminals.meaning(definition, alone=self.one_terminal)
@@ -112,7 +112,7 @@ class _Lowering:
         return self.with_gap[node]
 
     def _lower(self, expression: Node, owner: Definition, bound: Mapping[str, Node]) -> Call[Node]:
-        self.source.work.spend(2)
+        self.source.work.spend(3)
         if type(expression) is Embedded or (
             type(expression) is Pattern and expression.node not in self.builder.open
         ):

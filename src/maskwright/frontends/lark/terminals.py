@@ -15,7 +15,6 @@ from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import (
     ANY_CHAR,
     EMPTY_TEXT,
-    Alt,
     Chars,
     Look,
     Meet,
@@ -114,10 +113,8 @@ class Terminals:
             message = "a lookaround or `\\b` at the edge of a terminal cannot see its neighbours"
             raise self.source.error(f"{message}; remove it, and put the separator in the rule", offset)
         sealed = anchor(run(self._stop_early(node, EMPTY_TEXT)), self.builder, search=False)
-        if type(sealed) is not Scope:
-            return sealed
-        self.may_be_empty = True
-        return self.builder.adopt(sealed, 0 if self._matches_empty(sealed.body) else 1)
+        self.may_be_empty |= type(sealed) is Scope
+        return sealed
 
     def _open_parts(self, node: Node) -> Sequence[Node]:
         if type(node) is Lazy:
@@ -174,17 +171,3 @@ class Terminals:
         harmless = (anchors.edge(behind=behind), anchors.end_of_last_line())
         parts = postorder(node, at_edge, self.builder.work)
         return any(type(part) is Look and part.behind == behind and part not in harmless for part in parts)
-
-    def _matches_empty(self, node: Node) -> bool:
-        matches: dict[Node, bool] = {}
-        for part in postorder(node, self._open_parts, self.builder.work):
-            items = [matches[child] for child in self._open_parts(part)]
-            if not items:
-                matches[part] = not self.builder.shortest[part]
-            elif type(part) is Look:
-                matches[part] = items[0] != part.negated
-            elif type(part) is Repeat:
-                matches[part] = items[0] or not part.low
-            else:
-                matches[part] = any(items) if type(part) is Alt else all(items)
-        return matches[node]

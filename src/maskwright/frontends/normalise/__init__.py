@@ -84,8 +84,8 @@ class _Normaliser:
         if stage is _Pass.FINAL:
             return
 
-        make_loops(list(kept.values()), build)
         hides_recursion = stage is _Pass.AS_WRITTEN and any(least[rule] == _EMPTY for rule in kept)
+        make_loops(list(kept.values()), build, must_loop_left=not hides_recursion)
         if not hides_recursion:
             remove_left_recursion(list(kept.values()), build)
         self.resolve(kept.values(), _Pass.NON_EMPTY if hides_recursion else _Pass.FINAL)

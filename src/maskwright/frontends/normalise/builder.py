@@ -157,7 +157,7 @@ class Builder:
                 return NOTHING
             else:
                 flat.append(item)
-        self.work.spend(2 + len(flat))
+        self.work.spend(3 + len(flat) * 3 // 2)
         parts = self._join_texts(self._join_repeats(flat))
         if len(parts) < 2:
             return parts[0] if parts else EMPTY_TEXT

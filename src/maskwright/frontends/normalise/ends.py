@@ -61,7 +61,7 @@ class End:
         pad = firsts.pop() if len(firsts) == 1 else None
         if not (type(pad) is Repeat and pad.low == 0 and pad.high is None):
             return body
-        options = []
+        options: list[Node] = []
         for first, *others in ways:
             tail, rest = (
                 self.split(self._join(*others), rule) if first is pad else (NOTHING, self._join(*others))
@@ -106,7 +106,7 @@ class End:
         tail, rest = pieces[0]
         if type(node) is Repeat:
             more = build.repeat(node.body, max(node.low - 1, 0), node.high and node.high - 1)
-            rest = self._join(build.non_empty(rest), more)
+            rest = self._join(rest if build.shortest[node.body] else build.non_empty(rest), more)
             return self._join(tail, more), rest if node.low else build.repeat(rest, 0, 1)
         if type(node) is NonEmpty:
             return tail, build.non_empty(rest)

@@ -14,33 +14,71 @@ from collections.abc import Sequence
 
 from maskwright.frontends.normalise.builder import Builder, steps
 from maskwright.frontends.normalise.ends import LEFT, RIGHT, End
-from maskwright.ir.nodes import NOTHING, Node, Rule
+from maskwright.frontends.normalise.graph import postorder
+from maskwright.ir.nodes import NOTHING, Node, Rule, Seq, children
 
 # The loops for mutual recursion grow very fast with the rules. What is not looped ends up as tail calls.
 _MOST_RULES_LOOPED_TOGETHER = 2
 _MOST_WITHOUT_LEFT_RECURSION = 5
+# Loops that need more new nodes than this, on top of half as many again, are slower than the recursion.
+_FREE_GROWTH = 8
 
 
-def make_loops(rules: Sequence[Rule], builder: Builder) -> None:
-    """Rewrite the bodies of `rules`, which are open in `builder`."""
+def make_loops(rules: Sequence[Rule], builder: Builder, *, must_loop_left: bool) -> None:
+    """Rewrite the bodies of `rules`, which are open in `builder`, where that pays.
+
+    With `must_loop_left`, none begins with itself directly afterwards, whether that pays or not.
+    """
     left, right = End(builder, LEFT), End(builder, RIGHT)
-    together = len(rules) <= _MOST_RULES_LOOPED_TOGETHER or (
-        len(rules) <= _MOST_WITHOUT_LEFT_RECURSION and not any(left.rules(rule.body) for rule in rules)
-    )
-    for rule in rules:
-        body = left.unpad(right.unpad(rule.body, rule), rule)
-        body = left.unloop(right.unloop(body, rule), rule)
-        suffix, core = left.split(body, rule)
-        prefix, core = right.split(core, rule)
-        infix, suffix = right.split(builder.loop_body(suffix), rule)
-        if suffix is NOTHING and (separator := _after(prefix, core, builder)) is not None:
-            # A list, `item separator A | item`: looping this way round spells each item once.
-            prefix, infix = NOTHING, builder.alt((infix, separator))
-        unit = builder.seq((builder.repeat(prefix), core, builder.repeat(suffix)))
-        rule.body = builder.seq((unit, builder.repeat(builder.seq((infix, unit)))))
-        if together:
+    bodies = [rule.body for rule in rules]
+    is_few = len(rules) <= _MOST_RULES_LOOPED_TOGETHER
+    is_few = is_few or (len(rules) <= _MOST_WITHOUT_LEFT_RECURSION and not any(map(left.rules, bodies)))
+    if rules and is_few:
+        for rule in rules:
+            rule.body = _looped(rule, left, right)
             left.solved.add(rule)
             right.solved.add(rule)
+        # The last rule has taken in the others, so if it needs no rule then all the recursion is gone.
+        if rules[-1].body not in builder.open or _pays([rule.body for rule in rules], bodies, builder):
+            return
+        left.solved.clear()
+        right.solved.clear()
+    for rule, body in zip(rules, bodies, strict=True):
+        rule.body = body
+        looped = _looped(rule, left, right)
+        if _pays([looped], [body], builder):
+            rule.body = looped
+        elif must_loop_left:
+            suffix, core = left.split(body, rule)
+            rule.body = builder.seq((core, builder.repeat(suffix)))
+
+
+def _looped(rule: Rule, left: End, right: End) -> Node:
+    build = left.builder
+    body = left.unpad(right.unpad(rule.body, rule), rule)
+    body = left.unloop(right.unloop(body, rule), rule)
+    suffix, core = left.split(body, rule)
+    prefix, core = right.split(core, rule)
+    infix, suffix = right.split(build.loop_body(suffix), rule)
+    if suffix is NOTHING and (separator := _after(prefix, core, build)) is not None:
+        # A list, `item separator A | item`: looping this way round spells each item once.
+        prefix, infix = NOTHING, build.alt((infix, separator))
+    unit = build.seq((build.repeat(prefix), core, build.repeat(suffix)))
+    return build.seq((unit, build.repeat(build.seq((infix, unit)))))
+
+
+def _pays(new: Sequence[Node], old: Sequence[Node], builder: Builder) -> bool:
+    return _recursive_size(new, builder) <= _recursive_size(old, builder) * 3 // 2 + _FREE_GROWTH
+
+
+def _recursive_size(nodes: Sequence[Node], builder: Builder) -> int:
+    """How many of the parts of `nodes` hold an open rule."""
+
+    def below(node: Node) -> list[Node]:
+        return [] if type(node) is Rule else [child for child in children(node) if child in builder.open]
+
+    whole: Node = Seq(nodes)
+    return len(postorder(whole, below, builder.work))
 
 
 def _after(node: Node, start: Node, builder: Builder) -> Node | None:

@@ -11,7 +11,7 @@ from maskwright.frontends.source import Source
 from maskwright.ir.nodes import NOTHING, Node
 from maskwright.limits import Work
 
-__all__ = ["parse"]
+__all__ = ["build", "parse"]
 
 
 def parse(
@@ -20,9 +20,13 @@ def parse(
     """The regular node for the texts that `pattern` matches whole, or with `search` anywhere."""
     if dialect not in ("python", "ecma"):
         raise ValueError(f'dialect must be "python" or "ecma", not {dialect!r}')
-    source = Source(pattern, work)
-    builder = Builder(work)
-    node = Parser(source, builder, 0, len(pattern), ecma=dialect == "ecma").parse()
-    if node is not NOTHING and builder.shortest[node] > work.limits.max_repeat:
+    return build(pattern, Builder(work), ecma=dialect == "ecma", search=search)
+
+
+def build(pattern: str, builder: Builder, *, ecma: bool, search: bool = False) -> Node:
+    """The same, as a part of the grammar that `builder` is making."""
+    source = Source(pattern, builder.work)
+    node = Parser(source, builder, 0, len(pattern), ecma=ecma).parse()
+    if node is not NOTHING and builder.shortest[node] > builder.work.limits.max_repeat:
         raise source.past("max_repeat", 0)
     return anchor(node, builder, search=search)

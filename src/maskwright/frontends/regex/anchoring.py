@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from maskwright.frontends.normalise.builder import Builder, steps
+from maskwright.frontends.normalise.graph import postorder
 from maskwright.frontends.regex.assertions import Assertions
-from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Alt, Look, Node, Repeat, Scope
+from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Alt, Look, Node, Repeat, Scope, children
 
 # An anchor further down stays a lookaround, which is slower and means the same.
 _DEEPEST = 16
@@ -14,7 +17,27 @@ def anchor(node: Node, builder: Builder, *, search: bool) -> Node:
     """The whole texts that `node` matches, or with `search` those in which it matches somewhere."""
     for behind in (True, False):
         node = _Side(builder, behind).attach(node, search, 0)
-    return Scope(node) if node in builder.open else node
+    if node not in builder.open:
+        return node
+    return builder.adopt(Scope(node), 0 if _matches_empty(node, builder) else 1)
+
+
+def _matches_empty(node: Node, builder: Builder) -> bool:
+    def open_parts(part: Node) -> Sequence[Node]:
+        return children(part) if part in builder.open else ()
+
+    matches: dict[Node, bool] = {}
+    for part in postorder(node, open_parts, builder.work):
+        items = [matches[child] for child in open_parts(part)]
+        if not items:
+            matches[part] = not builder.shortest[part]
+        elif type(part) is Look:
+            matches[part] = items[0] != part.negated
+        elif type(part) is Repeat:
+            matches[part] = items[0] or not part.low
+        else:
+            matches[part] = any(items) if type(part) is Alt else all(items)
+    return matches[node]
 
 
 class _Side:
