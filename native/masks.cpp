@@ -126,7 +126,7 @@ const Split& MaskBuilder::split_for(const Trie& trie, u32 node, Head* head, cons
 void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exact, Head* plain,
                                    bool endless) {
   const Trie::Node& node = trie[index];
-  if (endless && !node.quote_below) return;
+  if (endless && !node.quote_below()) return;
   ByteSet wanted = plain->first;
   if (exact.head->phase == HeadKey::Phase::Whole) {
     Exclusions exclusions = exclusions_of(exact.head->term);
@@ -135,12 +135,12 @@ void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exac
     if (u32 escape = trie.child(node, '\\'); escape && exclusions.first.any()) {
       u32 unicode = trie.child(trie[escape], 'u');
       bool has_short_escape = exclusions.first.meets(kEscapedInJson | ByteSet::of("/"));
-      if (!endless || has_short_escape || (unicode && trie[unicode].quote_below)) spellings.add('\\');
+      if (!endless || has_short_escape || (unicode && trie[unicode].quote_below())) spellings.add('\\');
     }
     wanted = wanted & spellings;
   }
   trie.each_child(node, wanted, [&](u32 child, u8 byte) {
-    if (endless && byte != '"' && !trie[child].quote_below) return;
+    if (endless && byte != '"' && !trie[child].quote_below()) return;
     Head* plain_next = states_.heads.step(plain, byte);
     if (plain_next == states_.heads.dead) return;
     Head* next = states_.heads.step(exact.head, byte);

@@ -39,6 +39,8 @@ bool find_plain_run(Terms& terms, const Term* term, const ByteSet& candidates, R
 Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
   Run run;
   if (find_plain_run(terms, term, candidates, run)) return run;
+  if (term->universal && term->reach != kNever)
+    return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, true};
   run = {};
   auto probe = std::ranges::find_if(kProbes, [&](u32 c) { return terms.derive(term, c) != terms.nothing; });
   if (probe == std::end(kProbes)) return run;

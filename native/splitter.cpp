@@ -46,7 +46,8 @@ class Splitter {
   struct Slice {
     const Term* term;
     Run run;
-    ByteSet starts, must_walk;
+    ByteSet starts;
+    u64 must_walk;  // a summary of the bytes that can take a token out of the run alive
   };
 
   // For a node one byte into the vocabulary's trie. Null if its subtree is better walked.
@@ -73,7 +74,7 @@ class Splitter {
     } else if (run.may_end) {
       must_walk |= request_.follow;
     }
-    return {head->term, run, {}, must_walk - run.leads};
+    return {head->term, run, {}, summary_of(must_walk - run.leads)};
   }
 
   void add_slice(const Slice& slice) {
@@ -99,7 +100,7 @@ class Splitter {
   }
 
   bool is_decided(u32 node, const Slice& slice) const {
-    if (vocabulary_.index().bytes_below(node).meets(slice.must_walk)) return false;
+    if (trie_[node].below & slice.must_walk) return false;
     return slice.run.exact || u32(trie_[node].depth + trie_[node].height) <= slice.run.length + 1;
   }
 

@@ -216,6 +216,7 @@ const Term* Terms::cat(const Term* left, const Term* right) {
   term->first = left->nullable ? left->first | right->first : left->first;
   term->nullable = left->nullable && right->nullable;
   term->endless = right->endless || left == any_text;
+  term->universal = left->universal || (left->nullable && right->universal);
   term->chars = plus(left->chars, right->chars);
   term->cost = plus(left->cost, right->cost);
   term->reach = std::max(plus(left->reach, right->chars), right->reach);
@@ -287,6 +288,7 @@ const Term* Terms::alt(const TermList& given) {
     term->first |= item->first;
     term->nullable |= item->nullable;
     term->endless &= item->endless;
+    term->universal |= item->universal;
     term->reach = std::max(term->reach, item->reach);
     offer_match(term, item->chars, item->cost);
     inherit(term, item);
@@ -314,6 +316,7 @@ const Term* Terms::repeat(const Term* body, u32 low, u32 high) {
   term->first = body->first;
   term->nullable = low == 0 || body->nullable;
   term->endless = high == kUnbounded && body->chars > 0;
+  term->universal = high == kUnbounded && body == any_char;
   term->chars = times(body->chars, low);
   term->cost = times(body->cost, low);
   term->reach = plus(body->reach, times(body->chars, low ? low - 1 : 0));

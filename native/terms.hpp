@@ -68,6 +68,7 @@ struct Term {
   bool nullable = false;  // for an open term: may be
   bool open = false;      // holds a lookaround that its scope has yet to decide
   bool endless = false;   // every prefix has infinitely many completions
+  bool universal = false;  // every text is a live prefix
   bool tagged = false;    // Words: the word that was matched is reported, and its cost counts what follows
   mutable bool searched = true;
   u16 depth = 0;

@@ -26,7 +26,7 @@ u32 count_chars(std::string_view text) {
 
 }  // namespace
 
-TokenIndex::TokenIndex(const TokenTexts& texts, const Trie& trie)
+TokenIndex::TokenIndex(const TokenTexts& texts)
     : words_((texts.size() + 31) / 32),
       valid_(words_),
       holding_later_(256),
@@ -49,25 +49,6 @@ TokenIndex::TokenIndex(const TokenTexts& texts, const Trie& trie)
   for (auto* sets : {&starting_below_, &at_most_})
     for (size_t i = 1; i < sets->size(); ++i) add_bits((*sets)[i].data(), (*sets)[i - 1].data(), words_);
   std::ranges::sort(long_tokens_, std::greater());
-  summarise(trie);
-}
-
-// Leaves, a third of the nodes, share the empty summary.
-void TokenIndex::summarise(const Trie& trie) {
-  summary_of_.resize(trie.size());
-  summaries_.reserve(trie.size() * 3 / 4);
-  summaries_.emplace_back();
-  for (u32 index = trie.size(); index--;) {
-    const Trie::Node& node = trie[index];
-    if (node.child_count == 0) continue;
-    ByteSet below;
-    for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
-      below |= bytes_below(child);
-      below.add(trie.label(child));
-    }
-    summary_of_[index] = u32(summaries_.size());
-    summaries_.push_back(below);
-  }
 }
 
 TokenBits TokenIndex::continuing_with(const ByteSet& leads) const {
@@ -96,7 +77,7 @@ void TokenIndex::keep_at_most(u32 chars, TokenBits& bits) const {
 
 size_t TokenIndex::bytes() const {
   size_t sets = 1 + kLeadBytes.count() + starting_below_.size() + at_most_.size();
-  return (sets * words_ + summary_of_.size()) * sizeof(u32) + summaries_.capacity() * sizeof(ByteSet);
+  return sets * words_ * sizeof(u32);
 }
 
 }  // namespace mw

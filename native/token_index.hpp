@@ -9,22 +9,18 @@ namespace mw {
 
 class TokenIndex {
  public:
-  TokenIndex(const TokenTexts& texts, const Trie& trie);
+  explicit TokenIndex(const TokenTexts& texts);
 
   // The tokens that begin valid UTF-8, and whose characters after the first all begin with one of `leads`.
   TokenBits continuing_with(const ByteSet& leads) const;
   // The tokens that begin with one of `bytes`.
   TokenBits starting_with(const ByteSet& bytes) const;
   void keep_at_most(u32 chars, TokenBits& bits) const;
-  // The bytes under a node of the trie.
-  const ByteSet& bytes_below(u32 node) const { return summaries_[summary_of_[node]]; }
 
   size_t bytes() const;
 
  private:
   static constexpr u32 kIndexedChars = 32;
-
-  void summarise(const Trie& trie);
 
   size_t words_;
   TokenBits valid_;
@@ -32,8 +28,6 @@ class TokenIndex {
   std::vector<TokenBits> starting_below_;         // by byte
   std::vector<TokenBits> at_most_;                // by characters
   std::vector<std::pair<u32, u32>> long_tokens_;  // characters and token, longest first
-  std::vector<ByteSet> summaries_;
-  std::vector<u32> summary_of_;
 };
 
 }  // namespace mw

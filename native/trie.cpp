@@ -1,6 +1,30 @@
 #include "trie.hpp"
 
 namespace mw {
+namespace {
+
+constexpr std::array<u64, 256> kSummaries = [] {
+  std::array<u64, 256> summaries{};
+  int next = 0;
+  for (char mark : std::string_view("\"\\ \t\n\r!#$%&'()*+,-./:;<=>?@[]^_`{|}~")) summaries[u8(mark)] = u64(1) << next++;
+  // The first byte of each further group. Those from 0xC2 on begin the characters of one or a few scripts.
+  constexpr int kGroups[] = {0,    '0',  'A',  'G',  'a',  'g',  0x7F, 0x80, 0xC2, 0xC3, 0xC4, 0xCE, 0xD0,
+                             0xD2, 0xD8, 0xDC, 0xE0, 0xE1, 0xE2, 0xE3, 0xE4, 0xE5, 0xE9, 0xEA, 0xEE, 0xF0};
+  for (int byte = 0, group = -1; byte < 256; ++byte) {
+    if (group + 1 < int(std::size(kGroups)) && byte == kGroups[group + 1]) ++group;
+    if (!summaries[byte]) summaries[byte] = u64(1) << (next + group);
+  }
+  return summaries;
+}();
+static_assert(kSummaries['"'] == kQuoteSummary);
+
+}  // namespace
+
+u64 summary_of(const ByteSet& bytes) {
+  u64 summary = 0;
+  bytes.each([&](u8 byte) { summary |= kSummaries[byte]; });
+  return summary;
+}
 
 Trie::Trie(const TokenTexts& texts, const std::vector<Tail>& tails, Hash identity) : identity_(identity) {
   struct Keyed {
@@ -53,7 +77,7 @@ void Trie::build(u32 index, const std::vector<std::string_view>& texts) {
   for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child) {
     build(child, texts);
     node.height = std::max<u16>(node.height, nodes_[child].height + 1);
-    node.quote_below |= nodes_[child].quote_below || labels_[child] == '"';
+    node.below |= nodes_[child].below | kSummaries[labels_[child]];
   }
   nodes_[index] = node;
 }

@@ -34,6 +34,10 @@ class TokenTexts {
   std::vector<u32> starts_{0};
 };
 
+// A set of bytes in one word: each mark of punctuation has a bit, and letters, digits and the like share some.
+u64 summary_of(const ByteSet& bytes);
+constexpr u64 kQuoteSummary = 1;
+
 class Trie {
  public:
   // A node's children are neighbours, and its subtree's tokens are one run, its own first.
@@ -42,7 +46,9 @@ class Trie {
     u32 weight = 0;  // tokens in the subtree
     u32 own = 0;
     u16 child_count = 0, depth = 0, height = 0;
-    bool quote_below = false;
+    u64 below = 0;  // a summary of the bytes under it
+
+    bool quote_below() const { return below & kQuoteSummary; }
   };
   static constexpr u32 kRoot = 0;
 

@@ -26,7 +26,7 @@ Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> sp
       special_tokens_(std::move(special_tokens)),
       text_tokens_(words()),
       trie_(texts_, whole_tokens(texts_), Hash{}),
-      index_(texts_, trie_),
+      index_(texts_),
       cache_(cache_bytes) {
   for (Tail tail : trie_.subtree(trie_[Trie::kRoot])) set_bit(text_tokens_.data(), tail.token);
   for (auto& [name, token] : special_tokens_)
