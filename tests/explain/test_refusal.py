@@ -93,6 +93,15 @@ def test_banned_token_and_budget(byte_vocab):
     assert "allowed_token_ids" in matcher.explain(ord("b")).message
 
 
+def test_expects_whole_tokens(byte_vocab):
+    assert mw.Matcher(mw.Grammar.token(ord("a")), byte_vocab).explain("b").expected == ("the token 'a'",)
+
+
+def test_the_cap_on_thought_expects_the_marker(byte_vocab):
+    grammar = mw.Grammar.from_choice(["a"]).after_reasoning(start_in_prompt=True, max_tokens=2)
+    assert after(grammar, byte_vocab, "so").explain(ord("x")).expected == ("'</think>'",)
+
+
 def test_report():
     found = explain_text(mw.Grammar.from_regex("é+\n(red|green)"), "éé\nblue")
     assert str(found) == "line 2, column 1: unexpected 'b'\n    blue\n    ^\nexpected: 'green', 'red'"

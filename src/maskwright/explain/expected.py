@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import numpy as np
 
 from maskwright import _core
+from maskwright.explain.output import Output
 
 END = "the end of the output"
 _WHITESPACE = frozenset(b" \t\n\r")
@@ -18,15 +19,12 @@ _MOST_LISTED = 12
 _LONGEST_TEXT = 40
 
 
-def expected(
-    matcher: _core.Matcher, special_tokens: Mapping[str, int], end_ids: frozenset[int]
-) -> tuple[str, ...]:
+def expected(matcher: _core.Matcher, output: Output) -> tuple[str, ...]:
     allowed = set(matcher._next_bytes())
-    found = _describe(matcher, allowed)
-    named = (
-        name for name, token in special_tokens.items() if token not in end_ids and matcher.validate([token])
-    )
-    found += [f"the special token {name}" for name in named]
+    found = _describe(matcher, allowed) if allowed else _whole_tokens(matcher, output)
+    for name, token in output.special_tokens.items():
+        if token not in output.end_ids and matcher.validate([token]):
+            found.append(f"the special token {name}")
     if len(found) > 2 * _MOST_LISTED:
         found[2 * _MOST_LISTED :] = ["..."]
     if matcher.is_complete:
@@ -34,8 +32,19 @@ def expected(
     return tuple(found)
 
 
+def _whole_tokens(matcher: _core.Matcher, output: Output) -> list[str]:
+    """Where no byte may follow, the grammar may still refer to tokens."""
+    mask = np.zeros((1, (len(output.tokens) + 31) // 32), "<i4")
+    matcher.fill_bitmask(mask)
+    ids = np.flatnonzero(np.unpackbits(mask.view(np.uint8), bitorder="little")).tolist()
+    ids = [token for token in ids if output.tokens[token] and token not in output.end_ids]
+    if len(ids) > _MOST_LISTED:
+        return [f"one of {len(ids):,} whole tokens"]
+    return [f"the token {output.spell(token).decode(errors='backslashreplace')!r}" for token in ids]
+
+
 def _describe(matcher: _core.Matcher, allowed: set[int]) -> list[str]:
-    if allowed and min(allowed) >= 0x80 and max(allowed) < 0xC0:
+    if min(allowed) >= 0x80 and max(allowed) < 0xC0:
         return ["the rest of the character"]
     missing = _PRINTABLE - allowed
     if len(missing) <= _MOST_LISTED:

@@ -98,9 +98,8 @@ def _refused_token(matcher: Matcher, output: Output, token: int) -> Violation:
         )
         return _violation("special_token", message if data else "the token is empty", output, data, matcher)
     if matcher._valid_length(data) == len(data):
-        return _violation(
-            "mismatch", "the grammar allows this text here, but not as this token", output, data
-        )
+        message = "the grammar allows this text here, but not as this token"
+        return _violation("mismatch", message, output, data, matcher)
     return _mismatch(matcher.grammar, matcher.fork(), output, data)
 
 
@@ -144,9 +143,7 @@ def _violation(
         offset=len(before),
         text_before=decoder.decode(before),
         text_after=decoder.decode(refused[: 4 * _SHOWN_AFTER], final=True)[:_SHOWN_AFTER],
-        expected=()
-        if matcher is None
-        else expected(matcher, output.special_tokens, frozenset(output.end_ids)),
+        expected=() if matcher is None else expected(matcher, output),
     )
 
 

@@ -1,4 +1,4 @@
-"""Tags from xgrammar's builders for each model, which vLLM's tool parsers call, judged beside xgrammar."""
+"""Tags from the builders that vLLM's tool parsers call, judged beside xgrammar."""
 
 import random
 
@@ -34,8 +34,30 @@ def strings_in(data):
 
 @pytest.mark.parametrize("choice", CHOICES)
 @pytest.mark.parametrize("model", MODELS.split())
-def test_each_engine_accepts_what_the_other_writes(model, choice):
+def test_xgrammar_builders(model, choice):
     built = xgrammar.get_model_structural_tag(model, TOOLS, CHOICES[choice], reasoning=choice == "required")
+    assert_each_accepts_what_the_other_writes(built, random.Random(model + choice))
+
+
+@pytest.mark.parametrize("strict", [True, False])
+@pytest.mark.parametrize("model", ["hermes", "longcat", "minimax", "plamo3", "kimi_k3", "hy_v4", "glm_4_7"])
+def test_builders_of_vllm_itself(model, strict):
+    registry = pytest.importorskip("vllm.tool_parsers.structural_tag_registry")
+    functions = [tool["function"] | {"strict": strict} for tool in TOOLS]
+    tools = [registry.ChatCompletionToolsParam(type="function", function=function) for function in functions]
+    built = registry.get_model_structural_tag(model, tools, "required", reasoning=False)
+    assert_each_accepts_what_the_other_writes(built, random.Random(model), shown=b"go")
+
+
+def test_a_grammar_that_xgrammar_printed():
+    schema = {"properties": {"id": {"type": "string", "pattern": "^[0-9]+$"}}, "required": ["id"]}
+    printed = str(xgrammar.Grammar.from_json_schema({"type": "object", **schema}))
+    grammar = mw.Grammar.from_structural_tag({"type": "grammar", "grammar": printed})
+    assert grammar.matches('{"id": "12"}')
+    assert not grammar.matches('{"id": "a"}')
+
+
+def assert_each_accepts_what_the_other_writes(built, rng, shown=b"city"):
     closers = ["</parameter>", "</arg_value>", "</｜DSML｜parameter>", "</｜DSML｜ parameter>", '"', "{", "}"]
     words = {text for text in strings_in(built.model_dump()) if not text.replace("_", "").isalnum()}
     words = sorted(words | {*closers, "<|close|>argument<|sep|>", "city", "days", "hot", "x", "1"})
@@ -46,7 +68,6 @@ def test_each_engine_accepts_what_the_other_writes(model, choice):
     grammar, vocab = mw.Grammar.from_structural_tag(built), mw.Vocabulary(tokens, eos_token_ids=[end])
     engines = [lambda: mw.Matcher(grammar, vocab).accept, lambda: xgrammar.GrammarMatcher(peer).accept_token]
 
-    rng = random.Random(model + choice)
     for writer, judge in (engines, engines[::-1]):
         calls = 0
         for _ in range(6):
@@ -55,7 +76,11 @@ def test_each_engine_accepts_what_the_other_writes(model, choice):
                 order = [end] * (len(text) > 100) + rng.sample(range(256, end), len(words))
                 if text[-6:].isspace():  # Only we bound a gap, so do not linger in one.
                     order = [token for token in order if not (tokens[token] or b"").isspace()]
-                token = next(token for token in [*order, end, *range(255, 32, -1), 32, 10] if write(token))
+                token = next(
+                    token
+                    for token in [*order, end, *rng.sample(range(33, 127), 94), *range(256)]
+                    if write(token)
+                )
                 text += tokens[token] or b""
                 if not check(token):
                     # We refuse a value that opens another argument, since a parser would end it there.
@@ -64,5 +89,5 @@ def test_each_engine_accepts_what_the_other_writes(model, choice):
                     break
                 if token == end:
                     break
-            calls += b"city" in text
+            calls += shown in text
         assert calls

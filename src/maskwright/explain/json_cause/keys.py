@@ -61,9 +61,8 @@ def count_faults(schema: Schema, value: Value) -> Iterator[Fault]:
 def order_faults(schema: Schema, value: Value, at: int) -> Iterator[Fault]:
     declared = schema.get("properties", dict, {})
     position = {name: index for index, name in enumerate(declared)}
-    waiting = {
-        name for name in schema.get("required", list, ()) if isinstance(name, str) and name in position
-    }
+    required = {name for name in schema.get("required", list, ()) if isinstance(name, str)}
+    waiting = {name: None for name in declared if name in required}
     latest = extra = None
     for key in value.keys:
         names = [key.text] if key.end is not None else candidates(declared, value)
@@ -72,13 +71,15 @@ def order_faults(schema: Schema, value: Value, at: int) -> Iterator[Fault]:
         is_newest = key.end is None or key.end > at
         if not key.text and key.end is None:
             return
-        skipped = min(waiting - {name}, key=position.__getitem__, default=None)
-        offset = telling_offset(schema, key) if name not in position else key.start + 1
+        skipped = next((other for other in waiting if other != name), None)
+        offset = key.start + 1
         if name not in position:
             if skipped is not None and is_newest:
                 message = f"the `required` key {describe(skipped)} is missing before {shown(key)}"
                 advice = suggestion(schema, key) or "; undeclared keys come last"
-                yield schema.fault("required", value, offset, message + advice, guess=True)
+                yield schema.fault(
+                    "required", value, telling_offset(schema, key), message + advice, guess=True
+                )
             extra = key
             continue
         if skipped is not None and position[skipped] < position[name]:
@@ -95,7 +96,7 @@ def order_faults(schema: Schema, value: Value, at: int) -> Iterator[Fault]:
             before = describe(latest) if extra is None else f"the undeclared {shown(extra)}"
             message = f"the key {describe(name)} must come before {before}; {_ORDER_ADVICE}"
             yield schema.fault("properties", value, offset, message, guess=True)
-        waiting.discard(name)
+        waiting.pop(name, None)
         latest = name
 
 
