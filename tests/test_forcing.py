@@ -41,6 +41,11 @@ def test_every_token_that_a_merge_would_overlap_is_held_back(small):
     assert pieces(after("dabc[ax]", small)) == [b"d"]
 
 
+def test_indentation_before_a_digit_is_held_back(llama_vocab):
+    assert [llama_vocab.tokens[token] for token in llama_vocab.encode("x\n    1")][2:] == [b"   ", b" ", b"1"]
+    assert pieces(after("x\n    [0-9]", llama_vocab)) == [b"x", b"\n"]
+
+
 def test_the_matcher_does_not_move(small):
     matcher = after("abcd", small, b"a")
     assert pieces(matcher) == pieces(matcher) == [b"b", b"cd"]

@@ -72,4 +72,5 @@ def _settled_length(matcher: Matcher, forced: bytes) -> int:
         tail = forced[start:]
         if native.can_extend(tail) and any(begins_token(tail + byte) for byte in next_bytes):
             return start
-    return len(forced)
+    # Tokenizers split the last space off a run of them when a word follows, even if it joins no token.
+    return len(forced) - 1 if next_bytes and forced.endswith(b"  ") else len(forced)
