@@ -32,12 +32,16 @@ PAST_A_LIMIT = {
         "root ::= r0\n" + numbered("r{0} ::= r{1} r{1}", 60) + 'r60 ::= "a"',
         "max_repeat",
     ),
+    "gbnf-optional-doubling": (
+        gbnf.parse,
+        "root ::= r0\n" + numbered("r{0} ::= r{1} r{1}", 60) + 'r60 ::= "a"?',
+        "max_repeat",
+    ),
     "lark-doubling": (
         lark.parse,
         "start: T0\n" + numbered('T{0}: T{1} "," T{1}', 60) + 'T60: "a"',
         "max_repeat",
     ),
-    "lark-endless-template": (lark.parse, 'start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', "max_compile_work"),
 }
 
 
@@ -47,6 +51,11 @@ def test_past_a_limit(name):
     with pytest.raises(LimitError, match=limit) as caught:
         parse(source, Work())
     assert caught.value.limit == limit
+
+
+def test_a_template_that_never_stops_expanding():
+    with pytest.raises(LimitError, match="max_compile_work"):
+        lark.parse('start: t{"a"}\nt{x}: x | t{u{x}}\nu{x}: x x', Work(Limits(max_compile_work=100_000)))
 
 
 @pytest.mark.parametrize("limit", ["max_source_size", "max_compile_work"])

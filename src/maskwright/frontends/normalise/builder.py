@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import takewhile
 
+from maskwright.errors import LimitError
 from maskwright.ir import charset
 from maskwright.ir.charset import Range, Ranges
 from maskwright.ir.nodes import (
@@ -208,7 +209,11 @@ class Builder:
             reach = 0 if low == 0 else ENDLESS if inner.high is None else low * inner.high
             if reach + 1 < (low + 1) * inner.low:
                 return None
-        return self._within_limit(low * inner.low, high * inner.high if high and inner.high else None)
+        counts = self._within_limit(low * inner.low, high * inner.high if high and inner.high else None)
+        # Two counters in one another still match quickly, but each further one multiplies the states.
+        if counts is None and type(inner.body) is Repeat:
+            raise LimitError.past("max_repeat", self.work.limits.max_repeat)
+        return counts
 
     def _within_limit(self, low: int, high: int | None) -> _Counts | None:
         return (low, high) if (high or low) <= self.work.limits.max_repeat else None
@@ -239,7 +244,9 @@ class Builder:
         else:
             return self._repeat_before_its_body(before, item)
         counts = self._within_limit(low + last_low, high + last_high if high and last_high else None)
-        return counts and (taken, self.repeat(body, *counts))
+        if counts is None:
+            return (1, self.repeat(item, 2, 2)) if last is item else None
+        return taken, self.repeat(body, *counts)
 
     def _repeat_before_its_body(self, before: list[Node], item: Node) -> tuple[int, Node] | None:
         # Short bodies only: this is tried for nearly every item.
