@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import combinations
+from itertools import combinations, filterfalse
+from typing import Any, cast
 
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema import containers, scalars
@@ -154,9 +155,7 @@ class Algebra:
             assert isinstance(term, One)
             return self._exactly_one(form, term)
         except LimitError as error:
-            origin = _origin(term)
-            if error.pointer is None and origin is not None:
-                error.pointer, error.keyword = origin.place.pointer(), origin.keyword
+            locate(error, term)
             raise
         finally:
             self._depth -= 1
@@ -173,16 +172,17 @@ class Algebra:
     def _exactly_one(self, form: Form, term: One) -> Form:
         parts = term.parts
         branches = [self._restrict(form, part) for part in parts]
-        lists = [_words(branch[0]) if len(branch) == 1 else None for branch in branches]
-        # Branches that only list strings, as a titled enum's do, are compared by counting.
-        uses = Counter(word for words in lists for word in words or ())
-        others = [index for index, words in enumerate(lists) if words is None and branches[index]]
+        # Branches that only list values, as a titled enum's do, are compared by counting, if they are exact.
+        lists = [None if self.reader.unenforced else _listed(branch) for branch in branches]
+        uses = Counter(value for values in lists for value in values or ())
+        others = [index for index, values in enumerate(lists) if values is None and branches[index]]
         shapes: list[Shape] = []
-        for index, (branch, words) in enumerate(zip(branches, lists, strict=True)):
-            if words is not None:
-                once = {word: None for word in words if uses[word] == 1}
-                branch = (String(values=once),) if once else ()
-            rivals = [other for other in (range(len(parts)) if words is None else others) if other != index]
+        for index, (branch, values) in enumerate(zip(branches, lists, strict=True)):
+            if values is not None and any(uses[value] > 1 for value in values):
+                once = {value: None for value in values if uses[value] == 1}
+                branch = (replace(cast(Any, branch[0]), values=once),) if once else ()
+            rivals = [other for other in (range(len(parts)) if values is None else others) if other != index]
+            self.work.spend(len(rivals) // 8)
             for shape in branch:
                 overlapping = [parts[other] for other in rivals if self._overlaps(shape, branches[other])]
                 shapes += self._exclude(shape, overlapping, term.origin)
@@ -208,7 +208,7 @@ class Algebra:
             kept = [shape for shape in form if _is_unfinished(shape) or not self._overlaps(shape, removed)]
             if len(kept) == len(form):
                 return form
-            overlapping = tuple(shape for shape in form if shape not in kept)
+            overlapping = tuple(filterfalse(set(kept).__contains__, form))
         if isinstance(term, Leaf):
             rest = self._subtract_leaf(overlapping, term.form)
         elif isinstance(term, Subschema):
@@ -296,7 +296,8 @@ class Algebra:
         else:
             assert isinstance(first, Number)
             assert isinstance(second, Number)
-            self.work.spend(16 + 4 * (_size(first) + _size(second)))
+            step_bits = sum(shape.step.numerator.bit_length() for shape in (first, second) if shape.step)
+            self.work.spend(16 + 4 * (_size(first) + _size(second)) + step_bits // 16)
             both = scalars.meet_numbers(first, second)
         return () if both is None else (both,)
 
@@ -333,11 +334,25 @@ class Algebra:
         return kept
 
 
+def locate(error: GrammarError, term: Term) -> None:
+    """Give an error that has no place yet that of the term."""
+    origin = _origin(term) if error.pointer is None else None
+    if origin is not None:
+        error.pointer, error.keyword = origin.place.pointer(), origin.keyword
+
+
 def _words(shape: Shape) -> Collection[str] | None:
     """The strings of a shape that only lists them."""
     if isinstance(shape, String) and not shape.patterns and not shape.not_patterns:
         return shape.values
     return None
+
+
+def _listed(form: Form) -> Collection[object] | None:
+    """The values of a form that only lists strings, or only numbers."""
+    if len(form) != 1:
+        return None
+    return form[0].values if isinstance(form[0], Number) and form[0].point is None else _words(form[0])
 
 
 def _is_unfinished(shape: Shape) -> bool:

@@ -334,6 +334,6 @@ class Keywords:
             *[String(values=strings)] * bool(strings),
             *[Number(values=numbers)] * bool(numbers),
         ]
-        self.reader.work.spend(6)
+        self.reader.work.spend(12)
         listed = [Leaf(tuple(shapes)), *containers] if shapes else containers
         return self.reader.terms.some_of(listed, Origin(self.schema.place, keyword))

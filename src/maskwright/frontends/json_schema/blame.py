@@ -22,6 +22,8 @@ def blame(speller: Speller) -> GrammarError:
     error = GrammarError(
         "no document is valid here; look for keywords that contradict each other", pointer=""
     )
+    if speller.has_left_out:
+        error.message += ", or that leave only documents which docs/json-schema.md lists as narrowed away"
     term = speller.algebra.reader.root
     seen = {term}
     try:
@@ -51,7 +53,7 @@ def _subschemas(term: Term) -> list[Subschema]:
 
 def _is_empty(speller: Speller, term: Term) -> bool:
     node = speller.spell(term)
-    return node is NOTHING or (speller.may_be_empty and load_counted(node, speller.work).is_empty)
+    return node is NOTHING or load_counted(node, speller.work).is_empty
 
 
 def _needs(speller: Speller, schema: Subschema) -> Iterator[Term]:

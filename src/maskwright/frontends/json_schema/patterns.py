@@ -31,7 +31,7 @@ _parsed: dict[tuple[str, Limits], tuple[Compiled, int]] = {}
 def load_counted(node: Node, work: Work) -> Program:
     """Hand a node to the core to ask a question about it."""
     compiled = flatten(node)
-    work.spend(_LOAD_WORK + 4 * compiled.count)
+    work.spend(_LOAD_WORK + 8 * compiled.count)
     program = load(compiled, work.limits)
     work.spend(program.memory_bytes // 256)
     return program

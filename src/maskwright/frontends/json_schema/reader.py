@@ -38,7 +38,7 @@ from maskwright.frontends.json_schema.terms import (
 from maskwright.limits import Work
 
 _MAX_WARNINGS = 5
-_MAX_HARMLESS = 100
+_MAX_HARMLESS = 2000
 _TYPE_ALONE = frozenset({"type"})
 _REFERENCE_ALONE = frozenset({"$ref"})
 _WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema", "inputSchema", "function")
@@ -78,13 +78,13 @@ class Reader:
     def __init__(self, data: Any, options: Options, work: Work) -> None:
         self.work = work
         self.lenient = options.lenient
-        self.terms = Terms()
+        self.terms = Terms(work)
         self.patterns = Patterns(work)
         self.unenforced: dict[Unenforced, None] = {}
         self._resolver = Resolver(data, options.documents or {}, work)
         self._subschemas: dict[Hashable, Term] = {}
         self._last_with_names: dict[tuple[str, ...], dict[str, Any]] = {}
-        self._harmless = DRAFT_4.known
+        self._harmless = set(DRAFT_4.known)
         self._targets: dict[tuple[str, Scope], Term] = {}
         self._doubts: dict[str, str] = {}
         self._following = False
@@ -111,6 +111,9 @@ class Reader:
         if not keywords:
             return TRUE
         if "$ref" in keywords and (len(keywords) == 1 or draft.reference_hides_siblings):
+            if len(keywords) > 1 and (hidden := keywords - {"$ref", "type"}):
+                advice = f"stands beside `$ref`, so in {draft.name} it has no effect; put both in an `allOf`"
+                self._doubt(min(hidden), Place(parent, steps), advice)
             keywords = _REFERENCE_ALONE
             term = self._targets.get((data["$ref"], scope)) if type(data["$ref"]) is str else None
             if term is not None:
@@ -118,7 +121,7 @@ class Reader:
         key = self._identity(data, keywords, scope)
         term = self._subschemas.get(key)
         if term is None:
-            self.work.spend(4)
+            self.work.spend(10)
             term = self._subschemas[key] = Subschema(data, keywords, Place(parent, steps), scope)
             if keywords is _REFERENCE_ALONE and not self._following:
                 term = self._subschemas[key] = self._follow(term)
@@ -128,14 +131,19 @@ class Reader:
         """Large schemas repeat themselves, so copies share a term. `lenient` must list each, and shares none."""
         if not self.lenient:
             if keywords <= SCALAR_KEYWORDS:
-                return repr([(keyword, data[keyword]) for keyword in keywords]), scope.resource.draft
+                return self._text([(keyword, data[keyword]) for keyword in keywords]), scope.resource.draft
             if type(data.get("properties")) is dict:
                 last = self._last_with_names.setdefault(names := tuple(data["properties"]), data)
                 # `==` is quick to fail, but takes `true` for 1 and ignores the order of keys.
-                if last is not data and last == data and repr(last) == repr(data):
+                if last is not data and last == data and self._text(last) == self._text(data):
                     return id(last), scope
                 self._last_with_names[names] = data
         return id(data), scope
+
+    def _text(self, data: object) -> str:
+        text = repr(data)
+        self.work.spend(len(text) // 64)
+        return text
 
     def meaning(self, schema: Subschema) -> Term:
         """The subschema's keywords as a term over its children."""
@@ -166,7 +174,7 @@ class Reader:
         reference, scope = keywords.text(keyword), keywords.schema.scope
         term = self._targets.get((reference, scope)) if keyword == "$ref" else None
         if term is None:
-            self.work.spend(10 + len(reference) // 4)
+            self.work.spend(16 + len(reference) // 4)
             try:
                 if keyword == "$ref":
                     data, place, resource = self._resolver.resolve(reference, scope.resource)
@@ -262,9 +270,10 @@ class Reader:
         return Scope(resource, entered)
 
     def _doubt_keys(self, data: dict[str, Any], draft: Draft, place: Place) -> None:
-        self.work.spend(len(data))
         for key in data:
-            if key in draft.known or key in self._doubts or len(self._doubts) >= _MAX_WARNINGS:
+            if len(self._doubts) >= _MAX_WARNINGS or len(self._harmless) >= _MAX_HARMLESS:
+                return
+            if key in draft.known or key in self._doubts or key in self._harmless:
                 continue
             if key in ASSERTIONS:
                 advice = (
@@ -273,9 +282,12 @@ class Reader:
             elif (meant := likely_meant(key)) and meant not in data:
                 advice = f"is not a keyword, so it has no effect; did you mean `{meant}`?"
             else:
-                if meant is None and len(self._harmless) < _MAX_HARMLESS:
-                    self._harmless |= {key}
+                self._harmless.update(() if meant else (key,))
                 continue
+            self._doubt(key, place, advice)
+
+    def _doubt(self, key: str, place: Place, advice: str) -> None:
+        if key not in self._doubts and len(self._doubts) < _MAX_WARNINGS:
             self._doubts[key] = f"at #{place.pointer()}: `{key}` {advice}"
 
     def _doubt_wrapper(self, data: dict[str, Any]) -> None:

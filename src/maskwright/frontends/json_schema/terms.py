@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from maskwright.limits import Work
+
 if TYPE_CHECKING:
     from maskwright.frontends.json_schema.references import Place, Resource
     from maskwright.frontends.json_schema.shapes import Form
@@ -108,7 +110,8 @@ UNKNOWN.negation = UNKNOWN
 class Terms:
     """Builds the terms of one compile."""
 
-    def __init__(self) -> None:
+    def __init__(self, work: Work) -> None:
+        self._work = work
         self._interned: dict[tuple[type[Junction], frozenset[Term]], Term] = {}
 
     def both(self, first: Term, second: Term) -> Term:
@@ -150,6 +153,7 @@ class Terms:
                 parts[term] = None
         if len(parts) < 2:
             return next(iter(parts), neutral)
+        self._work.spend(2 + len(parts) // 3)
         key = (kind, frozenset(parts))
         joined = self._interned.get(key)
         if joined is None:

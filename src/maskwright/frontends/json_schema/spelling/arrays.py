@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 # Where `DistinctArray` will not do, each value that an item can take is counted: 2 ** n states.
 _MAX_COUNTED_VALUES = 10
+MAX_COUNTED_LENGTH = 256
+"""With an upper limit each position is a state, so counts must be settled this soon after they can be."""
 
 _State = tuple[int, tuple[int, ...]]
 
@@ -85,7 +87,8 @@ def _without_idle_counts(speller: Speller, shape: Array) -> Array:
         elif count.low or (
             count.high is not None and not all(algebra.are_disjoint(i, count.term) for i in items)
         ):
-            counts.append(count)
+            most = None if count.high is None else min(count.high, count.low + MAX_COUNTED_LENGTH)
+            counts.append(count._replace(high=most))
     return replace(shape, low=low, high=high, counts=tuple(counts))
 
 
@@ -102,6 +105,10 @@ def _automaton(speller: Speller, shape: Array, level: int) -> Node:
 
     # Past this position the length no longer matters, so such states are merged.
     horizon = max(1, len(shape.prefix), shape.low, shape.high or 0, *[count.start for count in shape.counts])
+    last = shape.high
+    if last is not None:
+        needed = max(shape.low, len(shape.prefix), sum(count.low for count in shape.counts))
+        last = min(last, needed + MAX_COUNTED_LENGTH)
     start: _State = (0, (0,) * len(shape.counts))
     moves: dict[_State, list[tuple[Node, _State]]] = {}
     pending = [start]
@@ -110,7 +117,7 @@ def _automaton(speller: Speller, shape: Array, level: int) -> Node:
         if state not in moves:
             speller.work.spend(40)
             moves[state] = []
-            if state[0] != shape.high and not _is_settled(shape, state):
+            if state[0] != last and not _is_settled(shape, state):
                 for term, counted in _choices(speller, shape, state):
                     moves[state].append((speller.node(term, below), (min(state[0] + 1, horizon), counted)))
             pending += [target for item, target in moves[state] if item is not NOTHING]

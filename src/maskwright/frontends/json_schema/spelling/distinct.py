@@ -67,6 +67,7 @@ def spell_distinct(speller: Speller, shape: Array, level: int, single: Node) -> 
     if not options and form and single is NOTHING:
         raise Unspellable(shape.unique, "these items have no regular spelling in which to compare them")
     speller.may_be_empty |= shape.low > 0
+    speller.has_left_out |= any(isinstance(item, (Array, Object)) for item in form)
     is_exact = options and len(strings) == len(form)
     return either(options if is_exact else [single, *options])
 

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 def spell_object(speller: Speller, shape: Object, level: int) -> Node:
     if shape.implies and (shape.low or shape.high is not None or shape.witnesses):
-        return either([spell_object(speller, case, level) for case in without_implications(speller, shape)])
+        return either([spell_object(speller, case, level) for case in _without_counts(speller, shape)])
     below = level + speller.layout.step
     ordered = declared_order(shape) if speller.options.property_order == "declared" else ()
     properties, required, node = shape.properties, shape.required, speller.node
-    speller.work.spend(6 + 4 * len(properties))
+    speller.work.spend(24 + 4 * len(properties))
     members = [Member(name, node(properties[name], below), name in required) for name in ordered]
     if len(ordered) < len(properties):
         listed = set(ordered)
@@ -58,6 +58,21 @@ def declared_order(shape: Object) -> tuple[str, ...]:
     """The names that keep their order. Where several `properties` lists apply, no single order is declared."""
     orders = list(filter(None, shape.orders))
     return orders[0] if len(orders) == 1 else ()
+
+
+def _without_counts(speller: Speller, shape: Object) -> list[Object]:
+    """Cases that each have implications or a count of keys, as `JsonObject` cannot have both."""
+    if shape.high is not None or shape.witnesses or shape.low > max(1, len(shape.required)):
+        return without_implications(speller, shape)
+    if shape.required:
+        return [replace(shape, low=0)]
+    # One key is needed: either the first of those that imply others, or else any.
+    cases, properties = [], dict(shape.properties)
+    for name in dict(shape.implies):
+        cases.append(replace(shape, properties=dict(properties), required=(name,), low=0))
+        speller.work.spend(len(properties))
+        properties[name] = FALSE
+    return [*cases, replace(shape, properties=properties, implies=())]
 
 
 def without_implications(speller: Speller, shape: Object) -> list[Object]:
@@ -97,6 +112,7 @@ def _with_witness(speller: Speller, shape: Object, whole: JsonObject, below: int
     member in which every extra key is one.
     """
     witnesses = [(names, speller.node(value, below)) for names, value in keys.witness_regions(speller, shape)]
+    speller.has_left_out |= len(shape.witnesses) > 1 or whole.low > 1
     if not witnesses or whole.high == 0:
         return NOTHING
     marks, taken = whole.punctuation, [names for names, _ in witnesses]

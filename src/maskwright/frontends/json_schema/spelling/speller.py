@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from maskwright.errors import GrammarError
-from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.errors import GrammarError, LimitError
+from maskwright.frontends.json_schema.algebra import Algebra, locate
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES
 from maskwright.frontends.json_schema.shapes import Array, Atom, Number, Object, Shape, String
@@ -48,6 +48,8 @@ class Speller:
         """How much more of the items of `uniqueItems` arrays may be written out."""
         self.lists: dict[tuple[Node, int, int | None, int], Node] = {}
         """Arrays of one kind of item, which recur."""
+        self.has_left_out = False
+        """Whether a narrowing may have taken all the documents of a shape."""
         caps = (options.max_digits, options.max_string_length, options.max_items)
         self._is_uncapped = caps == (None, None, None) and not options.excludes
         self._known = _UNCAPPED if self._is_uncapped else {}
@@ -95,21 +97,24 @@ class Speller:
         return node
 
     def _body(self, term: Term, level: int) -> Node:
-        form = self.algebra.form(term)
-        if len(form) == 1:
-            node = self.shape(form[0], level)
-        else:
-            node = either([self.shape(shape, level) for shape in form])
+        try:
+            form = self.algebra.form(term)
+            node = (
+                self.shape(form[0], level) if len(form) == 1 else either([self.shape(s, level) for s in form])
+            )
+        except LimitError as error:
+            locate(error, term)
+            raise
         if node is NOTHING:
             for shape in form:
                 if isinstance(shape, Array) and shape.repeats:
-                    error = Unspellable(shape.repeats, "equal items cannot be demanded; do not negate it")
-                    return self._without_keyword(shape, level, error)
+                    cause = Unspellable(shape.repeats, "equal items cannot be demanded; do not negate it")
+                    return self._without_keyword(shape, level, cause)
                 if isinstance(shape, Object) and shape.unfinished:
-                    error = Unspellable(
+                    cause = Unspellable(
                         shape.unfinished, "its branches overlap in too many ways; use `anyOf`"
                     )
-                    return self._without_keyword(shape, level, error)
+                    return self._without_keyword(shape, level, cause)
         return node
 
     def shape(self, shape: Shape, level: int) -> Node:
@@ -125,6 +130,7 @@ class Speller:
             if isinstance(shape, Atom):
                 return _ATOMS[shape.kind]
             if level >= MAX_INDENTED_DEPTH:
+                self.has_left_out = True
                 return NOTHING
             if isinstance(shape, Object):
                 return NOTHING if shape.unfinished else spell_object(self, shape, level)
