@@ -39,8 +39,9 @@ clean:
 	@.venv-demo/bin/python $(INSTALL) $(PIP_FLAGS) '$(TORCH)' --editable '.[transformers]' >&2
 	@touch $@
 
+# Tests read a vocabulary from llama-models and compare with xgrammar; neither needs its own large dependencies.
 .venv/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv
 	$(DEV)/python $(INSTALL) $(PIP_FLAGS) '$(TORCH)' --editable '.[serve,test,lint]'
-	$(DEV)/python $(INSTALL) --no-deps llama-models
+	$(DEV)/python $(INSTALL) --no-deps llama-models xgrammar==0.2.9 apache-tvm-ffi
 	touch $@
