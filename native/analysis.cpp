@@ -4,7 +4,7 @@
 namespace mw {
 namespace {
 
-using Kind = Node::Kind;
+using NodeKind = Node::Kind;
 
 constexpr u32 kEntered = kNever;
 
@@ -39,9 +39,9 @@ std::vector<Node*> post_order(const std::vector<Node*>& nodes, Children children
 }
 
 std::span<Node*> left_corners(Node* node) {
-  if (!node->matches_something() || (node->kind == Kind::Repeat && node->high == 0)) return {};
-  if (node->kind == Kind::Collection) return node->children.first(2);
-  if (node->kind != Kind::Seq) return node->children;
+  if (!node->matches_something() || (node->kind == NodeKind::Repeat && node->high == 0)) return {};
+  if (node->kind == NodeKind::Collection) return node->children.first(2);
+  if (node->kind != NodeKind::Seq) return node->children;
   auto solid = std::ranges::find_if_not(node->children, &Node::nullable);
   return {node->children.begin(), solid + (solid != node->children.end())};
 }
@@ -54,22 +54,22 @@ bool update_costs(Node& node) {
     solid = std::min(solid, child->nullable() ? child->solid_cost : child->cost);
   }
   switch (node.kind) {
-    case Kind::Head:
-    case Kind::Cap:
+    case NodeKind::Head:
+    case NodeKind::Cap:
       return false;
-    case Kind::Seq:
+    case NodeKind::Seq:
       for (size_t i = node.children.size(); i--;)
         node.suffix_costs[i] = plus(node.children[i]->cost, node.suffix_costs[i + 1]);
       cost = node.suffix_costs[0];
       break;
-    case Kind::Repeat:
+    case NodeKind::Repeat:
       cost = times(cost, node.low);
       if (node.high == 0) solid = kNever;
       break;
-    case Kind::NonEmpty:
+    case NodeKind::NonEmpty:
       cost = solid;
       break;
-    case Kind::Collection:
+    case NodeKind::Collection:
       cost = collection_cost(*node.collection);
       break;
     default:
@@ -101,7 +101,7 @@ void analyse_nodes(const std::vector<Node*>& nodes, bool needs_solid_costs, Work
     }
   }
   for (Node* node : order) {
-    if (node->kind != Kind::Collection) continue;
+    if (node->kind != NodeKind::Collection) continue;
     for (Node* mark : node->children.first(node->collection->colon ? 5 : 4))
       if (mark->nullable() || !mark->matches_something()) malformed("a collection's punctuation is empty");
   }

@@ -65,6 +65,13 @@ class Automaton {
 
   State* step_token(State* state, u32 token, std::string_view text) {
     if (state->wants_token || state->capped) return Lock(*this).states().step_token(state, token, text);
+    if (state->leaping && text.size() > 1) {
+      const Leap* leaps = state->leaps.load(std::memory_order_acquire);
+      for (const Leap* leap = leaps; leap; leap = leap->next)
+        if (leap->token == token) return leap->target;
+      if ((!leaps || leaps->length < kMaxLeaps) && ByteSet::of(text).within(kLiteralInJson))
+        return Lock(*this).states().leap(state, token, text);
+    }
     return text.empty() ? dead() : step_bytes(state, text).first;
   }
 
@@ -84,6 +91,9 @@ class Automaton {
  private:
   // A long text is many tokens' worth of work.
   static constexpr size_t kBytesPerStep = 16;
+
+  // A state that is left by more tokens than this is busy enough to deserve transitions by byte.
+  static constexpr u32 kMaxLeaps = 8;
 
   void measure() {
     size_t bytes = states_.bytes() + (masks_ ? masks_->bytes() : 0) + (planner_ ? planner_->bytes() : 0);

@@ -16,7 +16,7 @@ namespace mw {
 namespace {
 
 using Logits = nb::ndarray<nb::ndim<2>, nb::device::cpu>;
-using Bitmask = nb::ndarray<const int32_t, nb::ndim<2>, nb::device::cpu>;
+using MaskArray = nb::ndarray<const int32_t, nb::ndim<2>, nb::device::cpu>;
 
 LogitType type_of(nb::dlpack::dtype dtype) {
   if (dtype == nb::dtype<float>()) return LogitType::Float32;
@@ -28,8 +28,8 @@ LogitType type_of(nb::dlpack::dtype dtype) {
   throw nb::type_error("logits must be float16, bfloat16, float32 or float64");
 }
 
-void apply_rows(const Logits& logits, const Bitmask& bitmask, const std::optional<std::vector<size_t>>& rows,
-                bool portable) {
+void apply_rows(const Logits& logits, const MaskArray& bitmask,
+                const std::optional<std::vector<size_t>>& rows, bool portable) {
   const LogitType type = type_of(logits.dtype());
   const size_t count = rows ? rows->size() : logits.shape(0);
   const auto row_at = [&](size_t i) { return rows ? (*rows)[i] : i; };

@@ -67,6 +67,7 @@ constexpr u32 kMaxChar = 0x10FFFF, kFirstSurrogate = 0xD800, kLastSurrogate = 0x
 constexpr ByteSet kContinuationBytes = ByteSet::range(0x80, 0xBF);
 constexpr ByteSet kLeadBytes = ByteSet::range(0, 0x7F) | ByteSet::range(0xC2, 0xF4);
 constexpr ByteSet kEscapedInJson = ByteSet::range(0, 0x1F) | ByteSet::of("\"\\");
+constexpr ByteSet kLiteralInJson = ByteSet::range(0x20, 0x7E) - kEscapedInJson;
 
 inline bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }
 inline bool is_char(u32 c) { return c <= kMaxChar && (c < kFirstSurrogate || c > kLastSurrogate); }

@@ -5,7 +5,7 @@
 namespace mw {
 namespace {
 
-using Kind = Node::Kind;
+using NodeKind = Node::Kind;
 
 bool ranks_lower(const Node* a, const Node* b) { return a->rank < b->rank; }
 
@@ -84,7 +84,7 @@ void States::run(Node* node, Stack* stack) {
 void States::enter(Node* node, Stack* stack) {
   work.spend();
   if (!node->matches_something()) return;
-  if (node->kind == Kind::Head) {
+  if (node->kind == NodeKind::Head) {
     if (node->head->first.any() || node->head->tokens) closure_.items.push_back({node->head, stack});
   } else if (node->waiting) {
     node->waiting = stacks_.merge(node->waiting, stack);
@@ -124,13 +124,13 @@ void States::enter_keys(const Node* node, Frame* frame, Node* mark, Stack* stack
 void States::continue_from(const Edge& edge) {
   const Node* node = edge.node;
   switch (node->kind) {
-    case Kind::Seq:
+    case NodeKind::Seq:
       return run(node->children[edge.place], after_child(node, edge.place, edge.rest));
-    case Kind::Repeat:
+    case NodeKind::Repeat:
       enter_repeat(node, edge.place, edge.rest);
       if (edge.cost == 0) pop(edge.rest);
       return;
-    case Kind::Collection:
+    case NodeKind::Collection:
       return continue_collection(edge);
     default:
       return pop(edge.rest);
@@ -157,21 +157,21 @@ void States::continue_collection(const Edge& edge) {
 
 void States::descend(Node* node, Stack* stack) {
   switch (node->kind) {
-    case Kind::Seq:
+    case NodeKind::Seq:
       for (u32 i = 0; i < node->children.size(); ++i) {
         enter(node->children[i], after_child(node, i, stack));
         if (!node->children[i]->nullable()) break;
       }
       return;
-    case Kind::Repeat:
+    case NodeKind::Repeat:
       return enter_repeat(node, 0, stack);
-    case Kind::Label:
+    case NodeKind::Label:
       return enter(node->children[0], stacks_.push({node, 0, 0, nullptr, stack}));
-    case Kind::Cap:
+    case NodeKind::Cap:
       if (node->head->first.any())
         closure_.items.push_back({node->head, stacks_.push({node, node->high, 0, nullptr, stack})});
       return;
-    case Kind::Collection: {
+    case NodeKind::Collection: {
       Frame* frame = frames_.start(*node->collection);
       if (frame->closable) enter(node->collection->empty, stack);
       return enter_keys(node, frame, node->collection->open, stack);

@@ -15,12 +15,11 @@ const Term* text_behind(const Term* look, std::span<const Term* const> context) 
 
 }  // namespace
 
-const Term* Terms::derive_words(const Term* term, u32 c) {
-  u32 passed = term->low;
-  auto range =
-      std::ranges::equal_range(term->unfinished_words(), c, {}, [=](auto& w) { return w.chars[passed]; });
-  return word_range({range.begin(), range.end()}, term->hash.with(c), passed + 1, term->high + char_cost(c),
-                    term->tagged);
+std::span<const Word> words_going_on(std::span<const Word> words, u32 passed, u32 c) {
+  if (!words.empty() && words[0].size == passed) words = words.subspan(1);
+  auto next_char = [=](const Word& word) { return word.chars[passed]; };
+  return {std::ranges::lower_bound(words, c, {}, next_char),
+          std::ranges::upper_bound(words, c, {}, next_char)};
 }
 
 const Term* Terms::derive(const Term* term, u32 c) {
@@ -31,7 +30,8 @@ const Term* Terms::derive(const Term* term, u32 c) {
       return range != term->ranges().end() && range->first <= c ? empty : nothing;
     }
     case Kind::Words:
-      return derive_words(term, c);
+      return word_range(words_going_on(term->words(), term->low, c), term->hash.with(c), term->low + 1,
+                        term->high + char_cost(c), term->tagged);
     case Kind::Trie: {
       auto branch = std::ranges::lower_bound(term->branches(), c, {}, &Branch::c);
       return branch != term->branches().end() && branch->c == c ? branch->rest : nothing;
@@ -53,6 +53,35 @@ const Term* Terms::derive(const Term* term, u32 c) {
     default:
       return searched(derive_unsearched(term, c));
   }
+}
+
+const Term* Terms::derive(const Term* term, std::string_view ascii) {
+  if (term == any_text) return term;
+  if (term->is_class_run()) {
+    u32 count = u32(ascii.size());
+    if (count > term->high || !ByteSet::of(ascii).within(term->first)) return nothing;
+    return repeat(term->left, term->low - std::min(term->low, count),
+                  term->high == kUnbounded ? kUnbounded : term->high - count);
+  }
+  if (term->kind == Kind::Meet) {
+    TermList all_of, none_of;
+    for (const Term* item : term->all_of()) all_of.push_back(derive(item, ascii));
+    for (const Term* item : term->none_of())
+      if (const Term* rest = derive(item, ascii); rest != nothing) none_of.push_back(rest);
+    return all_of.size() == 1 && none_of.empty() ? all_of[0] : meet(all_of, none_of);
+  }
+  for (; term != nothing && term->kind != Kind::Words && !ascii.empty(); ascii.remove_prefix(1))
+    term = derive(term, u8(ascii[0]));
+  if (term == nothing || ascii.empty()) return term;
+  std::span<const Word> words = term->words();
+  Hash hash = term->hash;
+  u32 passed = term->low, spent = term->high;
+  for (char c : ascii) {
+    words = words_going_on(words, passed++, u8(c));
+    hash = hash.with(u8(c));
+    spent += char_cost(u8(c));
+  }
+  return word_range(words, hash, passed, spent, term->tagged);
 }
 
 // The cases with several operands. They are remembered, since shared operands would make them exponential.

@@ -157,7 +157,7 @@ Frame* Frames::after_extra(const Frame& frame, u32 region, const Capture* key) {
     draft.keys_unknown = true;
   } else {
     std::vector<u32> text;
-    for (; key->before; key = key->before) text.push_back(key->c);
+    for (; key->before; key = key->before) text.insert(text.end(), key->chars.rbegin(), key->chars.rend());
     std::ranges::reverse(text);
     seen.resize(frame.collection->regions.size(), terms_.nothing);
     seen[region] = terms_.with_word(seen[region], text);

@@ -7,7 +7,6 @@ using Phase = HeadKey::Phase;
 
 constexpr std::string_view kEscapeLetters = "\"\\bfnrt/", kEscapedChars = "\"\\\b\f\n\r\t/";
 constexpr ByteSet kHexDigits = ByteSet::of("0123456789abcdefABCDEF");
-constexpr ByteSet kUnescapedAscii = ByteSet::range(0x20, 0x7E) - kEscapedInJson;
 constexpr u32 kFirstLowSurrogate = 0xDC00;
 
 u32 astral(u32 high, u32 low) {
@@ -27,7 +26,7 @@ ByteSet first_bytes(const HeadKey& key) {
       if (key.spelling == Spelling::Utf8) return key.term->first;
       ByteSet first = key.term->first - kEscapedInJson;
       if (key.term->nullable) first.add('"');
-      if (key.spelling == Spelling::Json ? key.term->first.any() : !key.term->first.within(kUnescapedAscii))
+      if (key.spelling == Spelling::Json ? key.term->first.any() : !key.term->first.within(kLiteralInJson))
         first.add('\\');
       return first;
     }
@@ -172,14 +171,29 @@ u32 Heads::cost_of(const HeadKey& key) {
   return plus(cost, key.spelling != Spelling::Utf8);
 }
 
+template <class Chars>
+const Capture* Heads::extend(const Capture* capture, const Chars& chars) {
+  if (!capture || capture == unknown_text) return capture;
+  std::span<u32> copy = arena_.array<u32>(chars.size());
+  std::ranges::copy(chars, copy.begin());
+  Capture* longer = arena_.make<Capture>();
+  *longer = {capture->hash, capture, copy};
+  for (u32 c : copy) longer->hash = longer->hash.with(c);
+  return longer;
+}
+
+Head* Heads::leap(const Head* head, std::string_view ascii) {
+  HeadKey key = *head;
+  key.term = terms_.derive(key.term, ascii);
+  if (key.term == terms_.nothing) return dead;
+  key.capture = extend(key.capture, ascii);
+  return intern(key);
+}
+
 Head* Heads::after_char(HeadKey key, u32 c) {
   key.term = terms_.derive(key.term, c);
   if (key.term == terms_.nothing) return dead;
-  if (key.capture && key.capture != unknown_text) {
-    Capture* longer = arena_.make<Capture>();
-    *longer = {key.capture->hash.with(c), key.capture, c};
-    key.capture = longer;
-  }
+  key.capture = extend(key.capture, std::array{c});
   key.phase = Phase::Whole;
   key.partial = key.pending = 0;
   return intern(key);

@@ -8,11 +8,12 @@ namespace mw {
 
 struct TokenChoice;
 
-// The characters that a head has taken, last first. Keys are captured so that they cannot be repeated.
+// The characters that a head has taken, in pieces, last first. Keys are captured so that they cannot be
+// repeated.
 struct Capture {
   Hash hash;
   const Capture* before = nullptr;
-  u32 c = 0;
+  Text chars;
 };
 
 enum class Spelling : u8 { Utf8, Json, PlainJson };
@@ -39,6 +40,9 @@ struct HeadKey {
   Phase phase = Phase::Whole;
   u8 pending = 0;
   bool keyed = false;  // what follows depends on `capture` or the tag
+
+  bool is_word_list() const { return phase == Phase::Whole && term->kind == Term::Kind::Words; }
+  bool in_string() const { return phase == Phase::Whole && spelling != Spelling::Utf8; }
 };
 
 struct Head : HeadKey {
@@ -70,6 +74,9 @@ class Heads {
     return head->next.set(head, byte, advance(*head, byte), arena_);
   }
 
+  // From between characters, by ASCII text that stands for itself. The head does not end on the way.
+  Head* leap(const Head* head, std::string_view ascii);
+
   // The byte to take towards the nearest end, of those at least one byte away; -1 if there is none.
   int cheapest_byte(Head* head);
   // Its rank breaks ties between completions, in favour of bytes that make long tokens.
@@ -82,6 +89,8 @@ class Heads {
   Head* advance_in_char(HeadKey key, u8 byte);
   Head* advance_in_escape(HeadKey key, u8 byte);
   Head* after_char(HeadKey key, u32 c);
+  template <class Chars>
+  const Capture* extend(const Capture* capture, const Chars& chars);
   u32 cost_of(const HeadKey& key);
   u32 escape_cost(const HeadKey& key, u32 first, u32 last, u32 digits);
   u32 cheapest_after(const Term* term, u32 first, u32 last);

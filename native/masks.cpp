@@ -13,8 +13,13 @@ constexpr u32 kMinSplitWeight = 12;  // a smaller subtree is quicker to walk tha
 constexpr u32 kSplitsPerMask = 200;
 constexpr size_t kMaxBitSets = 4, kMaxListed = 1024;
 
-// JSON's continuations differ in which of these they take; one split serves them all.
-constexpr ByteSet kJsonPunctuation = ByteSet::of(" \t\n\r,:]}");
+// JSON's continuations differ in which marks they take; one split serves them all.
+ByteSet widened(const ByteSet& follow, const Head* head) {
+  constexpr ByteSet kMarks = ByteSet::of(",:]}"), kSpaces = ByteSet::of(" \t\n\r");
+  if (head->spelling == Spelling::Utf8 && (head->term->is_class_run() || head->first.has('e'))) return follow;
+  if (!follow.any() || !follow.within(kMarks | kSpaces)) return follow;
+  return follow.meets(kSpaces) ? kMarks | kSpaces : kMarks;
+}
 
 }  // namespace
 
@@ -50,31 +55,88 @@ const Mask* MaskBuilder::build(State* state) {
 // Adds the tokens below `node` that `state` takes.
 void MaskBuilder::walk(const Trie& trie, u32 index, State* state) {
   const Trie::Node& node = trie[index];
-  if (state->shareable && node.weight >= kMinSplitWeight && splits_left_)
-    state = take_splits(trie, index, state);
-  trie.each_child(node, state->first, [&](u32 child, u8 byte) {
-    ++visited_;
-    State* next = states_.step(state, byte);
-    if (next == states_.dead) return;
-    if (next->doubtful) return doubt(trie, child);
-    for (Tail tail : trie.own(trie[child])) {
-      tokens_.push_back(tail.token);
-      farthest_ = std::max(farthest_, next->cost);
-    }
-    if (trie[child].child_count) walk(trie, child, next);
-  });
+  if (node.weight >= kMinSplitWeight && splits_left_ && state->has_shortcut)
+    state = take_items(trie, index, state);
+  trie.each_child(node, state->first,
+                  [&](u32 child, u8 byte) { visit(trie, child, states_.step(state, byte)); });
 }
 
-// Returns the state of the items that are left to walk.
-State* MaskBuilder::take_splits(const Trie& trie, u32 node, State* state) {
-  if (state->items.size() == 1) return take_split(trie, node, state->items[0]) ? states_.dead : state;
+void MaskBuilder::visit(const Trie& trie, u32 index, State* state) {
+  ++visited_;
+  if (state == states_.dead) return;
+  if (state->doubtful) return doubt(trie, index);
+  for (Tail tail : trie.own(trie[index])) {
+    tokens_.push_back(tail.token);
+    farthest_ = std::max(farthest_, state->cost);
+  }
+  if (trie[index].child_count) walk(trie, index, state);
+}
+
+// Deals with the items that have a quicker way than a walk of states, and returns the state of the others.
+State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
   std::vector<Item> left;
+  bool has_any_string = false;
   for (const Item& item : state->items)
-    if (!item.head->shareable || !take_split(trie, node, item)) left.push_back(item);
+    if (!item.head->is_word_list() && !(item.head->shareable && take_split(trie, node, item, has_any_string)))
+      left.push_back(item);
+  for (const Item& item : state->items) {
+    if (!item.head->is_word_list()) continue;
+    const Term* term = item.head->term;
+    Names names{item, has_any_string && item.head->in_string(), {}};
+    splits_left_ -= splits_left_ > 0;
+    walk_names(trie, node, names, term->words(), term->high);
+  }
   return left.size() == state->items.size() ? state : states_.intern(left, false);
 }
 
-bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item) {
+// Follows keys, enums and literals in their sorted list. That makes no state until a word ends, or needs an
+// escape or a character beyond ASCII.
+void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::span<const Word> words,
+                             u32 spent) {
+  const Trie::Node& node = trie[index];
+  u32 passed = names.item.head->term->low + u32(names.path.size());
+  bool json = names.item.head->spelling != Spelling::Utf8;
+  ByteSet others;
+  while (!words.empty()) {
+    if (words[0].size == passed) {
+      if (json) others.add('"');
+      words = words.subspan(1);
+      continue;
+    }
+    u32 c = words[0].chars[passed];
+    auto group = words.size() == 1 ? words : words_going_on(words, passed, c);
+    words = words.subspan(group.size());
+    if (c >= 0x80 || (json ? !kLiteralInJson.has(u8(c)) : group[0].size == passed + 1)) {
+      others.add(lead_byte(c));
+      if (json) others.add('\\');
+      continue;
+    }
+    if (names.item.head->spelling == Spelling::Json) others.add('\\');
+    u32 child = trie.child(node, u8(c));
+    if (child == Trie::kRoot || (names.only_closing && !trie[child].quote_below())) continue;
+    ++visited_;
+    for (Tail tail : trie.own(trie[child])) tokens_.push_back(tail.token);
+    if (trie[child].own) {
+      u32 dearest = std::ranges::max(group, {}, &Word::cost).cost;
+      farthest_ = std::max(farthest_, plus(dearest - spent, names.item.stack->cost));
+    }
+    if (!trie[child].child_count) continue;
+    names.path += char(c);
+    walk_names(trie, child, names, group, spent + 1);
+    names.path.pop_back();
+  }
+  State* here = nullptr;
+  trie.each_child(node, others, [&](u32 child, u8 byte) {
+    if (!here) {
+      Head* head = names.path.empty() ? names.item.head : states_.heads.leap(names.item.head, names.path);
+      std::vector<Item> items{{head, names.item.stack}};
+      here = states_.intern(items, false);
+    }
+    visit(trie, child, states_.step(here, byte));
+  });
+}
+
+bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
   u32 reachable = 0;
   if (node != Trie::kRoot || &trie != &vocabulary_.trie())
     trie.each_child(trie[node], item.head->first, [&](u32 child, u8) { reachable += trie[child].weight; });
@@ -87,11 +149,15 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item) {
   if (item.head->capture && std::ranges::any_of(item.stack->edges, skipped_a_key)) return false;
   --splits_left_;
 
-  Relaxed relaxed = relax(item.head, vocabulary_.longest_token(), states_.terms, states_.heads);
+  Relaxed relaxed = relax(item.head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
   State* after = states_.resume(item.stack, relaxed.head);
-  ByteSet follow =
-      after->first.within(kJsonPunctuation) && after->first.any() ? kJsonPunctuation : after->first;
-  const Split& split = split_for(trie, node, relaxed.head, follow);
+  ByteSet follow = widened(after->first, item.head);
+  const Split* found = &split_for(trie, node, relaxed.head, follow);
+  if (found->farthest > relaxed.room) {
+    relaxed = relax(item.head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
+    found = &split_for(trie, node, relaxed.head, follow);
+  }
+  const Split& split = *found;
   if (split.tangled && relaxed.excludes_words) return false;
   if (!split.inside_bits.empty()) bit_sets_.push_back(split.inside_bits.data());
   if (!split.inside.empty()) lists_.push_back(split.inside);
@@ -99,12 +165,14 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item) {
   farthest_ = std::max(farthest_, plus(head_cost, item.stack->cost));
   if (split.tangled) return false;
 
+  has_any_string |= relaxed.head->in_string() && relaxed.head->term->universal &&
+                    (relaxed.endless || !relaxed.excludes_words);
   if (relaxed.excludes_words) check_exclusions(trie, node, item, relaxed.head, relaxed.endless);
   auto go_on = [&](const Trie& rest, u32 from) {
     if (!after->doubtful) return walk(rest, from, after);
     rest.each_child(rest[from], after->first, [&](u32 child, u8) { doubt(rest, child); });
   };
-  if (!split.tails.empty()) go_on(split.tails, Trie::kRoot);
+  if (split.tails) go_on(*split.tails, Trie::kRoot);
   for (u32 fork : split.forks) go_on(trie, fork);
   return true;
 }

@@ -25,9 +25,17 @@ class MaskBuilder {
   size_t bytes() const { return own_split_bytes_ + kept_.capacity() * sizeof(SharedSplit) + known_.bytes(); }
 
  private:
+  struct Names {
+    const Item& item;
+    bool only_closing;  // the mask has every token without a quote already
+    std::string path;   // the characters taken so far
+  };
+
   void walk(const Trie& trie, u32 node, State* state);
-  State* take_splits(const Trie& trie, u32 node, State* state);
-  bool take_split(const Trie& trie, u32 node, const Item& item);
+  void visit(const Trie& trie, u32 node, State* state);
+  State* take_items(const Trie& trie, u32 node, State* state);
+  void walk_names(const Trie& trie, u32 node, Names& names, std::span<const Word> words, u32 spent);
+  bool take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
   const Split& split_for(const Trie& trie, u32 node, Head* head, const ByteSet& follow);
   void check_exclusions(const Trie& trie, u32 node, const Item& exact, Head* plain, bool endless);
   void doubt(const Trie& trie, u32 node);

@@ -8,7 +8,7 @@
 namespace mw {
 namespace {
 
-using Kind = Node::Kind;
+using NodeKind = Node::Kind;
 
 std::string to_utf8(Text text) {
   std::string bytes;
@@ -51,7 +51,7 @@ class NodeBuilder {
   }
 
   void set_head(Node& node, Head* head) {
-    node.kind = Kind::Head;
+    node.kind = NodeKind::Head;
     node.head = head;
     node.cost = head->cost;
   }
@@ -69,9 +69,10 @@ class NodeBuilder {
     return node_of_[index] = make();
   }
 
-  void set_children(Node& node, Kind kind, const std::vector<Node*>& children) {
+  void set_children(Node& node, NodeKind kind, const std::vector<Node*>& children) {
     node.kind = kind;
     node.children = arena_.copy(children);
+    if (kind == NodeKind::Seq) node.suffix_costs = arena_.array<u32>(children.size() + 1);
   }
 
   // Neighbours in a sequence, and all of an alternation's small regular items, become one head.
@@ -104,32 +105,62 @@ class NodeBuilder {
     return children;
   }
 
+  Node* make(NodeKind kind, const std::vector<Node*>& children) {
+    Node* node = make();
+    set_children(*node, kind, children);
+    return node;
+  }
+
+  // (C | X)* becomes C* (X C*)*, where C is most characters. Otherwise each character would end a head.
+  bool fill_text_loop(Node& node, u32 body) {
+    if (node.low > 1 || node.high != kUnbounded) return false;
+    for (int hops = 0; hops < 8 && records_[body].op == Op::Rule; ++hops) body = records_[body].children[0];
+    if (records_[body].op != Op::Alt || pieces_[body].is_head()) return false;
+    auto items = records_[body].children;
+    work_.spend(items.size() / 8);
+    auto is_text = [&](u32 item) { return pieces_[item].joinable() && !pieces_[item].term->nullable; };
+    TermList texts;
+    for (u32 item : items)
+      if (is_text(item)) texts.push_back(closed_term(pieces_[item]));
+    const Term* text = terms_.alt(texts);
+    if (!takes_most_ascii(text)) return false;
+    std::vector<Node*> others;
+    for (u32 item : items)
+      if (!is_text(item)) others.push_back(node_for(item));
+    Node* any_text = head_node(terms_.repeat(text, 0, kUnbounded));
+    Node* other = make(NodeKind::Seq, {make(NodeKind::Alt, others), any_text});
+    Node* first =
+        node.low ? make(NodeKind::Alt, {head_node(terms_.repeat(text, 1, kUnbounded)), other}) : any_text;
+    Node* rest = make(NodeKind::Repeat, {other});
+    rest->high = kUnbounded;
+    set_children(node, NodeKind::Seq, {first, rest});
+    return true;
+  }
+
   void fill(Node& node, const Record& record) {
     Data data(record.data);
-    auto wrap = [&](Kind kind, size_t child = 0) {
+    auto wrap = [&](NodeKind kind, size_t child = 0) {
       set_children(node, kind, {node_for(record.children[child])});
     };
     switch (record.op) {
       case Op::Seq:
-        set_children(node, Kind::Seq, joined_children(record));
-        node.suffix_costs = arena_.array<u32>(node.children.size() + 1);
-        return;
+        return set_children(node, NodeKind::Seq, joined_children(record));
       case Op::Alt:
-        return set_children(node, Kind::Alt, joined_children(record));
+        return set_children(node, NodeKind::Alt, joined_children(record));
       case Op::Rule:
-        return wrap(Kind::Alt);
+        return wrap(NodeKind::Alt);
       case Op::IfSpecial:
-        return wrap(Kind::Alt, vocabulary_ && vocabulary_->special_token(to_utf8(data.text())) ? 0 : 1);
+        return wrap(NodeKind::Alt, vocabulary_ && vocabulary_->special_token(to_utf8(data.text())) ? 0 : 1);
       case Op::NonEmpty:
         graph_.has_non_empty = true;
-        return wrap(Kind::NonEmpty);
+        return wrap(NodeKind::NonEmpty);
       case Op::Label:
         node.low = data.word();
-        return wrap(Kind::Label);
+        return wrap(NodeKind::Label);
       case Op::Repeat:
         node.low = data.word();
         node.high = data.word();
-        if (node.low <= node.high) wrap(Kind::Repeat);
+        if (node.low <= node.high && !fill_text_loop(node, record.children[0])) wrap(NodeKind::Repeat);
         return;
       case Op::JsonString: {
         Spelling spelling = data.word() ? Spelling::PlainJson : Spelling::Json;
@@ -140,7 +171,7 @@ class NodeBuilder {
         if (!body->nullable) malformed("a token cap holds a text without its prefixes");
         node.high = data.take(2)[1];
         set_head(node, heads_.start(node.high ? body : terms_.empty, Spelling::Utf8));
-        node.kind = Kind::Cap;
+        node.kind = NodeKind::Cap;
         return;
       }
       case Op::Token:
@@ -263,7 +294,7 @@ class NodeBuilder {
       graph_.counts_keys |= collection.low > 1 && capacity > 0;
     }
     for (const Member& member : collection.members) children.push_back(member.value);
-    set_children(node, Kind::Collection, children);
+    set_children(node, NodeKind::Collection, children);
   }
 
   const std::vector<Record>& records_;

@@ -3,7 +3,9 @@
 namespace mw {
 namespace {
 
-bool is_wide(const Term* term) { return (term->first & ByteSet::range(0, 127)).count() > 64; }
+// A run with more counts than this is a head of its own, whose splits are derived rather than walked.
+constexpr u32 kMaxJoinedCount = 64, kMaxJoinedLetters = 15;
+constexpr ByteSet kLetters = ByteSet::range('a', 'z') | ByteSet::range(0xC2, 0xF4);
 
 class PieceBuilder {
  public:
@@ -24,7 +26,7 @@ class PieceBuilder {
       if (!regular()) malformed("an intersection or a lookaround holds something that is not regular");
       piece.term = boolean_term(record);
       piece.size = 1;
-      piece.wide = is_wide(piece.term);
+      piece.wide = takes_most_ascii(piece.term);
       return piece;
     }
     if (!regular() || piece.too_deep) return {.too_deep = piece.too_deep};
@@ -50,7 +52,10 @@ class PieceBuilder {
       case Op::Repeat: {
         u32 low = data.word(), high = data.word();
         piece.term = terms_.repeat(operands_[0], low, high);
-        bool wide_loop = !piece.wide && high > 3 && is_wide(piece.term);
+        bool long_count =
+            high != kUnbounded && high > low && piece.term->is_class_run() &&
+            high - low > (piece.term->first.meets(kLetters) ? kMaxJoinedLetters : kMaxJoinedCount);
+        bool wide_loop = !piece.wide && (long_count || (high > 3 && takes_most_ascii(piece.term)));
         piece.atomic = wide_loop && piece.size <= Piece::kMaxHeadSize;
         piece.wide |= wide_loop;
         break;

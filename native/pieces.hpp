@@ -8,7 +8,7 @@ namespace mw {
 struct Piece {
   const Term* term = nullptr;  // null if the record is not regular
   u32 size = 1;
-  bool wide = false;  // holds a loop that most tokens stay inside
+  bool wide = false;  // holds a loop that most tokens stay inside, or a long counted one
   bool atomic = true;
   bool too_deep = false;  // regular, but run on the stack like recursion
 
@@ -18,6 +18,8 @@ struct Piece {
 
   static constexpr u32 kMaxHeadSize = 256;
 };
+
+inline bool takes_most_ascii(const Term* term) { return (term->first & ByteSet::range(0, 127)).count() > 64; }
 
 // One piece for each record; those that the root does not reach are left blank.
 std::vector<Piece> find_pieces(const Table& table, Work& work, Terms& terms);

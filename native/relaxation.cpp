@@ -17,14 +17,16 @@ const Term* clamp_counts(const Term* term, u32 longest, Terms& terms, u32 depth 
   return terms.repeat(term->left, std::min(term->low, longest + 1), kUnbounded);
 }
 
-// A pattern whose length limit no single token can bring near.
-const Term* without_far_length(const Term* term, u32 longest, Terms& terms) {
-  if (term->kind != Kind::Meet || term->size != 2 || term->low != 2) return term;
-  const Term *length = term->items()[0], *pattern = term->items()[1];
-  if (!terms.is_length(length)) std::swap(length, pattern);
-  bool far = terms.is_length(length) && length->low <= pattern->chars &&
-             (length->high == kUnbounded || length->high >= plus(pattern->reach, longest));
-  return far ? pattern : term;
+// A pattern without a length limit that no token reaches, and the characters that are left after any token.
+std::pair<const Term*, u32> without_far_length(const Term* term, u32 longest, Terms& terms) {
+  if (term->kind != Kind::Meet) return {term, kUnbounded};
+  auto length = std::ranges::find_if(term->all_of(), [&](auto* item) { return terms.is_length(item); });
+  if (length == term->all_of().end() || (*length)->high <= longest) return {term, kUnbounded};
+  TermList others(term->all_of().begin(), term->all_of().end());
+  std::erase(others, *length);
+  const Term* pattern = terms.meet(others, {term->none_of().begin(), term->none_of().end()});
+  if (pattern->chars < (*length)->low) return {term, kUnbounded};
+  return {pattern, (*length)->high - longest};
 }
 
 }  // namespace
@@ -40,7 +42,7 @@ Exclusions exclusions_of(const Term* term) {
   return exclusions;
 }
 
-Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads) {
+Relaxed relax(Head* head, u32 longest_token, bool may_drop_length, Terms& terms, Heads& heads) {
   Relaxed relaxed{head};
   HeadKey key = *head;
   if (key.capture) key.capture = heads.unknown_text;
@@ -67,14 +69,17 @@ Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads) {
       if (relaxed.endless) relaxed.slack = times(detour, kWidestChar);
     }
   }
-  if (const Term* pattern = without_far_length(key.term, longest_token, terms); pattern != key.term) {
+  if (auto [pattern, room] = without_far_length(key.term, longest_token, terms);
+      may_drop_length && pattern != key.term) {
     key.term = pattern;
+    relaxed.room = room;
     relaxed.scale = kWidestChar;
   }
   const Term* clamped = clamp_counts(key.term, longest_token, terms);
   relaxed.slack =
       plus(relaxed.slack, times(key.term->cost - std::min(key.term->cost, clamped->cost), relaxed.scale));
   key.term = clamped;
+  if (relaxed.room != kUnbounded) relaxed.room -= std::min(relaxed.room, relaxed.slack);
   // Closing at once would put every token that starts with a quote in doubt, so that word stays left out.
   if (excludes_empty && key.term->nullable)
     key.term = key.term->is_class_run() ? terms.repeat(key.term->left, 1, key.term->high)

@@ -12,9 +12,11 @@ struct Relaxed {
   bool endless = false;  // then only for those that close one
   // Turns a cost of the plain head into a bound for the true one.
   u32 scale = 1, slack = 0;
+  // A length limit was dropped, which holds only if no token leaves the plain head costlier than this.
+  u32 room = kUnbounded;
 };
 
-Relaxed relax(Head* head, u32 longest_token, Terms& terms, Heads& heads);
+Relaxed relax(Head* head, u32 longest_token, bool may_drop_length, Terms& terms, Heads& heads);
 
 // The bytes that the words left out of `term` go on with, and whether one of them ends here.
 struct Exclusions {

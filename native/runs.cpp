@@ -24,7 +24,7 @@ ByteSet whole_leads(Terms& terms, const Term* chars) {
 bool find_plain_run(Terms& terms, const Term* term, const ByteSet& candidates, Run& run) {
   bool joined = term->kind == Term::Kind::Cat;
   const Term *loop = joined ? term->left : term, *rest = joined ? term->right : terms.empty;
-  if (!loop->is_class_run()) return false;
+  if (!loop->is_class_run() || (joined && loop->first.count() < kMinRunClass)) return false;
   run.leads = whole_leads(terms, loop->left) & candidates;
   run.length = loop->high;
   run.exact = !run.leads.meets(rest->first);
@@ -34,14 +34,9 @@ bool find_plain_run(Terms& terms, const Term* term, const ByteSet& candidates, R
   return run.exact;
 }
 
-}  // namespace
-
-Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
+// If `strict`, the class holds only characters that go where the probe goes.
+Run explore(Terms& terms, const Term* term, const ByteSet& candidates, bool strict) {
   Run run;
-  if (find_plain_run(terms, term, candidates, run)) return run;
-  if (term->universal && term->reach != kNever)
-    return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, true};
-  run = {};
   auto probe = std::ranges::find_if(kProbes, [&](u32 c) { return terms.derive(term, c) != terms.nothing; });
   if (probe == std::end(kProbes)) return run;
   run.leads = term->first & candidates;
@@ -70,8 +65,8 @@ Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
         ByteSet leads = lead_bytes(first, last) & run.leads;
         if (!leads.any() || (first >= kFirstSurrogate && last <= kLastSurrogate)) return;
         // A character that leads somewhere narrower than the probe does would cut the run short.
-        if (next == terms.nothing || !(model->first & run.leads).within(next->first) ||
-            takes_probe(next) != takes_probe(model)) {
+        if (next == terms.nothing || (strict && next != model) ||
+            !(model->first & run.leads).within(next->first) || takes_probe(next) != takes_probe(model)) {
           run.leads -= leads;
         } else if (auto known = std::ranges::find(seen, next); known == seen.end()) {
           seen.push_back(next);
@@ -87,6 +82,20 @@ Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
     run.may_end |= reached->nullable;
   }
   return run;
+}
+
+}  // namespace
+
+Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
+  if (Run run; find_plain_run(terms, term, candidates, run)) return run;
+  if (term->universal && term->reach != kNever)
+    return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, true};
+  // In text without "<tag", it is better to give up the bracket than the letter that would complete it.
+  auto letters = [](const ByteSet& bytes) { return (bytes & ByteSet::range('a', 'z')).count(); };
+  Run loose = explore(terms, term, candidates, false);
+  if (letters(loose.leads) == letters(term->first)) return loose;
+  Run strict = explore(terms, term, candidates, true);
+  return letters(strict.leads) > letters(loose.leads) ? strict : loose;
 }
 
 }  // namespace mw

@@ -18,14 +18,14 @@ struct Split {
   TokenBits inside_bits;
   std::vector<u32> inside;
   // What is left of the other tokens, from each place where the head can end in them.
-  Trie tails;
+  std::shared_ptr<const Trie> tails;  // null if there are none; splits of one run with other counts share it
   // Nodes where the head can end that have too many tokens under them to copy into `tails`.
   std::vector<u32> forks;
   u32 farthest = 0;      // at least the head's cost after any token inside
   bool tangled = false;  // the head ends in too many places: `tails` and `forks` are incomplete
 
   size_t bytes() const {
-    return sizeof(Split) + 128 + tails.bytes() +
+    return sizeof(Split) + 128 + (tails ? tails->bytes() : 0) +
            (inside_bits.capacity() + inside.capacity() + forks.capacity()) * sizeof(u32);
   }
 };

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "counted.hpp"
 #include "runs.hpp"
 
 namespace mw {
@@ -11,9 +12,8 @@ using Phase = HeadKey::Phase;
 
 constexpr u32 kForkWeight = 700;  // above this, tokens that leave the head at one node are not copied
 constexpr size_t kMaxTails = 20'000;
-constexpr size_t kMaxListed = 512;  // a longer list is slower to apply than bits
+constexpr size_t kMaxListedInside = 512;  // a longer list is slower to apply than bits
 constexpr u32 kMinSlicedWeight = 48;
-constexpr u32 kMinRunClass = 4;
 constexpr ByteSet kAllBytes = ByteSet::range(0, 255);
 
 class Splitter {
@@ -30,14 +30,14 @@ class Splitter {
     vocabulary_.count_walk(visited_);
     for (const Slice& slice : slices_)
       if (slice.starts.any()) add_slice(slice);
-    if (split_->inside.size() > kMaxListed) split_->inside_bits.resize(vocabulary_.words());
+    if (split_->inside.size() > kMaxListedInside) split_->inside_bits.resize(vocabulary_.words());
     if (!split_->inside_bits.empty()) {
       for (u32 token : split_->inside) set_bit(split_->inside_bits.data(), token);
       split_->inside.clear();
     }
     split_->inside.shrink_to_fit();
     if (!split_->tangled && !tails_.empty())
-      split_->tails = Trie(vocabulary_.texts(), tails_, request_.key());
+      split_->tails = std::make_shared<Trie>(vocabulary_.texts(), tails_, request_.key());
     return std::move(split_);
   }
 
@@ -164,6 +164,7 @@ class Splitter {
 
 SharedSplit compute_split(const SplitRequest& request, const Vocabulary& vocabulary, Terms& terms,
                           Heads& heads) {
+  if (SharedSplit counted = count_split(request, vocabulary, terms, heads)) return counted;
   return Splitter(request, vocabulary, terms, heads).compute();
 }
 

@@ -65,10 +65,17 @@ State* States::intern(std::vector<Item>& items, bool accepting, bool doubtful) {
   for (const Item& item : items) {
     state->first |= item.head->first;
     state->cost = std::min(state->cost, cost_through(item));
-    state->shareable |= item.head->shareable;
+    state->has_shortcut |= item.head->shareable || item.head->is_word_list();
     state->wants_token |= item.head->tokens != nullptr;
     state->capped |= item.stack->capped;
   }
+  auto changes_with_each_char = [](const Item& item) {
+    const Term* term = item.head->term;
+    return item.head->keyed || term->kind == Term::Kind::Words || term->kind == Term::Kind::Meet ||
+           (term->is_class_run() && term->high != kUnbounded);
+  };
+  state->leaping = std::ranges::all_of(items, &Head::in_string, &Item::head) &&
+                   std::ranges::any_of(items, changes_with_each_char);
   if (items.size() == 1 && !items[0].head->accepting && !accepting)
     state->next.set_loops(items[0].head->next.loops());
   return table_.insert(hash, state);
@@ -93,6 +100,17 @@ State* States::advance(State* state, u8 byte) {
   if (items.empty() && !accepting && doubtful == state->doubtful) return dead;
   if (only_source && only_source->items.size() == items.size()) return only_source;
   return intern(items, accepting, doubtful);
+}
+
+State* States::leap(State* state, u32 token, std::string_view ascii) {
+  advanced_.clear();
+  for (auto [head, stack] : state->items)
+    if (Head* next = heads.leap(head, ascii); next != heads.dead) advanced_.push_back({next, stack});
+  const Leap* others = state->leaps.load(std::memory_order_relaxed);
+  Leap* made = arena.make<Leap>();
+  *made = {token, others ? others->length + 1 : 1, intern(advanced_, false), others};
+  state->leaps.store(made, std::memory_order_release);
+  return made->target;
 }
 
 State* States::unite(State* a, State* b) {

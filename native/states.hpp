@@ -15,15 +15,26 @@ struct Item {
   Stack* stack;
 };
 
+// A transition by a whole token.
+struct Leap {
+  u32 token, length;  // of the list from here on
+  State* target;
+  const Leap* next;
+};
+
 struct State {
   ByteSet first;
   Transitions<State> next;
   std::span<const Item> items;
   std::atomic<const Mask*> mask{};
+  std::atomic<const Leap*> leaps{};
   u32 cost = kNever;  // at least the bytes to the nearest end
   bool accepting = false;
   bool doubtful = false;  // it was reached by a mask's walk, and is right only if a key it skipped is new
-  bool shareable = false, wants_token = false, capped = false;
+  // Inside keys and counted strings each character makes a new state, so whole tokens are taken at once.
+  bool leaping = false;
+  bool has_shortcut = false;  // some head needs no walk of states for its part of a mask
+  bool wants_token = false, capped = false;
 };
 
 class States {
@@ -48,6 +59,8 @@ class States {
   }
   // By a token with this text, which is empty for a special one.
   State* step_token(State* state, u32 token, std::string_view text);
+  // For a `leaping` state, by a token of ASCII that stands for itself in a JSON string.
+  State* leap(State* state, u32 token, std::string_view ascii);
   // What follows once `head` has ended.
   State* resume(Stack* stack, const Head* head);
   // Sorts `items` and merges those with one head.

@@ -41,6 +41,9 @@ struct Word {
   Text text() const { return {chars, size}; }
 };
 
+// Of sorted words that agree on `passed` characters, those whose next is `c`.
+std::span<const Word> words_going_on(std::span<const Word> words, u32 passed, u32 c);
+
 struct Branch {
   u32 c;
   const Term* rest;
@@ -65,11 +68,11 @@ struct Term {
   Hash hash;      // of the structure, so it means the same in every grammar
   ByteSet first;  // at least the bytes that a match can begin with
   Kind kind = Kind::Nothing;
-  bool nullable = false;  // for an open term: may be
-  bool open = false;      // holds a lookaround that its scope has yet to decide
-  bool endless = false;   // every prefix has infinitely many completions
+  bool nullable = false;   // for an open term: may be
+  bool open = false;       // holds a lookaround that its scope has yet to decide
+  bool endless = false;    // every prefix has infinitely many completions
   bool universal = false;  // every text is a live prefix
-  bool tagged = false;    // Words: the word that was matched is reported, and its cost counts what follows
+  bool tagged = false;     // Words: the word that was matched is reported, and its cost counts what follows
   mutable bool searched = true;
   u16 depth = 0;
   mutable u32 chars = 0;  // the length of the shortest match
@@ -127,6 +130,8 @@ class Terms {
   const Term* multiple(const Multiple& number);
 
   const Term* derive(const Term* term, u32 c);
+  // By ASCII text, without making the terms in between where that is easy.
+  const Term* derive(const Term* term, std::string_view ascii);
   const Alphabet& alphabet(const Term* term);
   // The length within which `term` has `wanted` matches, and how many it has if that is fewer.
   std::pair<u32, u32> count_matches(const Term* term, u32 wanted);
@@ -157,7 +162,6 @@ class Terms {
   const Term* unsearched_scope(const Term* body, const TermList& lookbehinds);
 
   const Term* derive_unsearched(const Term* term, u32 c);
-  const Term* derive_words(const Term* term, u32 c);
   const Term* derive_open(const Term* term, const Term* tail, u32 c, Context context, TermList& path);
   const Term* open_meet(const Term* term, const Term* ahead, bool negated);
   bool nullable_open(const Term* term, Context context);

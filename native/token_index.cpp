@@ -3,6 +3,13 @@
 namespace mw {
 namespace {
 
+constexpr ByteSet kGroups[] = {
+    ByteSet::range(0xC2, 0xF4), ByteSet::range(0xC4, 0xCF),
+    ByteSet::range(0xD2, 0xE3), ByteSet::range(0xEA, 0xF4),
+    ByteSet::range('a', 'z'),   ByteSet::range('A', 'Z'),
+    ByteSet::range('0', '9'),   (ByteSet::range(0, 0x1F) | ByteSet::of("\x7F")) - ByteSet::of("\t\n\r"),
+    ByteSet::of("\"<>\\^`{|}"), ByteSet::of("!#$&()*,;=?[]~")};
+
 // The characters that `text` begins, or 0 if no valid UTF-8 starts with it.
 u32 count_chars(std::string_view text) {
   u32 chars = 0;
@@ -48,12 +55,22 @@ TokenIndex::TokenIndex(const TokenTexts& texts)
   }
   for (auto* sets : {&starting_below_, &at_most_})
     for (size_t i = 1; i < sets->size(); ++i) add_bits((*sets)[i].data(), (*sets)[i - 1].data(), words_);
+  for (const ByteSet& group : kGroups) {
+    TokenBits& bits = holding_group_.emplace_back(words_);
+    group.each([&](u8 byte) { add_bits(bits.data(), holding_later_[byte].data(), words_); });
+  }
   std::ranges::sort(long_tokens_, std::greater());
 }
 
 TokenBits TokenIndex::continuing_with(const ByteSet& leads) const {
   TokenBits bits = valid_;
-  (kLeadBytes - leads).each([&](u8 byte) { remove_bits(bits.data(), holding_later_[byte].data(), words_); });
+  ByteSet lacking = kLeadBytes - leads;
+  for (size_t i = 0; i < holding_group_.size(); ++i) {
+    if (!kGroups[i].within(lacking)) continue;
+    remove_bits(bits.data(), holding_group_[i].data(), words_);
+    lacking -= kGroups[i];
+  }
+  lacking.each([&](u8 byte) { remove_bits(bits.data(), holding_later_[byte].data(), words_); });
   return bits;
 }
 
@@ -76,7 +93,7 @@ void TokenIndex::keep_at_most(u32 chars, TokenBits& bits) const {
 }
 
 size_t TokenIndex::bytes() const {
-  size_t sets = 1 + kLeadBytes.count() + starting_below_.size() + at_most_.size();
+  size_t sets = 1 + kLeadBytes.count() + holding_group_.size() + starting_below_.size() + at_most_.size();
   return sets * words_ * sizeof(u32);
 }
 

@@ -25,6 +25,7 @@ class TokenIndex {
   size_t words_;
   TokenBits valid_;
   std::vector<TokenBits> holding_later_;          // by lead byte
+  std::vector<TokenBits> holding_group_;          // the same, for bytes that classes tend to lack together
   std::vector<TokenBits> starting_below_;         // by byte
   std::vector<TokenBits> at_most_;                // by characters
   std::vector<std::pair<u32, u32>> long_tokens_;  // characters and token, longest first

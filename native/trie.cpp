@@ -6,12 +6,14 @@ namespace {
 constexpr std::array<u64, 256> kSummaries = [] {
   std::array<u64, 256> summaries{};
   int next = 0;
-  for (char mark : std::string_view("\"\\ \t\n\r!#$%&'()*+,-./:;<=>?@[]^_`{|}~")) summaries[u8(mark)] = u64(1) << next++;
+  for (char mark : std::string_view("\"\\ \t\n\r!#$%&'()*+,-./:;<=>?@[]^_`{|}~"))
+    summaries[u8(mark)] = u64(1) << next++;
   // The first byte of each further group. Those from 0xC2 on begin the characters of one or a few scripts.
-  constexpr int kGroups[] = {0,    '0',  'A',  'G',  'a',  'g',  0x7F, 0x80, 0xC2, 0xC3, 0xC4, 0xCE, 0xD0,
-                             0xD2, 0xD8, 0xDC, 0xE0, 0xE1, 0xE2, 0xE3, 0xE4, 0xE5, 0xE9, 0xEA, 0xEE, 0xF0};
+  constexpr int kGroupStarts[] = {0,    '0',  'A',  'G',  'a',  'g',  0x7F, 0x80, 0xC2,
+                                  0xC3, 0xC4, 0xCE, 0xD0, 0xD2, 0xD8, 0xDC, 0xE0, 0xE1,
+                                  0xE2, 0xE3, 0xE4, 0xE5, 0xE9, 0xEA, 0xEE, 0xF0};
   for (int byte = 0, group = -1; byte < 256; ++byte) {
-    if (group + 1 < int(std::size(kGroups)) && byte == kGroups[group + 1]) ++group;
+    if (group + 1 < int(std::size(kGroupStarts)) && byte == kGroupStarts[group + 1]) ++group;
     if (!summaries[byte]) summaries[byte] = u64(1) << (next + group);
   }
   return summaries;
@@ -29,6 +31,7 @@ u64 summary_of(const ByteSet& bytes) {
 Trie::Trie(const TokenTexts& texts, const std::vector<Tail>& tails, Hash identity) : identity_(identity) {
   struct Keyed {
     u64 prefix;
+    size_t size;
     Tail tail;
   };
   std::vector<Keyed> keyed;
@@ -37,11 +40,13 @@ Trie::Trie(const TokenTexts& texts, const std::vector<Tail>& tails, Hash identit
     std::string_view text = texts[tail];
     u64 prefix = 0;
     for (size_t i = 0; i < 8; ++i) prefix = prefix << 8 | (i < text.size() ? u8(text[i]) : 0);
-    keyed.push_back({prefix, tail});
+    keyed.push_back({prefix, text.size(), tail});
   }
-  std::ranges::sort(keyed, [&](const Keyed& a, const Keyed& b) {
-    return a.prefix != b.prefix ? a.prefix < b.prefix : texts[a.tail] < texts[b.tail];
-  });
+  auto before = [&](const Keyed& a, const Keyed& b) {
+    if (a.prefix != b.prefix) return a.prefix < b.prefix;
+    return std::min(a.size, b.size) <= 8 ? a.size < b.size : texts[a.tail] < texts[b.tail];
+  };
+  if (!std::ranges::is_sorted(keyed, before)) std::ranges::sort(keyed, before);
   std::vector<std::string_view> sorted;
   sorted.reserve(tails.size());
   tails_.reserve(tails.size());

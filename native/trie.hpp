@@ -34,7 +34,8 @@ class TokenTexts {
   std::vector<u32> starts_{0};
 };
 
-// A set of bytes in one word: each mark of punctuation has a bit, and letters, digits and the like share some.
+// A set of bytes in one word: each mark of punctuation has a bit, and letters, digits and the like share
+// some.
 u64 summary_of(const ByteSet& bytes);
 constexpr u64 kQuoteSummary = 1;
 
@@ -52,11 +53,9 @@ class Trie {
   };
   static constexpr u32 kRoot = 0;
 
-  Trie() = default;
   // No tail is empty. Equal `identity` means equal content.
   Trie(const TokenTexts& texts, const std::vector<Tail>& tails, Hash identity);
 
-  bool empty() const { return tails_.empty(); }
   Hash identity() const { return identity_; }
   u32 size() const { return u32(nodes_.size()); }
   const Node& operator[](u32 node) const { return nodes_[node]; }

@@ -14,6 +14,7 @@ from typing import Any
 from maskwright import _core, cache
 from maskwright.vocabulary import loaded, pretrained, ranked
 from maskwright.vocabulary.table import MAX_SIZE, Encoder, TokenTable
+from maskwright.vocabulary.warming import warm_up
 
 # Under "surrogateescape", these stand for the bytes that are not part of a whole character.
 _STRAY_BYTES = re.compile("([\udc80-\udcff]+)")
@@ -43,6 +44,7 @@ class Vocabulary:
         self._special_tokens = names
         self._make_encoder: Callable[[], Encoder] | None = None
         self._native = _core.Vocabulary(texts, names, cache.settings().mask_bytes)
+        warm_up(self._native, len(texts))
         cache.track_vocabulary(self)
 
     @classmethod

@@ -1,0 +1,55 @@
+"""Computes, while a vocabulary loads, the masks that most grammars have in common."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from maskwright import _core
+from maskwright.frontends import json_schema
+from maskwright.ir import program
+from maskwright.limits import Work
+
+# A smaller trie is walked in less time than warming takes.
+_MIN_TRIE_NODES = 20_000
+# About the longest token. A string with more room than that has the mask of an unbounded one.
+_COUNTED_LENGTH = 130
+
+_SAMPLES: list[tuple[dict[str, Any], Any]] = [
+    ({"type": "string"}, "Some text"),
+    ({"type": "string", "minLength": 1}, "Some text"),
+    ({"type": "integer"}, -12345),
+    ({"type": "integer", "minimum": 0}, 12345),
+    ({"type": "number"}, -1234.5),
+    ({"type": "number", "minimum": 0}, 1234.5),
+    ({"type": "boolean"}, True),
+    ({"type": ["string", "null"]}, None),
+    ({"type": "object"}, {"key": [1, "text", {"key": 1.5}]}),
+    ({"type": "string", "format": "date-time"}, "2001-02-03T04:05:06.789Z"),
+    ({"type": "string", "format": "date"}, "2001-02-03"),
+    ({"type": "string", "format": "email"}, "some.one@mail.example"),
+    ({"type": "string", "format": "uri"}, "https://www.example.org/some/path?key=value"),
+]
+
+
+def warm_up(vocabulary: _core.Vocabulary, size: int) -> None:
+    """Changes no mask: it only fills the cache that the first requests would."""
+    if vocabulary.stats()["trie_nodes"] < _MIN_TRIE_NODES:
+        return
+    row = memoryview(bytearray((size + 31) // 32 * 4)).cast("i")
+    for schema, value in _documents():
+        compiled = program.load(json_schema.parse(schema, Work()).root)
+        for indent in (None, 2, 4):
+            matcher = _core.Matcher(compiled, vocabulary, (), None, (), None)
+            for byte in json.dumps(value, indent=indent).encode():
+                matcher.fill_bitmask(row)
+                matcher.accept_bytes(bytes([byte]))
+
+
+def _documents() -> Iterator[tuple[dict[str, Any], Any]]:
+    for schema, value in _SAMPLES:
+        members = {"one": schema, "many": {"type": "array", "items": schema}}
+        yield {"type": "object", "properties": members}, {"one": value, "many": [value, value]}
+    counted = {"type": "array", "items": {"type": "string", "maxLength": _COUNTED_LENGTH}}
+    yield counted, ["x" * _COUNTED_LENGTH]
