@@ -88,3 +88,24 @@ def test_lenient_widens_under_negation_too():
 def test_equal_items_cannot_be_demanded():
     error = refusal({"type": "array", "not": {"uniqueItems": True}})
     assert (error.pointer, error.keyword) == ("/not", "uniqueItems")
+
+
+def test_patterns_tell_branches_apart():
+    patterns = ["^a$", "^(b|c)$", "^dx?", "^e|f", "^dx$"]
+    schema = {"oneOf": [{"properties": {"k": {"pattern": each}}, "required": ["k"]} for each in patterns]}
+    check_values(
+        schema, [{"k": k} for k in ("a", "c", "d", "xf")], [{"k": k} for k in ("a\n", "dx", "df", "")]
+    )
+
+
+def test_dependencies_on_one_tag_do_not_multiply():
+    rules = {f"v{n}": {"properties": {"k": {"enum": [n % 3]}}} for n in range(30)}
+    check_values(
+        {"dependentSchemas": rules}, [{"k": 1, "v1": 0, "v4": 0}, {"v1": 0, "v2": 0}], [{"k": 1, "v2": 0}]
+    )
+
+
+def test_only_true_copies_share_a_term():
+    first, second = ({"properties": {"x": {"const": value}}} for value in (1, True))
+    schema = {"prefixItems": [first, second, first]}
+    check_values(schema, [[{"x": 1}, {"x": True}, {"x": 1}]], [[{"x": 1}, {"x": 1}]])

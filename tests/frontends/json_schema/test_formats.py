@@ -5,6 +5,7 @@ import random
 import pytest
 
 import maskwright as mw
+from benchmarks.schema_coverage import json_files
 from tests.frontends.json_schema.support import ROUNDS, check_values, language, oracle, walk
 
 EXAMPLES = {
@@ -61,13 +62,14 @@ def test_formats_tell_branches_apart():
     check_values(schema, [EXAMPLES[name][0] for name in ("date", "date-time", "email")], ["x"])
 
 
-def test_the_official_format_cases(official_suite):
+def test_the_official_format_cases(shared_dir):
     """Neither a format nor its negation lets in a string of the other side."""
-    folder = official_suite / "tests" / "draft2020-12" / "optional" / "format"
+    files = json_files(shared_dir / "corpora" / "json-schema-test-suite.tar.xz")
+    formats = {path.stem: data for path, data in files if path.match("draft2020-12/optional/format/*")}
     for name in EXAMPLES:
         matches = language({"format": name})
         misses = language({"anyOf": [{"type": "null"}, {"not": {"format": name}}]})
-        groups = json.loads((folder / f"{name}.json").read_bytes())
+        groups = json.loads(formats[name])
         cases = [case for group in groups for case in group["tests"] if isinstance(case["data"], str)]
         wrong = [
             case["data"] for case in cases if (misses if case["valid"] else matches)(json.dumps(case["data"]))

@@ -37,6 +37,7 @@ def test_likely_meant(name, meant):
     ("schema", "words"),
     [
         ({"items": {"requird": ["a"]}}, "#/items: `requird`.*did you mean `required`"),
+        ({"$schema": DRAFT_7, "items": {"$ref": "#", "maximum": 1}}, "`maximum` stands beside `\\$ref`"),
         ({"$schema": DRAFT_4, "const": 1}, "`const` is not in draft-04"),
         ({"name": "reply", "schema": {"type": "string"}}, "allows any JSON.*`schema`"),
     ],

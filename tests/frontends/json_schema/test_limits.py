@@ -35,6 +35,8 @@ def shared_many_times():
         (shared_many_times, "max_compile_work"),
         (lambda: independent_conditions(60), "max_compile_work"),
         (lambda: {"contains": {"const": 1}, "minContains": 10**6}, "max_compile_work"),
+        (lambda: {"allOf": [{"multipleOf": 10**300 + n} for n in range(3000)]}, "max_compile_work"),
+        (lambda: {"const": 10**5000}, "max_number_digits"),
         (lambda: {"minItems": 10**12}, "max_repeat"),
         (lambda: '{"maximum": 1e999999999}', "max_number_digits"),
         (lambda: '{"const": [1e-999999999]}', "max_number_digits"),
@@ -55,6 +57,8 @@ def test_source_size():
 
 
 def test_a_huge_upper_limit_is_no_error():
+    for keyword in ("maxItems", "maxContains"):
+        check({"contains": {"const": 1}, keyword: 2**31}, ["[2, 1]"], ["[2]"])
     check({"maxLength": 2**53, "maxItems": 2**63, "maxProperties": 10**30}, ['"a"', "[1]", '{"a": 1}'], [])
 
 
@@ -74,6 +78,7 @@ def test_the_deepest_allowed_schema():
 
 
 def test_wide_schemas():
+    check_values({"oneOf": [{"const": n % 1999} for n in range(2000)]}, [1], [0])
     check_values({"oneOf": [{"const": f"v{n}", "title": "t"} for n in range(5000)]}, ["v4999"], ["v5000"])
     check_values({"prefixItems": [{"const": n} for n in range(3000)]}, [list(range(3000))], [[0, 2]])
 

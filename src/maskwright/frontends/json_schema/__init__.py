@@ -1,7 +1,13 @@
 """JSON Schema: `reader` makes terms, `algebra` does the logic on values, and `spelling` makes the IR."""
 
 from maskwright.frontends.json_schema.annotations import without_annotations
-from maskwright.frontends.json_schema.compiler import CompiledSchema, parse, parse_loaded, why_empty
+from maskwright.frontends.json_schema.compiler import (
+    CompiledSchema,
+    parse,
+    parse_checked,
+    parse_loaded,
+    why_empty,
+)
 from maskwright.frontends.json_schema.reader import Unenforced
 from maskwright.frontends.json_schema.source import load
 
@@ -10,6 +16,7 @@ __all__ = [
     "Unenforced",
     "load",
     "parse",
+    "parse_checked",
     "parse_loaded",
     "why_empty",
     "without_annotations",

@@ -89,15 +89,25 @@ class Algebra:
     def are_disjoint(self, first: Term, second: Term) -> bool:
         """Whether the terms are found to share no value."""
         self.work.spend(2)
-        if first.form is not None and second.form is not None and len(first.form) == len(second.form) == 1:
-            words, others = _words(first.form[0]), _words(second.form[0])
-            if words is not None and others is not None and len(words) == 1:
-                return next(iter(words)) not in others
-        return self.is_empty(self.terms.both(first, second))
+        if first.form is not None and second.form is not None:
+            values, others = _listed(first.form), _listed(second.form)
+            if values is not None and others is not None and len(values) == 1:
+                return next(iter(values)) not in others
+        both = self.terms.both(first, second)
+        if (
+            both.form is None
+            and first.form is not None
+            and second.form is not None
+            and _is_scalar(first.form)
+        ):
+            # A tag gathers one condition after another; starting from its last form keeps each step short.
+            both.form = self._meet(first.form, second.form)
+        return self.is_empty(both)
 
     def is_tag(self, term: Term) -> bool:
-        """Whether the term lists its values or has a pattern, as one that tells the branches of a union apart does."""
-        if type(term) is Subschema and not term.keywords.isdisjoint(("const", "enum", "pattern")):
+        """Whether the term has values or a pattern, as one that tells a union's branches apart does."""
+        inner = term.negation if type(term) is Not else term
+        if type(inner) is Subschema and not inner.keywords.isdisjoint(("const", "enum", "pattern")):
             return not self.is_empty(term)
         return False
 
@@ -172,7 +182,7 @@ class Algebra:
     def _exactly_one(self, form: Form, term: One) -> Form:
         parts = term.parts
         branches = [self._restrict(form, part) for part in parts]
-        # Branches that only list values, as a titled enum's do, are compared by counting, if they are exact.
+        # Branches that only list values, as in a titled enum, are counted, unless one may be inexact.
         lists = [None if self.reader.unenforced else _listed(branch) for branch in branches]
         uses = Counter(value for values in lists for value in values or ())
         others = [index for index, values in enumerate(lists) if values is None and branches[index]]
@@ -353,6 +363,10 @@ def _listed(form: Form) -> Collection[object] | None:
     if len(form) != 1:
         return None
     return form[0].values if isinstance(form[0], Number) and form[0].point is None else _words(form[0])
+
+
+def _is_scalar(form: Form) -> bool:
+    return not any(isinstance(shape, (Array, Object)) for shape in form)
 
 
 def _is_unfinished(shape: Shape) -> bool:

@@ -27,7 +27,12 @@ class CompiledSchema(NamedTuple):
 
 def parse(schema: object, work: Work, **options: Any) -> CompiledSchema:
     """Compile JSON text, Python data or a pydantic class. A schema with no valid document is an error."""
-    compiled, speller = _compile(load(schema, work.limits), work, _checked(options))
+    return parse_checked(load(schema, work.limits), work, **options)
+
+
+def parse_checked(data: Any, work: Work, **options: Any) -> CompiledSchema:
+    """The same, for what `load` gave."""
+    compiled, speller = _compile(data, work, _checked(options))
     if speller.may_be_empty and program.load(compiled.root, work.limits).is_empty:
         raise blame(speller)
     return compiled

@@ -128,7 +128,7 @@ class Reader:
         return term
 
     def _identity(self, data: dict[str, Any], keywords: frozenset[str], scope: Scope) -> Hashable:
-        """Large schemas repeat themselves, so copies share a term. `lenient` must list each, and shares none."""
+        """Large schemas repeat themselves, so copies share a term, unless `lenient` must list each."""
         if not self.lenient:
             if keywords <= SCALAR_KEYWORDS:
                 return self._text([(keyword, data[keyword]) for keyword in keywords]), scope.resource.draft

@@ -121,8 +121,8 @@ class Object:
     implies: tuple[tuple[str, str], ...] = ()
     witnesses: tuple[Witness, ...] = ()
     unfinished: Origin | None = None
-    """A `oneOf` that takes more out of this shape than was worked out. The shape stays for the logic, to which
-    it is a safe excess, and is never spelled."""
+    """A `oneOf` that takes more out of this shape than was worked out. Such a shape is never spelled. It
+    stays for the logic, where an excess is safe."""
     kind = "object"
 
 

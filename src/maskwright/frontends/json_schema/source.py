@@ -160,7 +160,7 @@ class Copier:
         is_array = type(value) is not dict and isinstance(value, (list, tuple))
         copied: Any = list(value) if is_array else dict(value)
         characters = 0
-        for key, item in enumerate(value) if is_array else value.items():
+        for key, item in enumerate(copied) if is_array else copied.items():
             if type(key) is str:
                 characters += len(key)
             elif not is_array:

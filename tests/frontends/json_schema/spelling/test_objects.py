@@ -66,6 +66,11 @@ def test_dependencies():
     check_values({"dependentSchemas": {"a": {"maxProperties": 1}}}, [*objects("a", "bc"), 1], objects("ab"))
 
 
+def test_many_dependencies_beside_one_needed_key():
+    schema = {"dependentRequired": {f"a{n}": [f"b{n}"] for n in range(40)}, "minProperties": 1}
+    check_values(schema, objects("x", ["b9", "a9", "a3", "b3"]), objects("", ["b9", "a9", "a3"]))
+
+
 def test_overlapping_patterns():
     rules = {"a": {"minimum": 1}, "b": {"maximum": 3}, "^c": {"multipleOf": 2}, "^d$": False}
     schema = {"patternProperties": rules, "additionalProperties": {"type": "null"}}

@@ -48,14 +48,14 @@ def spell_object(speller: Speller, shape: Object, level: int) -> Node:
     speller.may_be_empty |= bool(shape.low or shape.implies or shape.witnesses)
     marks = speller.layout.marks(level)
     extras = [(names, node(value, below)) for names, value in keys.regions(speller, shape)]
-    # Keeping extra keys last steers a model through the required ones. Where few are, it has a free choice anyway.
+    # Extra keys last steers a model through the required ones. Where those are few, it must choose anyway.
     is_loose = 2 * len(required) < len(properties)
     whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high, is_loose)
     return _with_witness(speller, shape, whole, below) if shape.witnesses else whole
 
 
 def declared_order(shape: Object) -> tuple[str, ...]:
-    """The names that keep their order. Where several `properties` lists apply, no single order is declared."""
+    """The names that keep their order. Several `properties` lists declare no single order."""
     orders = list(filter(None, shape.orders))
     return orders[0] if len(orders) == 1 else ()
 
