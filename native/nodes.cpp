@@ -93,6 +93,14 @@ class NodeBuilder {
     };
     for (u32 index : record.children) {
       const Piece& piece = pieces_[index];
+      // A class cut off from the loop after it, as in [A-Z][^.]*, would end inside most tokens.
+      if (record.op == Op::Seq && piece.wide && piece.is_head() && !run.empty() &&
+          pieces_[run.back()].term->first.meets(ByteSet::of("eE")) &&
+          !pieces_[run.back()].term->is_word_list()) {
+        run.push_back(index);
+        end_run();
+        continue;
+      }
       if (piece.joinable() ? run_size + piece.size > Piece::kMaxHeadSize : record.op == Op::Seq) end_run();
       if (piece.joinable()) {
         run.push_back(index);

@@ -66,14 +66,29 @@ State* Planner::without_captures(State* state) {
   return states_.intern(items, state->accepting);
 }
 
+// A summary of the bytes that do not lead from `state` back to itself.
+u64 Planner::leaving_bytes(State* state) {
+  auto [known, fresh] = leaving_.try_emplace(state);
+  if (!fresh) return known->second;
+  known->second = ~u64(0);
+  ByteSet leaving = ByteSet::range(0, 255);
+  for (u8 byte = 0; byte < 0x80; ++byte)
+    if (states_.step(state, byte) == state) leaving -= ByteSet::range(byte, byte);
+  return known->second = summary_of(leaving);
+}
+
+// Calls visit(tokens, state after each of them). `leaving` is leaving_bytes(state), or all ones.
 template <class Visit>
-void Planner::walk(u32 node, State* state, Visit& visit) {
+void Planner::walk(u32 node, State* state, u64 leaving, Visit& visit) {
   const Trie& trie = vocabulary_.trie();
-  trie.each_child(trie[node], state->first, [&](u32 child, u8 byte) {
+  trie.each_child(trie[node], state->first, [&](u32 index, u8 byte) {
     State* next = states_.step(state, byte);
     if (next == states_.dead) return;
-    for (Tail tail : trie.own(trie[child])) visit(tail.token, next);
-    if (trie[child].child_count) walk(child, next, visit);
+    const Trie::Node& child = trie[index];
+    if (next == state && leaving == ~u64(0) && child.weight > 1) leaving = leaving_bytes(state);
+    if (next == state && !(child.below & leaving)) return visit(trie.subtree(child), next);
+    if (child.own) visit(trie.own(child), next);
+    if (child.child_count) walk(index, next, next == state ? leaving : ~u64(0), visit);
   });
 }
 
@@ -90,10 +105,11 @@ void Planner::each_successor(State* state, Visit visit) {
     return std::ranges::any_of(
         state->items, [&](auto& item) { return item.head->tokens && item.head->tokens->has(token); });
   };
-  auto by_text = [&](u32 token, State* next) {
-    if (!state->wants_token || !is_named(token)) offer(token, next);
+  auto by_text = [&](std::span<const Tail> tokens, State* next) {
+    for (Tail tail : tokens)
+      if (!state->wants_token || !is_named(tail.token)) offer(tail.token, next);
   };
-  walk(Trie::kRoot, without_captures(state), by_text);
+  walk(Trie::kRoot, without_captures(state), ~u64(0), by_text);
   for (u32 token = 0; state->wants_token && token < vocabulary_.size(); ++token)
     if (is_named(token)) offer(token, nullptr);
 }

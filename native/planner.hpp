@@ -31,7 +31,7 @@ class Planner {
   // The tokens after which `tokens` more would not do.
   std::vector<u32> overruns(State* state, u32 tokens);
 
-  size_t bytes() const { return (needs_.size() + roomy_.size()) * 48; }
+  size_t bytes() const { return (needs_.size() + leaving_.size() + roomy_.size()) * 48; }
 
  private:
   std::optional<Plan> spell_shortest(State* state);
@@ -40,13 +40,15 @@ class Planner {
   template <class Visit>
   void each_successor(State* state, Visit visit);
   template <class Visit>
-  void walk(u32 node, State* state, Visit& visit);
+  void walk(u32 node, State* state, u64 leaving, Visit& visit);
+  u64 leaving_bytes(State* state);
 
   States& states_;
   const Vocabulary& vocabulary_;
   const u32* permitted_;
   bool spells_every_byte_;
   std::unordered_map<const State*, u32> needs_;
+  std::unordered_map<const State*, u64> leaving_;
   std::unordered_map<const State*, u32> roomy_;  // a number of tokens with which no successor overruns
 };
 
