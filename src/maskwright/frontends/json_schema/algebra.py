@@ -199,7 +199,7 @@ class Algebra:
         return self._union(shapes)
 
     def _exclude(self, shape: Shape, rivals: Sequence[Term], origin: Origin | None) -> Form:
-        """Take the rival branches of a `oneOf` out of a shape. Past a limit, only the plainest cases go on."""
+        """Take the rival branches of a `oneOf` out of a shape. Past a limit, the plainest cases go on."""
         cases: Form = (shape,)
         unfinished: Form = ()
         for rival in rivals:
