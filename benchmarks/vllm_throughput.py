@@ -8,10 +8,12 @@ request writes just as many tokens as its constrained twin did, so both rounds r
 
 import argparse
 import json
+import re
 import statistics
 import tempfile
 import time
 import uuid
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -41,12 +43,14 @@ def main():
     parser.add_argument("--workload", default="reply-gbnf-bounded-whitespace")
     parser.add_argument("--backends", default=",".join(BACKENDS))
     parser.add_argument("--streams", type=int, default=8)
-    parser.add_argument("--max-tokens", type=int, default=64)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--max-tokens", type=int, default=52)
+    parser.add_argument("--rounds", type=int, default=4)
     parser.add_argument(
         "--unseen", type=int, default=9, help="new constraints of each kind, for first tokens"
     )
     args = parser.parse_args()
+    # The client warns about plain completions, which vLLM still serves.
+    warnings.simplefilter("ignore", DeprecationWarning)
     cases = map(json.loads, Path(args.cases).read_bytes().splitlines())
     (constraint,) = [
         {FIELDS[case["kind"]]: case["constraint"]} for case in cases if case["name"] == args.workload
@@ -61,8 +65,20 @@ def main():
             serve(args.command, backend=BACKENDS[name], log=Path(folder, "server.log")) as url,
         ):
             client = Client(url)
-            cells = [*throughput(client, constraint, args), *first_tokens(client, args.unseen)]
+            given = respelled(constraint) if name == "llguidance" else constraint
+            try:
+                cells = [*throughput(client, given, args), *first_tokens(client, args.unseen)]
+            except openai.APIError as error:
+                cells = [f"failed: {error.message.splitlines()[0]}"]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def respelled(constraint):
+    r"""The same language without literals such as "\x2d", which llguidance 1.7 cannot read in GBNF."""
+    if "grammar" not in constraint:
+        return constraint
+    literal = re.compile(r'"\\x([2-7][0-9a-fA-F])"')
+    return {"grammar": literal.sub(lambda found: json.dumps(chr(int(found[1], 16))), constraint["grammar"])}
 
 
 class Client:
@@ -103,6 +119,7 @@ def throughput(client, constraint, args):
         return timed([args.max_tokens] * args.streams, structured_outputs=constraint)
 
     counts, _ = constrained()
+    timed([4] * args.streams)
     bound, free = [], []
     for number in range(args.rounds):
         # Each goes first in turn, so that drift favours neither.

@@ -145,6 +145,12 @@ def test_a_deeper_dead_end_names_its_cause(engine_with, scheduling):
     assert "conflicts with `bad_words`" in output.stop_reason
 
 
+def test_a_client_cannot_cause_backtracking_without_end(engine):
+    output = engine.run("12" * 40, {"regex": "(12|34){40}"}, bad_words=["12"])
+    assert output.finish_reason == "error"
+    assert "33 tokens led to a dead end" in output.stop_reason
+
+
 def test_a_costly_grammar_fails_alone(engine_with, scheduling, monkeypatch):
     from maskwright.integrations.vllm import seams
     from maskwright.integrations.vllm.settings import Settings

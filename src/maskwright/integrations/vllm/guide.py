@@ -17,6 +17,9 @@ from maskwright.matcher import Matcher
 # Under vLLM's logger, so that the operator's logging config applies.
 logger = logging.getLogger("vllm.maskwright")
 
+# For one request. Each costs a prefill and, unlike a refused token, a client can bring one about.
+MAX_BACKTRACKS = 32
+
 
 class Step(NamedTuple):
     """`tokens`, drafted or sampled, that would follow `output`.
@@ -51,6 +54,7 @@ class Guide:
         self._request_id = printable(request_id)
         self._terms = terms
         self._may_dead_end = bool(terms.restricted_by())
+        self._backtracks = 0
         self._match_start = 0
         self._limit_error: LimitError | None = None
         # The position that is being sampled again, how often it was, and the tokens there that lead nowhere.
@@ -166,8 +170,9 @@ class Guide:
                 return None
             if not self._can_go_on(ahead, step, index + 1):
                 names = self._terms.restricted_by()
-                if not self._may_retry(position + index):
-                    error = conflict(names, f"{self._retries} tokens in a row led to a dead end")
+                self._backtracks += 1
+                if not self._may_retry(position + index) or self._backtracks > MAX_BACKTRACKS:
+                    error = conflict(names, f"{self._backtracks} tokens led to a dead end")
                     return self._fail(index, str(error), by_client=True)
                 self._dead_ends.append(token)
                 return self._recover(
