@@ -84,6 +84,15 @@ def test_a_view_is_written_within_its_bounds(fill):
     assert (whole == 7).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 98, 257, 288, 700])
+def test_logits_of_another_width_than_the_mask(width, dtype, fill):
+    bitmask, logits = zeros(1, WORDS), zeros(1, width, dtype=dtype)
+    fill(bitmask)
+    mw.apply_bitmask(logits, bitmask)
+    assert np.flatnonzero(logits == 0).tolist() == [token for token in (A, END) if token < width]
+
+
 def test_torch_tensors(fill, matcher):
     import torch
 

@@ -1,0 +1,78 @@
+// On any well-formed grammar, a mask is what accept() takes, no state is a dead end, and a budget holds.
+#include "grammars.hpp"
+
+using namespace mw;
+using namespace mw::fuzz;
+
+namespace {
+
+constexpr u32 kMaxSteps = 20;
+
+void check_mask(const Matcher& matcher, const TokenBits& mask, u32 first, u32 stride) {
+  auto agrees = [&](u32 token) {
+    if (Matcher(matcher).accept(token) == test_bit(mask.data(), token)) return;
+    std::fprintf(stderr, "token %u is %s the mask\n", token, test_bit(mask.data(), token) ? "in" : "not in");
+    require(false, "the mask is what accept() takes");
+  };
+  for (u32 token = first; token < kTextTokens; token += stride) agrees(token);
+  agrees(kSpecialToken);
+  agrees(kEndToken);
+}
+
+void walk(Matcher matcher, const MatcherOptions& options, std::minstd_rand& random, bool verbose) {
+  // Without a budget, a ban may leave a dead end that could not be found up front.
+  bool can_always_end = options.max_tokens || options.banned.empty();
+  std::vector<TokenBits> masks;
+  for (u32 turn = 0; turn < kMaxSteps && !matcher.is_finished(); ++turn) {
+    const TokenBits& mask = masks.emplace_back(mask_of(matcher));
+    u32 stride = random() % 8 ? 31 : 1;
+    check_mask(matcher, mask, random() % stride, stride);
+    auto token = pick_token(mask, random);
+    require(token || !can_always_end, "no state is a dead end");
+    if (!token) return;
+    if (std::string forced = matcher.forced_bytes(); !forced.empty())
+      require(matcher.valid_length(forced) == forced.size(), "forced bytes are valid");
+    if (verbose) std::fprintf(stderr, "accept %u\n", *token);
+    require(matcher.accept(*token), "a token in the mask is accepted");
+    require(matcher.num_steps() <= options.max_tokens.value_or(kUnbounded), "the budget holds");
+    if (random() % 8) continue;
+    size_t steps = 1 + random() % masks.size();
+    if (verbose) std::fprintf(stderr, "rollback %zu\n", steps);
+    matcher.rollback(steps);
+    require(mask_of(matcher) == masks[masks.size() - steps], "rollback restores the mask");
+    masks.resize(masks.size() - steps);
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
+  static const auto vocabulary = crossing_vocabulary();
+  static const auto tables = read_tables(std::getenv("MASKWRIGHT_TABLES"));
+  static const char* table_file = std::getenv("MASKWRIGHT_SAVE_TABLE");
+  Choices choose({reinterpret_cast<const char*>(data), size});
+  std::minstd_rand random(choose.below(256) * 7919 + 1);
+  vocabulary->cache().set_limit(choose.of<size_t>({1 << 24, 1 << 24, 1 << 16, 0}));
+  Limits limits{2000, 50'000, 200'000, 1000, choose.of<u64>({1 << 24, 1 << 24, 1 << 16})};
+  MatcherOptions options{{kEndToken}, {}, {}, {}};
+  if (choose.one_in(3)) options.max_tokens = 1 + choose.below(kMaxSteps);
+  if (choose.one_in(5))
+    options.banned = {choose.of<u32>({'a', 'e', '1', ',', '"', ' ', 0xA9, kSpecialToken})};
+  std::string table = GrammarWriter(choose, tables).write();
+  if (table_file) {
+    std::ofstream(table_file, std::ios::binary) << table;
+    std::fprintf(stderr, "max_tokens %u, banned %u\n", options.max_tokens.value_or(0),
+                 options.banned.empty() ? 0 : options.banned[0]);
+  }
+  try {
+    auto program = std::make_shared<Program>(table, limits);
+    if (auto text = program->example()) require(program->matches(*text), "the example matches");
+    walk(Matcher(program, vocabulary, options), options, random, table_file);
+  } catch (const GrammarError& error) {
+    require(!std::strstr(error.what(), "malformed"), error.what());
+  } catch (const BudgetError& error) {
+    require(error.needed > *options.max_tokens, "a budget that is refused is too small");
+  } catch (const LimitError&) {
+  }
+  return 0;
+}
