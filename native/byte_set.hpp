@@ -66,6 +66,8 @@ struct ByteSet {
 constexpr u32 kMaxChar = 0x10FFFF, kFirstSurrogate = 0xD800, kLastSurrogate = 0xDFFF;
 constexpr ByteSet kContinuationBytes = ByteSet::range(0x80, 0xBF);
 constexpr ByteSet kLeadBytes = ByteSet::range(0, 0x7F) | ByteSet::range(0xC2, 0xF4);
+// What most of a vocabulary's tokens are made of.
+constexpr ByteSet kLetterLeads = ByteSet::range('a', 'z') | ByteSet::range(0xC2, 0xF4);
 constexpr ByteSet kEscapedInJson = ByteSet::range(0, 0x1F) | ByteSet::of("\"\\");
 constexpr ByteSet kLiteralInJson = ByteSet::range(0x20, 0x7E) - kEscapedInJson;
 

@@ -99,8 +99,15 @@ Head* Heads::intern(const HeadKey& key) {
   head->first = first_bytes(key);
   bool whole = key.phase == Phase::Whole, utf8 = key.spelling == Spelling::Utf8;
   head->accepting = key.phase == Phase::Closed || (whole && utf8 && key.term->nullable);
-  head->shareable = whole && !key.term->is_word_list() && !(utf8 && key.capture);
+  head->shareable = whole && !key.term->is_word_list();
   return table_.insert(hash, head);
+}
+
+Head* Heads::without_capture(Head* head) {
+  if (!head->capture || head->capture == unknown_text) return head;
+  HeadKey key = *head;
+  key.capture = unknown_text;
+  return intern(key);
 }
 
 u32 Heads::cheapest_after(const Term* term, u32 first, u32 last) {
@@ -199,15 +206,20 @@ Head* Heads::after_char(HeadKey key, u32 c) {
   return intern(key);
 }
 
-Head* Heads::advance(const HeadKey& from, u8 byte) {
-  HeadKey key = from;
+Head* Heads::advance(const Head& head, u8 byte) {
+  HeadKey key = head;
   if (key.phase == Phase::Quote) {
     key.phase = Phase::Whole;
     return intern(key);
   }
   if (key.phase > Phase::Quote) return advance_in_escape(key, byte);
   if (byte >= 0x80) return advance_in_char(key, byte);
-  if (key.spelling == Spelling::Utf8 || (byte != '"' && byte != '\\')) return after_char(key, byte);
+  if (key.spelling == Spelling::Utf8 || (byte != '"' && byte != '\\')) {
+    // A head that is being tried with every byte needs only one derivative for each class of them.
+    bool by_class =
+        head.next.is_busy() && !key.term->is_atom() && (!key.capture || key.capture == unknown_text);
+    return after_char(key, by_class ? terms_.alphabet(key.term).segment_of(byte)->sample : byte);
+  }
   key.phase = byte == '"' ? Phase::Closed : Phase::Escape;
   if (byte == '"') {
     key.partial = key.term->tagged ? key.term->words()[0].tag : 0;

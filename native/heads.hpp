@@ -67,6 +67,7 @@ class Heads {
   Head* start(const Term* term, Spelling spelling, const Capture* capture = nullptr);
   Head* token(const TokenChoice* tokens);
   Head* intern(const HeadKey& key);
+  Head* without_capture(Head* head);
 
   Head* step(Head* head, u8 byte) {
     if (!head->first.has(byte)) return dead;
@@ -85,7 +86,7 @@ class Heads {
   size_t bytes() const { return table_.bytes(); }
 
  private:
-  Head* advance(const HeadKey& key, u8 byte);
+  Head* advance(const Head& head, u8 byte);
   Head* advance_in_char(HeadKey key, u8 byte);
   Head* advance_in_escape(HeadKey key, u8 byte);
   Head* after_char(HeadKey key, u32 c);

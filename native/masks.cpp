@@ -10,7 +10,7 @@ namespace {
 
 constexpr u32 kMinSplitWeight = 12;  // a smaller subtree is quicker to walk than to look up
 // Splits follow each item on its own, which ambiguity can make exponential. A plain walk never is.
-constexpr u32 kSplitsPerMask = 200;
+constexpr u32 kSplitsPerMask = 400;
 constexpr size_t kMaxBitSets = 4, kMaxListed = 1024;
 
 // JSON's continuations differ in which marks they take; one split serves them all.
@@ -41,7 +41,7 @@ const Mask* MaskBuilder::build(State* state) {
   doubted_.clear();
   farthest_ = 0;
   visited_ = 0;
-  splits_left_ = kSplitsPerMask;
+  splits_left_ = lists_left_ = kSplitsPerMask;
   walk(vocabulary_.trie(), Trie::kRoot, state);
   vocabulary_.count_walk(visited_);
   for (auto [head, stack] : state->items) {
@@ -55,8 +55,7 @@ const Mask* MaskBuilder::build(State* state) {
 // Adds the tokens below `node` that `state` takes.
 void MaskBuilder::walk(const Trie& trie, u32 index, State* state) {
   const Trie::Node& node = trie[index];
-  if (node.weight >= kMinSplitWeight && splits_left_ && state->has_shortcut)
-    state = take_items(trie, index, state);
+  if (node.weight >= kMinSplitWeight && state->has_shortcut) state = take_items(trie, index, state);
   trie.each_child(node, state->first,
                   [&](u32 child, u8 byte) { visit(trie, child, states_.step(state, byte)); });
 }
@@ -75,18 +74,26 @@ void MaskBuilder::visit(const Trie& trie, u32 index, State* state) {
 // Deals with the items that have a quicker way than a walk of states, and returns the state of the others.
 State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
   std::vector<Item> left;
-  bool has_any_string = false;
+  bool has_any_string = false, changed = false;
+  auto leave = [&](const Item& item) {
+    // A key's text would make a state of every trie node.
+    left.push_back({states_.heads.without_capture(item.head), item.stack});
+    changed |= left.back().head != item.head;
+  };
   for (const Item& item : state->items)
     if (!item.head->is_word_list() && !(item.head->shareable && take_split(trie, node, item, has_any_string)))
-      left.push_back(item);
+      leave(item);
   for (const Item& item : state->items) {
     if (!item.head->is_word_list()) continue;
-    const Term* term = item.head->term;
+    if (lists_left_ == 0) {
+      leave(item);
+      continue;
+    }
+    --lists_left_;
     Names names{item, has_any_string && item.head->in_string(), {}};
-    splits_left_ -= splits_left_ > 0;
-    walk_names(trie, node, names, term->words(), term->high);
+    walk_names(trie, node, names, item.head->term->words(), item.head->term->high);
   }
-  return left.size() == state->items.size() ? state : states_.intern(left, false);
+  return changed || left.size() < state->items.size() ? states_.intern(left, false) : state;
 }
 
 // Follows keys, enums and literals in their sorted list. That makes no state until a word ends, or needs an

@@ -50,7 +50,7 @@ class MaskBuilder {
   std::vector<const u32*> bit_sets_;
   std::vector<std::span<const u32>> lists_;
   std::vector<u32> tokens_, doubted_;
-  u32 farthest_ = 0, splits_left_ = 0;
+  u32 farthest_ = 0, splits_left_ = 0, lists_left_ = 0;
   u64 visited_ = 0;
 };
 

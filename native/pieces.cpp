@@ -5,7 +5,6 @@ namespace {
 
 // A run with more counts than this is a head of its own, whose splits are derived rather than walked.
 constexpr u32 kMaxJoinedCount = 64, kMaxJoinedLetters = 15;
-constexpr ByteSet kLetters = ByteSet::range('a', 'z') | ByteSet::range(0xC2, 0xF4);
 
 class PieceBuilder {
  public:
@@ -54,7 +53,7 @@ class PieceBuilder {
         piece.term = terms_.repeat(operands_[0], low, high);
         bool long_count =
             high != kUnbounded && high > low && piece.term->is_class_run() &&
-            high - low > (piece.term->first.meets(kLetters) ? kMaxJoinedLetters : kMaxJoinedCount);
+            high - low > (piece.term->first.meets(kLetterLeads) ? kMaxJoinedLetters : kMaxJoinedCount);
         bool wide_loop = !piece.wide && (long_count || (high > 3 && takes_most_ascii(piece.term)));
         piece.atomic = wide_loop && piece.size <= Piece::kMaxHeadSize;
         piece.wide |= wide_loop;

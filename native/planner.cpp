@@ -57,12 +57,7 @@ std::optional<Plan> Planner::spell_shortest(State* state) {
 State* Planner::without_captures(State* state) {
   if (states_.graph.counts_keys) return state;
   std::vector<Item> items(state->items.begin(), state->items.end());
-  for (Item& item : items) {
-    if (!item.head->capture) continue;
-    HeadKey key = *item.head;
-    key.capture = states_.heads.unknown_text;
-    item.head = states_.heads.intern(key);
-  }
+  for (Item& item : items) item.head = states_.heads.without_capture(item.head);
   return states_.intern(items, state->accepting);
 }
 

@@ -24,7 +24,7 @@ ByteSet whole_leads(Terms& terms, const Term* chars) {
 bool find_plain_run(Terms& terms, const Term* term, const ByteSet& candidates, Run& run) {
   bool joined = term->kind == Term::Kind::Cat;
   const Term *loop = joined ? term->left : term, *rest = joined ? term->right : terms.empty;
-  if (!loop->is_class_run() || (joined && loop->first.count() < kMinRunClass)) return false;
+  if (!loop->is_class_run() || (joined && !loop->first.meets(kLetterLeads))) return false;
   run.leads = whole_leads(terms, loop->left) & candidates;
   run.length = loop->high;
   run.exact = !run.leads.meets(rest->first);

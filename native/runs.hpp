@@ -5,9 +5,6 @@
 
 namespace mw {
 
-// A class with fewer lead bytes is quicker to walk.
-constexpr u32 kMinRunClass = 5;
-
 struct Run {
   ByteSet leads;     // every text of at most `length` characters that begin with these bytes is a live prefix
   ByteSet beyond;    // at least the bytes that may come after such a text

@@ -14,6 +14,7 @@ constexpr u32 kForkWeight = 700;  // above this, tokens that leave the head at o
 constexpr size_t kMaxTails = 20'000;
 constexpr size_t kMaxListedInside = 512;  // a longer list is slower to apply than bits
 constexpr u32 kMinSlicedWeight = 48;
+constexpr u32 kMinRunClass = 5;  // a class with fewer lead bytes is quicker to walk
 constexpr ByteSet kAllBytes = ByteSet::range(0, 255);
 
 class Splitter {

@@ -49,7 +49,7 @@ struct BudgetError : std::runtime_error {
 struct Limits {
   u32 max_states = 100'000;
   u32 max_compile_work = 2'000'000;
-  u32 max_step_work = 2'000'000;
+  u32 max_step_work = 8'000'000;
   u32 max_output_depth = 100'000;
   u64 state_bytes = 16 << 20;
 };

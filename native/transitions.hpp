@@ -47,6 +47,8 @@ class Transitions {
     return target;
   }
 
+  bool is_busy() const { return used_ == kInline; }
+
   // The ASCII bytes known to lead back to the same state.
   ByteSet loops() const {
     return {{loops_[0].load(std::memory_order_relaxed), loops_[1].load(std::memory_order_relaxed), 0, 0}};

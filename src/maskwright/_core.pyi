@@ -43,7 +43,7 @@ class Vocabulary:
         """The fewest tokens that spell `text`."""
 
 class Matcher:
-    """One output's place in a grammar. Using one from two threads at once raises `RuntimeError`."""
+    """One output's place in a grammar. Safe to share between threads: each call sees one state."""
 
     @overload
     def __init__(self, other: Matcher, /) -> None: ...

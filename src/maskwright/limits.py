@@ -23,7 +23,7 @@ class Limits:
     """Automaton states of one intersection, complement or lookaround."""
     max_compile_work: int = 2_000_000
     """Steps of compiling, each about a microsecond."""
-    max_step_work: int = 2_000_000
+    max_step_work: int = 8_000_000
     """Steps for one mask or one token, each well under a microsecond."""
     max_output_depth: int = 100_000
     """Rules and brackets that the output has open at one time."""
