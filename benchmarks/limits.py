@@ -8,11 +8,13 @@ anything but a working grammar or a `GrammarError`, or takes more than 3 CPU-sec
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import re
 import resource
 import signal
+import string
 import sys
 import time
 import warnings
@@ -24,7 +26,7 @@ from benchmarks.report import number, print_table, ratio
 
 MEMORY_CAP = 4 * 2**30
 SECONDS_ALLOWED = 3
-SECONDS_UNTIL_KILLED = 20
+SECONDS_UNTIL_KILLED = 10
 STEPS = 8
 
 
@@ -65,6 +67,14 @@ def rules(count):
 
 def choices(count):
     return [f"{i * 7919 % 1_000_003} item" for i in range(count)]
+
+
+def doubled_words():
+    return ["".join(letters) * 2 for letters in itertools.product(string.ascii_lowercase, repeat=3)]
+
+
+def required_keys(count):
+    return properties(count) | {"required": [f"p{i}" for i in reversed(range(count))]}
 
 
 PRIMES = (2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31)
@@ -114,6 +124,16 @@ HOSTILE = {
     "30 MB of tools": ("tools", lambda: json.dumps(tools(160_000))),
     "a source of 40 MB": ("regex", lambda: "a" * 40_000_000),
 }
+# Each has a last item, `max_tokens`, that is near from the first token on.
+HOSTILE |= {
+    "a budget for a{100000000}": ("regex", lambda: "a{100000000}", 1000),
+    "a budget and 17,576 long endings": (
+        "regex",
+        lambda: "(" + "|".join(doubled_words()) + ")x{20000}",
+        4000,
+    ),
+    "a budget and 300 required keys": ("json_schema", lambda: required_keys(300), 1600),
+}
 GROWTH = {
     "choices": ("choice", choices, 10_000),
     "enum values": ("json_schema", lambda count: {"enum": choices(count)}, 2000),
@@ -160,19 +180,19 @@ def first_allowed(row):
     return word * 32 + (bits & -bits).bit_length() - 1
 
 
-def compile_and_walk(kind, make_source, vocab):
+def compile_and_walk(vocab, kind, make_source, max_tokens=None):
     source, bitmask = make_source(), mw.allocate_bitmask(1, vocab.size)
     start, outcome, stage = time.process_time(), "works", ""
     try:
         grammar = getattr(mw.Grammar, f"from_{kind}")(source)
         stage = ", while matching"
-        matcher = mw.Matcher(grammar, vocab)
+        matcher = mw.Matcher(grammar, vocab, max_tokens=max_tokens)
         for _ in range(STEPS):
             matcher.fill_bitmask(bitmask)
             if not matcher.accept(first_allowed(bitmask[0])):
                 raise AssertionError("a token in the mask was refused")
     except mw.GrammarError as error:
-        outcome = getattr(error, "limit", "GrammarError") + stage
+        outcome = getattr(error, "limit", type(error).__name__) + stage
     return [outcome, time.process_time() - start]
 
 
@@ -204,12 +224,12 @@ def main():
     vocab = load_vocabulary()
     vocab.encode("a")
     # So that no case pays for importing a front end.
-    for kind in {kind for kind, _ in HOSTILE.values()}:
+    for kind in {kind for kind, *_ in HOSTILE.values()}:
         with contextlib.suppress(mw.GrammarError):
             getattr(mw.Grammar, f"from_{kind}")(["a"] if kind == "choice" else "{}")
 
     hostile = [
-        [name, *in_child(name, 3, compile_and_walk, *HOSTILE[name], vocab)]
+        [name, *in_child(name, 3, compile_and_walk, vocab, *HOSTILE[name])]
         for name in filter(chosen, HOSTILE)
     ]
     print_table(f"Compiling, and {STEPS} tokens of Llama 3", ["input", "outcome", "CPU s", "MB"], hostile)
@@ -218,7 +238,7 @@ def main():
     for name in filter(chosen, GROWTH):
         kind, make_source, usual = GROWTH[name]
         small, large = (
-            in_child(name, 3, compile_and_walk, kind, partial(make_source, size), vocab)
+            in_child(name, 3, compile_and_walk, vocab, kind, partial(make_source, size))
             for size in (usual, 10 * usual)
         )
         rows.append(
