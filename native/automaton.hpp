@@ -83,6 +83,9 @@ class Automaton {
     return *state->mask.load(std::memory_order_relaxed);
   }
 
+  // True for the first caller only.
+  bool claim_foresight() { return !foreseen_.exchange(true); }
+
   size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
   bool overgrown() const { return bytes() > allowance_.load(std::memory_order_relaxed); }
   // What live matchers need is not cache, and must not cause the next flush.
@@ -106,6 +109,7 @@ class Automaton {
   States states_;
   std::optional<MaskBuilder> masks_;
   std::optional<Planner> planner_;
+  std::atomic<bool> foreseen_{};
   std::atomic<size_t> bytes_, allowance_;
 };
 

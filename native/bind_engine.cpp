@@ -257,19 +257,7 @@ void bind_matcher(nb::module_& module) {
             self.rollback(size_t(steps));
           },
           "steps"_a = 1, "Undo the last steps, an end token included.")
-      .def(
-          "prefetch",
-          [](Matcher& self) {
-            if (self.mask_is_ready()) return;
-            run_in_background([copy = self] {
-              try {
-                copy.compute_mask();
-              } catch (const std::exception&) {
-                // fill_bitmask meets the same error, and has a caller to tell.
-              }
-            });
-          },
-          "Have a background worker compute the next mask. Returns at once.")
+      .def("prefetch", &Matcher::prefetch, "Have a background worker compute coming masks. Returns at once.")
       .def("forced_bytes", [](Matcher& self) { return to_bytes(self.forced_bytes()); })
       .def_prop_ro("is_complete", &Matcher::is_complete)
       .def_prop_ro("is_finished", &Matcher::is_finished)

@@ -1,5 +1,8 @@
 #include "matcher.hpp"
 
+#include "foresight.hpp"
+#include "pool.hpp"
+
 namespace mw {
 namespace {
 
@@ -127,6 +130,12 @@ bool Matcher::mask_is_ready() const {
 
 void Matcher::compute_mask() const {
   if (!step_->finished) setup_->automaton->mask(step_->state);
+}
+
+void Matcher::prefetch() const {
+  if (!mask_is_ready()) run_in_background([copy = *this] { copy.compute_mask(); }, Urgency::Soon);
+  if (setup_->automaton->claim_foresight())
+    run_in_background([setup = setup_] { compute_likely_masks(*setup->automaton); }, Urgency::Later);
 }
 
 void Matcher::fill(u32* row) const {

@@ -25,6 +25,8 @@ class Matcher {
   // Whether fill() is only a copy.
   bool mask_is_ready() const;
   void compute_mask() const;
+  // Has workers compute the next mask and, once for each grammar, those that it is likely to need later.
+  void prefetch() const;
   // `row` has at least vocabulary().words() words.
   void fill(u32* row) const;
 

@@ -133,7 +133,15 @@ u32 thread_count() {
   return std::max(g_thread_count.load(), 1u);
 }
 
-void run_in_background(std::function<void()> job) { g_pool->submit(std::move(job), false); }
+void run_in_background(std::function<void()> job, Urgency urgency) {
+  auto quietly = [job = std::move(job)] {
+    try {
+      job();
+    } catch (const std::exception&) {
+    }
+  };
+  g_pool->submit(std::move(quietly), urgency == Urgency::Soon);
+}
 
 void run_in_parallel(size_t count, const std::function<void(size_t)>& job) {
   // A worker that wakes late finds nothing left, and never touches `job`.

@@ -68,7 +68,7 @@ class Matcher:
     def rollback(self, steps: int = 1) -> None:
         """Undo that many steps; more than were taken raises `ValueError`."""
     def prefetch(self) -> None:
-        """Have a background worker compute the next mask. Returns at once."""
+        """Have a worker compute the next mask and, the first time for a grammar, likely later ones."""
     def forced_bytes(self) -> bytes:
         """The bytes that every completion starts with."""
     @property
