@@ -11,7 +11,8 @@ point forward, which wraps around. A text is its length and its code points.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Sequence
+from codecs import utf_32_le_encode as _utf32
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from maskwright.errors import LimitError
@@ -19,6 +20,10 @@ from maskwright.ir import nodes
 from maskwright.ir.nodes import Compiled, Node, Rule, children
 
 _UNBOUNDED = 0xFFFFFFFF
+_PACKERS = [struct.Struct(f"<{size}I").pack for size in range(64)]
+_one_word = _PACKERS[1]
+_LEAVES = frozenset({nodes.Words, nodes.Chars})
+_LISTS = frozenset({nodes.Seq, nodes.Alt})
 
 
 def flatten(root: Node) -> Compiled:
@@ -31,7 +36,7 @@ def flatten(root: Node) -> Compiled:
     for part, rule in writer.rules:
         writer.write(rule.body)
         distance = writer.index_of[rule] - writer.index_of[rule.body]
-        writer.parts[part] = _record(_RULE, [distance % 2**32], b"")
+        writer.parts[part] = _words(_RULE, 1, 0, distance % 2**32)
     if writer.rules:
         writer.write(nodes.Seq((root,)))
     return Compiled(b"".join(writer.parts), writer.count)
@@ -46,43 +51,50 @@ class _Writer:
 
     def write(self, start: Node) -> None:
         parts, index_of, count = self.parts, self.index_of, self.count
-        entered: dict[Node, Sequence[Node]] = {}
-        pending = [start]
+        # A node comes up twice: first alone, and then, once they are written, with its children.
+        pending: list[Any] = [start]
         while pending:
             node = pending.pop()
-            if node in index_of:
+            kind = type(node)
+            if kind is tuple:
+                node, below = node
+                parts.append(_encoded(node, [count - index_of[child] for child in below]))
+            elif node in index_of:
                 continue
-            if type(node) is Compiled:
+            elif kind is Compiled:
                 parts.append(node.table)
                 count += node.count - 1
-            elif type(node) is Rule:
+            elif kind is Rule:
                 self.rules.append((len(parts), node))
                 parts.append(b"")
+            elif kind not in _LEAVES and (below := node.items if kind in _LISTS else children(node)):
+                pending.append((node, below))
+                pending += below
+                continue
             else:
-                below = entered.get(node)
-                if below is None:
-                    below = entered[node] = children(node)
-                    if below:
-                        pending.append(node)
-                        pending.extend(below)
-                        continue
-                op, encode = _ENCODERS[type(node)]
-                parts.append(_record(op, [count - index_of[child] for child in below], encode(node)))
+                parts.append(_encoded(node, []))
             index_of[node] = count
             count += 1
         self.count = count
 
 
-def _record(op: int, distances: list[int], data: bytes) -> bytes:
-    return struct.pack(f"<{len(distances) + 3}I", op, len(distances), len(data) // 4, *distances) + data
+def _encoded(node: Node, distances: list[int]) -> bytes:
+    op, encode = _ENCODERS[type(node)]
+    if encode is None:
+        return _words(op, len(distances), 0, *distances)
+    data = encode(node)
+    return _words(op, len(distances), len(data) // 4, *distances) + data
 
 
 def _words(*values: int) -> bytes:
+    if len(values) < len(_PACKERS):
+        return _PACKERS[len(values)](*values)
     return struct.pack(f"<{len(values)}I", *values)
 
 
 def _texts(texts: Iterable[str]) -> bytes:
-    return b"".join([len(t).to_bytes(4, "little") + t.encode("utf-32-le", "surrogatepass") for t in texts])
+    # `str.encode` looks this codec up by name on every call.
+    return b"".join([_one_word(len(text)) + _utf32(text, "surrogatepass")[0] for text in texts])
 
 
 def _ranges(ranges: Iterable[tuple[int, int]]) -> bytes:
@@ -102,27 +114,24 @@ def _multiple(node: nodes.Multiple) -> bytes:
 
 def _object(node: nodes.JsonObject) -> bytes:
     members = [
-        _words(m.required | m.ordered << 1, len(m.implies), *m.implies) + _texts((m.name,))
+        _words(m.required | m.ordered << 1, len(m.implies), *m.implies, len(m.name))
+        + _utf32(m.name, "surrogatepass")[0]
         for m in node.members
     ]
     return b"".join([_counts(node.low, node.high), _words(node.extras_anywhere, len(members)), *members])
 
 
-def _no_data(node: Node) -> bytes:
-    return b""
-
-
 _RULE = 0
-_ENCODERS: dict[type[Node], tuple[int, Callable[[Any], bytes]]] = {
+_ENCODERS: dict[type[Node], tuple[int, Callable[[Any], bytes] | None]] = {
     nodes.Chars: (1, lambda node: _ranges(node.ranges)),
     nodes.Words: (2, lambda node: _texts(node.texts)),
-    nodes.Seq: (3, _no_data),
-    nodes.Alt: (4, _no_data),
+    nodes.Seq: (3, None),
+    nodes.Alt: (4, None),
     nodes.Repeat: (5, lambda node: _counts(node.low, node.high)),
-    nodes.NonEmpty: (6, _no_data),
+    nodes.NonEmpty: (6, None),
     nodes.Meet: (7, lambda node: _words(len(node.all_of))),
     nodes.Look: (8, lambda node: _words(node.behind, node.negated)),
-    nodes.Scope: (9, _no_data),
+    nodes.Scope: (9, None),
     nodes.Multiple: (10, _multiple),
     nodes.JsonString: (11, lambda node: _words(node.plain)),
     nodes.JsonObject: (12, _object),
