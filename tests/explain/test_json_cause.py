@@ -210,3 +210,8 @@ def test_any_damage_to_a_document_is_explained():
         found = explain_text(grammar, damaged)
         assert (found is None) == grammar.matches(damaged)
         assert found is None or (found.message and found.offset >= min(at, len(damaged)) and str(found))
+
+
+def test_a_branch_that_allows_nothing_is_not_blamed():
+    schema = {"items": {"anyOf": [{"not": {}}, {"type": "number", "exclusiveMinimum": 0}]}}
+    assert explain_text(mw.Grammar.from_json_schema(schema), "[0]").keyword == "exclusiveMinimum"

@@ -2,10 +2,10 @@ import itertools
 
 import pytest
 
+import maskwright as mw
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import choice
-from maskwright.limits import Work
-from tests.frontends.languages_support import check
+from tests.frontends.support import check
 
 
 def test_choices_are_exact_texts():
@@ -17,19 +17,16 @@ def test_choices_are_exact_texts():
     ("choices", "words", "pointer"),
     [
         ([], "empty", None),
-        ("yes", "list of strings", None),
-        ({"a": 1}, "list of strings", None),
-        (None, "list of strings", None),
-        (["a", 1], "put it in quotes", "/1"),
+        (["a", 1], "must be a str", "/1"),
         (["a", "b", "\ud800"], "surrogate", "/2"),
     ],
 )
 def test_bad_choices(choices, words, pointer):
     with pytest.raises(GrammarError, match=words) as caught:
-        choice.parse(choices, Work())
+        mw.Grammar.from_choice(choices)
     assert caught.value.pointer == pointer
 
 
 def test_an_endless_iterator_meets_a_limit():
-    with pytest.raises(LimitError, match="max_compile_work"):
-        choice.parse(itertools.repeat("a"), Work())
+    with pytest.raises(LimitError, match="max_source_size"):
+        mw.Grammar.from_choice(itertools.repeat("a" * 1000))

@@ -70,3 +70,9 @@ def test_the_opening_marker_is_not_counted(smol_vocab):
 def test_bad_options(options):
     with pytest.raises(mw.GrammarError):
         ANSWER.after_reasoning(**options)
+
+
+def test_capped_reasoning_ends_at_the_first_marker():
+    grammar = mw.Grammar.from_choice(["yes"]).after_reasoning(end="]]", max_tokens=9)
+    assert grammar.matches("so]]yes")
+    assert not grammar.matches("so]]]yes")

@@ -5,7 +5,7 @@ from maskwright.errors import GrammarWarning
 from maskwright.frontends import gbnf
 from maskwright.ir.nodes import Label, Token
 from maskwright.limits import Work
-from tests.frontends.languages_support import all_nodes, check, check_error
+from tests.frontends.support import all_nodes, check, check_error
 
 
 @pytest.mark.parametrize(

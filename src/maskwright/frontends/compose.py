@@ -4,12 +4,9 @@ from __future__ import annotations
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import markers
-from maskwright.ir.nodes import Chars, Node, Repeat, Seq, TokenCap
+from maskwright.frontends.json_text import GAP
+from maskwright.ir.nodes import EMPTY_TEXT, Node, Repeat, Seq, TokenCap
 from maskwright.limits import Work
-
-MAX_GAP = 64
-GAP = Repeat(Chars(((9, 10), (13, 13), (32, 32))), 0, MAX_GAP)
-"""Whitespace between two parts of an output, bounded so that a model cannot loop in it."""
 
 
 def text_until(marker: str) -> Node:
@@ -38,11 +35,13 @@ def after_reasoning(
     if max_tokens is not None and (type(max_tokens) is not int or max_tokens < 0):
         raise GrammarError(f"max_tokens must be a whole number of tokens or None, not {max_tokens!r}")
 
-    thought = markers.text_without([end])
+    endings = markers.overlaps([end], end, Work())
+    thought: Node = EMPTY_TEXT
     if max_tokens is None:
-        thought = markers.not_ending_in(thought, markers.overlaps([end], end, Work()))
-    else:
-        thought = TokenCap(thought, max_tokens) if max_tokens else Seq(())
+        thought = markers.not_ending_in(markers.text_without([end]), endings)
+    elif max_tokens:
+        # The cap may fall anywhere, so what would run into the marker can stand nowhere.
+        thought = TokenCap(markers.text_without([end, *endings]), max_tokens)
     opening: tuple[Node, ...] = ()
     if not start_in_prompt:
         opening = (

@@ -6,8 +6,17 @@ import re
 
 from maskwright.errors import GrammarError, place_in
 from maskwright.frontends import regex
+from maskwright.frontends.json_text import UNESCAPED
 from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.rules import Group, finish, no_start, token_reference, undefined
+from maskwright.frontends.rules import (
+    NOTHING_TO_REPEAT,
+    REPEAT_SIGNS,
+    Group,
+    finish,
+    no_start,
+    token_reference,
+    undefined,
+)
 from maskwright.frontends.source import LONGEST_REFORMATTED, Source, clean, quote
 from maskwright.ir import charset
 from maskwright.ir.nodes import ANY_CHAR, EMPTY_TEXT, MAX_CODE_POINT, NOTHING, Meet, Node, Repeat, Rule
@@ -44,8 +53,6 @@ _CONTROLS = {
     "r": "\r",
     "e": "\x1b",
 }
-_UNESCAPED_IN_JSON = ((0x20, 0x21), (0x23, 0x5B), (0x5D, MAX_CODE_POINT))
-_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _MISTAKES = {
     '"': 'this literal is never closed; add `"`',
     "[": "this class is never closed; add `]`",
@@ -159,8 +166,8 @@ class _Parser:
     def _sign(self, sign: str, offset: int) -> None:
         if sign == "|":
             self.groups[-1].end_branch()
-        elif sign in _SIGNS:
-            self._repeat(*_SIGNS[sign], offset)
+        elif sign in REPEAT_SIGNS:
+            self._repeat(*REPEAT_SIGNS[sign], offset)
         elif sign in ("(", "(="):
             self.source.check_depth(len(self.groups), offset)
             self.groups.append(Group(offset))
@@ -183,7 +190,7 @@ class _Parser:
     def _repeat(self, low: int, high: int | None, offset: int) -> None:
         items = self.groups[-1].items
         if not items:
-            raise self.source.error("there is nothing here to repeat; put an item before it", offset)
+            raise self.source.error(NOTHING_TO_REPEAT, offset)
         self.source.work.spend(4)
         items[-1] = Repeat(items[-1], low, high)
 
@@ -201,7 +208,7 @@ class _Parser:
             raise
         if macro["in_string"] != "true" or node is NOTHING:
             return node
-        return build.adopt(Meet((node, build.repeat(build.chars(_UNESCAPED_IN_JSON)))), build.shortest[node])
+        return build.adopt(Meet((node, build.repeat(build.chars(UNESCAPED)))), build.shortest[node])
 
     def _class(self, at: int, end: int) -> Node:
         text = self.source.text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from maskwright.ir.combine import either, holding
 from maskwright.ir.nodes import ANY_TEXT, Alt, IfSpecial, Meet, Node, Repeat, Seq, Token, Words, literal
 from maskwright.limits import Work
 
@@ -96,17 +97,8 @@ def shared_length(items: Sequence[str] | Sequence[list[int]]) -> int:
     return next((index for index, item in enumerate(first) if item != last[index]), len(first))
 
 
-def either(options: Sequence[Node]) -> Node:
-    return options[0] if len(options) == 1 else Alt(options)
-
-
-def holding(texts: Iterable[str]) -> Node:
-    """Every text that has one of `texts` in it."""
-    return Seq((ANY_TEXT, Words(sorted(set(texts))), ANY_TEXT))
-
-
 def text_without(stops: Sequence[str]) -> Node:
-    return Meet((), (holding(stops),)) if stops else ANY_TEXT
+    return Meet((), (holding(Words(sorted(set(stops)))),)) if stops else ANY_TEXT
 
 
 def overlaps(stops: Sequence[str], following: str, work: Work) -> tuple[str, ...]:

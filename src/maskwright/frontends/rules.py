@@ -13,6 +13,9 @@ from maskwright.frontends.source import Source, quote, suggestion
 from maskwright.ir import charset
 from maskwright.ir.nodes import NOTHING, Alt, Label, Node, Rule, Seq, Token
 
+REPEAT_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
+NOTHING_TO_REPEAT = "there is nothing here to repeat; put an item before it"
+
 _TOKEN_IDS = re.compile(r"\s*([0-9]{1,9})\s*(?:-\s*([0-9]{1,9})\s*)?")
 
 

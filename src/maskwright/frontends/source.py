@@ -75,10 +75,16 @@ def quote(text: str) -> str:
     return f"`{text}`" if len(text) <= _LONGEST_QUOTE else f"`{text[:_LONGEST_QUOTE]}...`"
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A question that offers the nearest known name, or "" if none is near."""
+def nearest(name: str, known: Iterable[str], likeness: float = 0.6) -> str | None:
+    """The known name that `name` is most like, in bounded time."""
     from difflib import get_close_matches
 
     by_key = {other[-_LONGEST_COMPARED:].lower(): other for other in islice(known, _MOST_CANDIDATES)}
-    near = get_close_matches(name[-_LONGEST_COMPARED:].lower(), by_key, n=1)
-    return f"did you mean {quote(by_key[near[0]])}?" if near else ""
+    near = get_close_matches(name[-_LONGEST_COMPARED:].lower(), by_key, 1, likeness)
+    return by_key[near[0]] if near else None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """A question that offers the nearest known name, or "" if none is near."""
+    near = nearest(name, known)
+    return f"did you mean {quote(near)}?" if near else ""

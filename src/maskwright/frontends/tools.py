@@ -7,10 +7,11 @@ from typing import Any
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import markers
-from maskwright.frontends.compose import GAP
+from maskwright.frontends.json_text import GAP
 from maskwright.frontends.structural_tag.arguments import Arguments
 from maskwright.frontends.structural_tag.fields import Fields, unknown
 from maskwright.frontends.structural_tag.observer import Observer
+from maskwright.ir.combine import either
 from maskwright.ir.nodes import Node, Repeat, Seq
 from maskwright.limits import Work
 
@@ -96,7 +97,7 @@ def parse(
         (form.before_name + name + form.after_name, _parameters(name, functions[name], form, arguments))
         for name in names
     )
-    call = calls = markers.either(
+    call = calls = either(
         [Seq((markers.fixed_text(a), named, markers.fixed_text(b))) for a, b in form.wrappers]
     )
     several = parallel and mode != "named"

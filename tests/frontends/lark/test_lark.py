@@ -7,7 +7,7 @@ from maskwright.frontends import lark
 from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.ir.nodes import Label
 from maskwright.limits import Work
-from tests.frontends.languages_support import all_nodes, all_texts, check, check_error, language
+from tests.frontends.support import all_nodes, all_texts, check, check_error, language
 
 
 def lark_package(text):

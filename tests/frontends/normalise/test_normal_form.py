@@ -5,7 +5,7 @@ import pytest
 from maskwright.frontends import gbnf
 from maskwright.ir.nodes import Alt, Chars, Repeat, Rule, Seq, Words
 from maskwright.limits import Work
-from tests.frontends.languages_support import all_nodes
+from tests.frontends.support import all_nodes
 
 
 def shape(node):

@@ -8,7 +8,7 @@ import pytest
 from maskwright.errors import GrammarError
 from maskwright.frontends import gbnf, lark
 from maskwright.limits import Work
-from tests.frontends.languages_support import ROUNDS, all_texts, language
+from tests.frontends.support import ROUNDS, all_texts, language
 
 LONGEST = 5
 LEAVES = ['"a"', '"b"', '"ab"']

@@ -5,7 +5,7 @@ import pytest
 from maskwright.frontends import regex
 from maskwright.ir.nodes import Look, Scope
 from maskwright.limits import Work
-from tests.frontends.languages_support import all_nodes, check, check_error, language
+from tests.frontends.support import all_nodes, check, check_error, language
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import regex as oracle
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import regex
-from tests.frontends.languages_support import ROUNDS, all_texts, language
+from tests.frontends.support import ROUNDS, all_texts, language
 
 ATOMS = [
     "a",

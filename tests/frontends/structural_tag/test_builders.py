@@ -1,10 +1,12 @@
 """Tags from the builders that vLLM's tool parsers call, judged beside xgrammar."""
 
 import random
+import re
 
 import pytest
 
 import maskwright as mw
+from maskwright.frontends.structural_tag.xml_styles import XML_STYLES
 
 xgrammar = pytest.importorskip("xgrammar")
 
@@ -83,9 +85,14 @@ def assert_each_accepts_what_the_other_writes(built, rng, shown=b"city"):
                 )
                 text += tokens[token] or b""
                 if not check(token):
-                    # We refuse a value that opens another argument, since a parser would end it there.
+                    # We refuse a value that holds markup, since a parser would end it there.
                     assert judge is engines[0], text
-                    assert text.count(b"<parameter") > text.count(b"</parameter>") + 1, text
+                    written = (tokens[token] or b"").decode()
+                    (style,) = [
+                        XML_STYLES[name] for name in XML_STYLES.keys() & strings_in(built.model_dump())
+                    ]
+                    assert written != style.closer, text
+                    assert re.search(style.markup, written), text
                     break
                 if token == end:
                     break

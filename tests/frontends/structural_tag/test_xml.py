@@ -118,8 +118,51 @@ def test_random_walks_are_valid_as_a_parser_reads_them(style):
     assert len(seen & set(SCHEMA["properties"])) >= 5
 
 
-def test_a_value_cannot_open_another_argument():
-    assert not compiled(SCHEMA, "qwen_xml").matches(spell(GOOD | {"text": "<parameter=unit>k"}, "qwen_xml"))
+@pytest.mark.parametrize(
+    ("style", "markup"),
+    [
+        (
+            "qwen_xml",
+            ["<parameter=unit>k", "< parameter =unit>k", "</ parameter\n>", "</function>", "<function=f>"],
+        ),
+        (
+            "minimax_xml",
+            ['<parameter name="unit">k', "< parameter  name =unit>k", "< /parameter>", "</invoke>"],
+        ),
+        ("deepseek_xml", ['<｜DSML｜parameter name="unit">k', "</｜DSML｜invoke>"]),
+        ("glm_xml", ["</tool_call>"]),
+        ("kimi_k3_xml", ["<|close|>call<|sep|>"]),
+    ],
+)
+def test_a_value_holds_nothing_that_a_parser_takes_for_markup(style, markup):
+    grammar = compiled(SCHEMA, style)
+    assert grammar.matches(spell(GOOD | {"text": "a < b </div> <parameters>"}, style))
+    for text in markup:
+        assert not grammar.matches(spell(GOOD | {"text": f"a{text}b"}, style)), text
+        assert not grammar.matches(spell(GOOD | {"tree": [text]}, style)), text
+        with pytest.raises(mw.GrammarError):
+            compiled({"properties": {"a": {"const": text}}, "required": ["a"]}, style)
+
+
+@pytest.mark.parametrize("key", ["\xa0count", "count\u2003", " count"])
+def test_an_extra_key_cannot_be_stripped_to_a_declared_one(key):
+    assert not compiled(SCHEMA).matches(spell(GOOD | {key: True}))
+
+
+@pytest.mark.parametrize(
+    ("schema", "good", "bad"),
+    [
+        ({"pattern": "^x"}, ["x1"], ["1", "null", "[]"]),
+        ({"enum": ["1", "a", 2]}, ["a", "2"], ["1"]),
+        ({"type": ["string", "integer"], "minimum": 10}, ["10", "5 m"], ["5", "٥"]),
+        ({"type": ["string", "array"]}, ["a", "1 m", "[1]"], ["1", "null", "true", "{}"]),
+        ({"type": ["string", "object"], "minLength": 3}, ["abc", "{}"], ['"a"']),
+        ({"type": ["string", "integer", "null"]}, ["1.5", "null", "true", "{}"], []),
+    ],
+)
+def test_bare_text_is_valid_whichever_type_a_parser_gives_it(schema, good, bad):
+    grammar = compiled({"properties": {"a": schema}})
+    assert [text for text in good + bad if grammar.matches(spell({"a": text}))] == good
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,11 @@ class Checker:
             yield self._branches(schema, keyword, value, mode)
         end, is_open = value.end or self._at, value.end is None
         if "not" in schema.keywords and self._holds(schema.child("not"), value):
-            yield schema.fault("not", value, end, f"{shown(value)} matches the schema under `not`", is_open)
+            # zod writes `{"not": {}}` for "may be absent". That branch fails first, so another is blamed.
+            offset = value.start - 1 if schema.child("not").data in ({}, True) else end
+            yield schema.fault(
+                "not", value, offset, f"{shown(value)} matches the schema under `not`", is_open
+            )
         if "if" in schema.keywords:
             outcome = "then" if self._holds(schema.child("if"), value) else "else"
             if outcome in schema.keywords:

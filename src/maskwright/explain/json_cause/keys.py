@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from difflib import get_close_matches
 
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
 from maskwright.explain.json_cause.scalars import NUMBER
 from maskwright.explain.json_cause.scanner import Value
 from maskwright.frontends.json_schema.source import describe
 from maskwright.frontends.markers import shared_length
+from maskwright.frontends.source import nearest
 
 _ORDER_ADVICE = 'keys follow their order in `properties`, unless property_order="any"'
-_MOST_COMPARED = 500
 
 
 def duplicate(value: Value) -> Fault | None:
@@ -107,9 +106,8 @@ def telling_offset(schema: Schema, key: Value) -> int:
 
 
 def suggestion(schema: Schema, key: Value) -> str:
-    declared = list(schema.get("properties", dict, ()))[:_MOST_COMPARED]
-    near = get_close_matches(key.text[:80], [name[:80] for name in declared], 1, 0.7) if key.end else None
-    return f"; did you mean {describe(near[0])}?" if near else ""
+    near = nearest(key.text, schema.get("properties", dict, ()), 0.7) if key.end else None
+    return f"; did you mean {describe(near)}?" if near else ""
 
 
 def _missing(names: Iterable[object], present: set[str]) -> str:

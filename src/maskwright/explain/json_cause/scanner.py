@@ -6,6 +6,8 @@ import json
 import re
 from dataclasses import dataclass, field
 
+from maskwright.frontends.json_schema.source import pointer_of
+
 _GAP = re.compile(r"[ \t\n\r]*")
 _STRING = re.compile(r'"(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
 _CUT_ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?")
@@ -34,13 +36,9 @@ class Value:
         steps = []
         value = self
         while value.parent is not None:
-            steps.append("/" + escape(value.step))
+            steps.append(pointer_of((value.step,)))
             value = value.parent
         return "".join(reversed(steps))
-
-
-def escape(step: str) -> str:
-    return step.replace("~", "~0").replace("/", "~1")
 
 
 class Scanner:

@@ -9,7 +9,7 @@ from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.blame import blame
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.reader import Reader, Unenforced
-from maskwright.frontends.json_schema.source import load
+from maskwright.frontends.json_schema.source import load, too_deep
 from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.ir import program
 from maskwright.ir.nodes import NOTHING, Node
@@ -81,7 +81,5 @@ def _attempt(
         if root is NOTHING:
             raise blame(speller)
     except RecursionError:
-        raise LimitError(
-            "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
-        ) from None
+        raise too_deep() from None
     return CompiledSchema(root, tuple(reader.unenforced), reader.warnings()), speller

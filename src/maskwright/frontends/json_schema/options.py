@@ -25,6 +25,8 @@ class Options:
     documents: Mapping[str, object] | None = None
     excludes: tuple[str, ...] = ()
     """Texts that no string or key may contain. Tool-call formats set it; it is not a public option."""
+    markup: str | None = None
+    """The same, as one of our own regular expressions: what ends a value for a parser of XML arguments."""
 
     def check(self) -> None:
         self._expect("property_order", self.property_order in ("declared", "any"), '"declared" or "any"')

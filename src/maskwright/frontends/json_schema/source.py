@@ -22,16 +22,21 @@ def load(schema: object, limits: Limits = DEFAULT_LIMITS) -> dict[str, Any] | bo
         if isinstance(schema, (str, bytes, bytearray)):
             data = parse_json(schema, limits)
         elif isinstance(schema, type) and hasattr(schema, "model_json_schema"):
-            data = _from_pydantic(schema, limits)
+            from maskwright.frontends.json_schema.pydantic_models import schema_of
+
+            data = Copier(limits).copy(schema_of(schema))
         else:
             data = Copier(limits).copy(schema)
     except RecursionError:
-        raise LimitError(
-            "the schema nests too deeply for Python's stack; flatten it", "max_nesting"
-        ) from None
+        raise too_deep() from None
     if not isinstance(data, (dict, bool)):
         raise GrammarError(f"a schema is an object or a boolean, not {describe(data)}", pointer="")
     return data
+
+
+def too_deep() -> LimitError:
+    """The error for a `RecursionError`, which a raised `max_nesting` makes possible."""
+    return LimitError("the schema nests too deeply for Python's stack; flatten it", "max_nesting")
 
 
 def describe(value: object) -> str:
@@ -207,37 +212,3 @@ def _with_plain_keys(data: dict[Any, Any]) -> dict[str, Any]:
     if not all(isinstance(key, str) for key in data):
         raise GrammarError("the keys of a JSON object are strings; quote them", pointer="")
     return {str.__str__(key): item for key, item in data.items()}
-
-
-def _from_pydantic(model: Any, limits: Limits) -> Any:
-    try:
-        emitted = model.model_json_schema()
-    except Exception as error:
-        raise GrammarError(f"{model.__name__} has no JSON Schema: {error}") from error
-    data = Copier(limits).copy(_without_defaults(emitted))
-    for definition in (data, *data.get("$defs", {}).values()):
-        # pydantic says nothing where it ignores extra keys, and `true` where it keeps them.
-        if isinstance(definition, dict) and "properties" in definition:
-            definition.setdefault("additionalProperties", False)
-    _require_tags(data)
-    return data
-
-
-def _without_defaults(emitted: dict[str, Any]) -> dict[str, Any]:
-    """A field's default may be infinite, which JSON cannot hold. It has no effect on the grammar."""
-    for definition in (emitted, *emitted.get("$defs", {}).values()):
-        for field in definition.get("properties", {}).values():
-            if isinstance(field, dict) and isinstance(field.get("default"), float):
-                del field["default"]
-    return emitted
-
-
-def _require_tags(data: Any) -> None:
-    """pydantic needs a union's tag to read a document, even where the tag has a default."""
-    if isinstance(data, dict) and isinstance(data.get("oneOf"), list):
-        tag = data.get("discriminator")
-        if isinstance(tag, dict) and isinstance(tag.get("propertyName"), str):
-            data.setdefault("required", [tag["propertyName"]])
-    if isinstance(data, (dict, list)):
-        for child in data.values() if isinstance(data, dict) else data:
-            _require_tags(child)

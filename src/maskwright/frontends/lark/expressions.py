@@ -9,11 +9,10 @@ from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import Call
 from maskwright.frontends.regex.characters import CharacterReader
 from maskwright.frontends.regex.parser import Parser
-from maskwright.frontends.rules import Group, token_reference
+from maskwright.frontends.rules import NOTHING_TO_REPEAT, REPEAT_SIGNS, Group, token_reference
 from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import Meet, Node, Repeat, Rule
 
-_SIGNS = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 _SCHEMA_COST = 60
 _CLOSERS = {"(": ")", "[": "]"}
 _ENDS_OF_SEQUENCE = frozenset(("|", "&", "->", ")", "]", "newline"))
@@ -21,7 +20,7 @@ _MISTAKES = {
     ":": "a definition must begin on a new line; look for an unclosed bracket before it",
     "%regex": "`%regex` is not supported; write the terminal as `/.../`",
     "%lark": "`%lark` is not supported; move its rules into this grammar",
-    **dict.fromkeys("*+?", "there is nothing here to repeat; put an item before it"),
+    **dict.fromkeys(REPEAT_SIGNS, NOTHING_TO_REPEAT),
 }
 
 
@@ -117,9 +116,9 @@ class ExpressionReader:
             kind, _, offset = self.peek()
             self.source.work.spend(2)
             high: str | None
-            if kind in _SIGNS:
+            if kind in REPEAT_SIGNS:
                 self.index += 1
-                node = Repeat(node, *_SIGNS[kind])
+                node = Repeat(node, *REPEAT_SIGNS[kind])
                 continue
             if kind == "~" and self.peek(1).kind == "number":
                 self.index += 1

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Literal
 
 from maskwright.frontends.normalise.builder import Builder
@@ -9,9 +10,10 @@ from maskwright.frontends.regex.anchoring import anchor
 from maskwright.frontends.regex.parser import Parser
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import NOTHING, Node
+from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
-__all__ = ["build", "parse"]
+__all__ = ["build", "constant", "parse"]
 
 
 def parse(
@@ -21,6 +23,12 @@ def parse(
     if dialect not in ("python", "ecma"):
         raise ValueError(f'dialect must be "python" or "ecma", not {dialect!r}')
     return build(pattern, Builder(work), ecma=dialect == "ecma", search=search)
+
+
+@cache
+def constant(pattern: str) -> Node:
+    """One of Maskwright's own patterns. It is kept for good, so it must never be a caller's."""
+    return flatten(parse(pattern, Work()))
 
 
 def build(pattern: str, builder: Builder, *, ecma: bool, search: bool = False) -> Node:

@@ -60,7 +60,7 @@ class Arguments:
     ) -> json_schema.CompiledSchema:
         label = self._observer.label
         if style == "json":
-            compiled = json_schema.parse(use.schema, self.work, **use.options)
+            compiled = json_schema.parse_checked(use.schema, self.work, **use.options)
             return compiled._replace(root=label(compiled.root, use)) if label else compiled
         if setting not in self._xml:
             self._xml[setting] = XmlSpeller(
@@ -81,7 +81,7 @@ class Arguments:
         if max_gap is not None and is_flexible:
             options["whitespace_pattern"] = rf"[ \t\n\r]{{0,{max_gap}}}"
         if style != "json":
-            excludes = (*excludes, *XML_STYLES[style].value_ends)
+            options["markup"] = XML_STYLES[style].markup
         if excludes:
             options["excludes"] = tuple(excludes)
         return options

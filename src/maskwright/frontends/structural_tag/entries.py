@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from maskwright.frontends.json_schema.spelling.parts import chain, either, repeat
+from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Node
 from maskwright.limits import Work
 

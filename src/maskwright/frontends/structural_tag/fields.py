@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from maskwright.errors import GrammarError, LimitError
+from maskwright.frontends.source import nearest
 from maskwright.limits import Limits
 
 _REQUIRED: Any = object()
@@ -14,13 +15,11 @@ _KINDS = {str: "a string", bool: "true or false", int: "a whole number", list: "
 
 def unknown(what: str, name: object, known: Iterable[str]) -> str:
     """The message for a `name` that is none of the `known` ones."""
-    from difflib import get_close_matches
-
     names = list(known)
     shown = str(name)[:80]
-    near = get_close_matches(shown, names[:1000], 1, 0.8)
+    near = nearest(shown, names, 0.8)
     listed = ", ".join(names[:24]) + (", ..." if len(names) > 24 else "")
-    return f"unknown {what} {shown!r}; " + (f"did you mean {near[0]!r}?" if near else f"use one of: {listed}")
+    return f"unknown {what} {shown!r}; " + (f"did you mean {near!r}?" if near else f"use one of: {listed}")
 
 
 class Fields:

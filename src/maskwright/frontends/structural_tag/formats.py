@@ -11,6 +11,7 @@ from maskwright.frontends import markers, regex
 from maskwright.frontends.json_schema import load
 from maskwright.frontends.structural_tag.arguments import STYLES, Arguments, relocate
 from maskwright.frontends.structural_tag.fields import Fields, unknown
+from maskwright.ir.combine import either
 from maskwright.ir.nodes import (
     ANY_CHAR,
     EMPTY_TEXT,
@@ -130,7 +131,7 @@ class Formats:
             raise form.error("needs at least one format", "elements")
         tags = [element for element in elements if element.data.get("type") == "tag"]
         others = [self.build(element, within) for element in elements if element.data.get("type") != "tag"]
-        return markers.either([self._any_tag(tags), *others] if tags else others)
+        return either([self._any_tag(tags), *others] if tags else others)
 
     def repeat(self, form: Fields, within: _Enclosing) -> Node:
         kind, limits = form.data["type"], self._work.limits
@@ -236,7 +237,7 @@ class Formats:
                 spelled.append((begin, self._after_begin(tag)))
             else:
                 options.append(Seq((_token(_token_field(tag, "begin")), self._after_begin(tag))))
-        return markers.either([markers.one_of(spelled), *options] if spelled else options)
+        return either([markers.one_of(spelled), *options] if spelled else options)
 
     def _after_begin(self, tag: Fields) -> Node:
         if tag.data.get("type", "tag") != "tag":
@@ -258,7 +259,7 @@ class Formats:
     def _end(self, texts: list[str]) -> Node:
         key = tuple(texts)
         if key not in self._ends:
-            self._ends[key] = markers.either([self._fixed(text) for text in texts])
+            self._ends[key] = either([self._fixed(text) for text in texts])
         return self._ends[key]
 
     def _fixed(self, text: str) -> Node:
@@ -285,7 +286,7 @@ def _title(begin: str) -> str:
 
 def _interleave(free: Node, calls: list[tuple[Node, Node]], at_least_one: bool, only_one: bool) -> Node:
     """Free text with calls in it. Each of `calls` is the text that may precede a call, and that call."""
-    first = markers.either([call for _, call in calls])
+    first = either([call for _, call in calls])
     if at_least_one and only_one:
         return first
     text: Node

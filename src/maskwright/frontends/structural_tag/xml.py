@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import json_schema, markers, regex
-from maskwright.frontends.compose import GAP
 from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.patterns import load_counted
@@ -25,27 +24,30 @@ from maskwright.frontends.json_schema.shapes import (
 from maskwright.frontends.json_schema.source import pointer_of
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.objects import declared_order, without_implications
-from maskwright.frontends.json_schema.spelling.parts import chain, either
 from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.frontends.json_schema.terms import TRUE, Subschema, Term
+from maskwright.frontends.json_text import GAP
 from maskwright.frontends.structural_tag.entries import Entry, in_any_order, in_order
 from maskwright.frontends.structural_tag.observer import SchemaUse
 from maskwright.frontends.structural_tag.xml_styles import XmlStyle
+from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Meet, Node, Repeat, Words, literal
-from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
 _COMMON_TERMS = frozenset({TRUE, *TYPE_LEAVES.values()})
 _NEWLINE = literal("\n")
 _MAYBE_NEWLINE = Repeat(_NEWLINE, 0, 1)
-_EXTRA_KEY = r'[^\x00-\x20<>"&]+(?: +[^\x00-\x20<>"&]+)*'
+# Parsers strip a key, so whitespace of any kind at its ends would pass it off as a declared one.
+_EXTRA_KEY = r'[^\x00-\x20\s<>"&]+(?: +[^\x00-\x20\s<>"&]+)*'
 _NEWLINE_AT_AN_END = r"(?s)\n.*|.*\n"
-# Bare text that a parser would read as a value of another kind, where the schema allows that kind too.
+# Bare text that a parser would read as a value of another kind.
 _BOOLEAN_LOOKS = r"(?i)\s*(?:true|false|0|1)\s*"
 _LOOKS = {
-    "number": r"\s*[-+]?[.]?[0-9][0-9_.]*(?:[eE][-+]?[0-9]+)?\s*",
+    "number": r"\s*[-+]?[.]?\d[\d_.]*(?:[eE][-+]?[\d_]+)?\s*",
     "true": _BOOLEAN_LOOKS,
     "false": _BOOLEAN_LOOKS,
+    "null": r"\s*null\s*",
+    "string": r'(?s)\s*".*"\s*',
     "array": r"(?s)\s*[\[{].*",
     "object": r"(?s)\s*[\[{].*",
 }
@@ -78,7 +80,7 @@ class XmlSpeller:
         root = chain(self.gap, either([call.arguments(case) for case in cases]))
         speller.finish()
         if root is NOTHING or (speller.may_be_empty and load_counted(root, self.work).is_empty):
-            json_schema.parse(use.schema, self.work, **use.options)  # It names a keyword that is at fault.
+            json_schema.parse_checked(use.schema, self.work, **use.options)  # It names a keyword at fault.
             raise GrammarError(
                 "nothing that this schema allows can be written as XML arguments; it must be an object whose "
                 f"required keys are declared in `properties` and hold no {self.style.not_in_keys!r}"
@@ -119,9 +121,10 @@ class _Call:
 
         declared = [Words(tuple(shape.properties))] if shape.properties else []
         is_plain = shape.keys is TRUE and not any(rule.pattern or rule.unless for rule in shape.rules)
-        is_plain = is_plain and len(self._xml.options.excludes) == len(self._style.value_ends)
+        is_plain = is_plain and not self._xml.options.excludes
+        writable = regex.constant(_EXTRA_KEY)
         extra = either(
-            self._entry(Meet([_pattern(_EXTRA_KEY), *([] if is_plain else [names])], declared), value, None)
+            self._entry(Meet([writable, *([] if is_plain else [names])], declared), value, None)
             for names, value in keys.regions(self._speller, shape)
         )
         low = shape.low if shape.low > len(shape.required) else 0
@@ -146,7 +149,7 @@ class _Call:
         form = (ANY_STRING,) if term is TRUE and not type_names else self._speller.algebra.form(term)
         strings = [shape for shape in form if isinstance(shape, String)]
         others: dict[str, list[Shape]] = {}
-        for shape in form:
+        for shape in form if type_names or not _is_read_as_string(form) else ():
             if not isinstance(shape, String):
                 others.setdefault(type_names[shape.kind] if type_names else "", []).append(shape)
 
@@ -166,16 +169,22 @@ class _Call:
         return either(options)
 
     def _bare(self, shape: String, rivals: Form) -> Node:
+        risky = _risky_looks(rivals)
+        if risky and shape.values is not None:
+            values = [value for value in shape.values if not any(re.fullmatch(r, value) for r in risky)]
+            if not values:
+                return NOTHING
+            shape = replace(shape, values=values)
         text = self._speller.strings.text(shape)
         self._speller.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
         if shape.values is None:
-            text = _without(text, [_pattern(looks) for looks in _risky_looks(rivals)])
+            text = _without(text, [regex.constant(looks) for looks in risky])
         is_free = shape is ANY_STRING and self._xml.options.max_string_length is None
         if is_free or text is NOTHING or not self._style.trims_newlines:
             return text
         if isinstance(text, Words) and all(word == word.strip("\n") for word in text.texts):
             return chain(_MAYBE_NEWLINE, text, _MAYBE_NEWLINE)
-        return either([chain(_NEWLINE, text, _NEWLINE), _without(text, [_pattern(_NEWLINE_AT_AN_END)])])
+        return either([chain(_NEWLINE, text, _NEWLINE), _without(text, [regex.constant(_NEWLINE_AT_AN_END)])])
 
     def _closed(self, value: Node, term: Term, name: str | None, is_string: bool) -> Node:
         node, label = chain(value, self._xml.closer), self._xml.label
@@ -193,13 +202,22 @@ class _Call:
         return label(node, use)
 
 
+def _is_read_as_string(form: Form) -> bool:
+    """With no `type`, a parser takes any text for a string, so it must meet what is asked of strings."""
+    return ANY_STRING not in form and len({shape.kind for shape in form}) == len(WHOLE_KIND)
+
+
 def _risky_looks(form: Form) -> list[str]:
-    """The looks of the kinds that the schema allows in part: such a string could be read as a bad value."""
+    """What a string must not look like, since a parser would read it as a value that may be invalid."""
     kinds = {shape.kind for shape in form}
-    partial = kinds - {shape.kind for shape in form if shape is WHOLE_KIND[shape.kind] or shape is INTEGER}
-    if ("true" in kinds) != ("false" in kinds):
-        partial.add("true")
-    return sorted({_LOOKS[kind] for kind in partial if kind in _LOOKS})
+    whole = {shape.kind for shape in form if shape is WHOLE_KIND[shape.kind]}
+    if not kinds.isdisjoint(("array", "object")):
+        risky = WHOLE_KIND.keys() - whole  # The parser tries the text as JSON, and keeps whatever it gets.
+    else:
+        risky = kinds - whole - {"string", "number" if INTEGER in form else ""}
+        if ("true" in kinds) != ("false" in kinds):
+            risky.add("true")
+    return sorted({_LOOKS[kind] for kind in risky})
 
 
 def _without(text: Node, unwanted: list[Node]) -> Node:
@@ -207,8 +225,3 @@ def _without(text: Node, unwanted: list[Node]) -> Node:
         return text
     # One flat `Meet` keeps a length limit where the core can count it.
     return Meet(text.all_of, [*text.none_of, *unwanted]) if isinstance(text, Meet) else Meet([text], unwanted)
-
-
-@cache
-def _pattern(source: str) -> Node:
-    return flatten(regex.parse(source, Work()))

@@ -14,17 +14,13 @@ class XmlStyle:
     after_key: tuple[str, ...]
     """Whitespace may stand between these. `{type}` is the value's entry in `type_names`."""
     closer: str
+    markup: str
+    """A pattern for all that ends a value, or the whole call, in the model's parser. No value holds it."""
     type_names: Mapping[str, str] | None = None
     """By the kind of a shape. Without them, a parser tells a value's type by the schema and its looks."""
     not_in_keys: str = '"'
-    opener_ends_value: bool = False
-    """The model's parser also ends a value where the next argument begins."""
     trims_newlines: bool = False
     """The model's parser drops one newline at each end of a value."""
-
-    @property
-    def value_ends(self) -> tuple[str, ...]:
-        return (self.closer, self.before_key.rstrip('"')) if self.opener_ends_value else (self.closer,)
 
 
 _JSON_TYPES = {kind: kind for kind in ("string", "number", "null", "array", "object")}
@@ -33,20 +29,39 @@ _IS_STRING = {kind: "true" if kind == "string" else "false" for kind in _JSON_TY
 
 
 def _dsml(element: str) -> XmlStyle:
-    return XmlStyle(
-        f'<｜DSML｜{element} name="', ('" string="{type}">',), f"</｜DSML｜{element}>", _IS_STRING
-    )
+    opener, closer = f'<｜DSML｜{element} name="', f"</｜DSML｜{element}>"
+    return XmlStyle(opener, ('" string="{type}">',), closer, r"</｜DSML｜|<｜DSML｜\s*parameter", _IS_STRING)
 
 
 XML_STYLES = {
     "qwen_xml": XmlStyle(
-        "<parameter=", (">",), "</parameter>", not_in_keys=">", opener_ends_value=True, trims_newlines=True
+        "<parameter=",
+        (">",),
+        "</parameter>",
+        r"<\s*(?:/\s*parameter\s*>|parameter\s*=)|</function>|<function=",
+        not_in_keys=">",
+        trims_newlines=True,
     ),
-    "minimax_xml": XmlStyle('<parameter name="', ('">',), "</parameter>", opener_ends_value=True),
+    "minimax_xml": XmlStyle(
+        '<parameter name="',
+        ('">',),
+        "</parameter>",
+        r"<\s*(?:/\s*parameter\s*>|parameter\s+name\s*=)|</invoke>",
+    ),
     "deepseek_xml": _dsml("parameter"),
     "deepseek_v4_1_xml": _dsml(" parameter"),
-    "glm_xml": XmlStyle("<arg_key>", ("</arg_key>", "<arg_value>"), "</arg_value>", not_in_keys="<"),
+    "glm_xml": XmlStyle(
+        "<arg_key>",
+        ("</arg_key>", "<arg_value>"),
+        "</arg_value>",
+        "</arg_value>|</tool_call>",
+        not_in_keys="<",
+    ),
     "kimi_k3_xml": XmlStyle(
-        '<|open|>argument key="', ('" type="{type}"<|sep|>',), "<|close|>argument<|sep|>", _JSON_TYPES
+        '<|open|>argument key="',
+        ('" type="{type}"<|sep|>',),
+        "<|close|>argument<|sep|>",
+        r"<\|(?:open|close)\|>",
+        _JSON_TYPES,
     ),
 }

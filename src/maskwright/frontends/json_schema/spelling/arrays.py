@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 
 from maskwright.frontends.json_schema.shapes import Array, Atom, Count, Number, Shape, String, lower_limit
 from maskwright.frontends.json_schema.spelling.distinct import spell_distinct
-from maskwright.frontends.json_schema.spelling.parts import Unspellable, chain, either, repeat
+from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import Leaf, Term
+from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import NOTHING, Node, Punctuation
 
 if TYPE_CHECKING:

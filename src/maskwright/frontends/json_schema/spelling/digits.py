@@ -5,7 +5,7 @@ from __future__ import annotations
 from fractions import Fraction
 
 from maskwright.frontends.json_schema.shapes import Bound, Exact
-from maskwright.frontends.json_schema.spelling.parts import chain, either, repeat
+from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Chars, Meet, Node, Repeat, literal
 
 _CLASSES = {(low, high): Chars(((48 + low, 48 + high),)) for low in range(10) for high in range(low, 10)}

@@ -11,12 +11,13 @@ from maskwright.frontends.json_schema.spelling.digits import DIGITS, NONZERO, PO
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
 from maskwright.frontends.json_schema.spelling.numbers import SIGN, WHOLE, decimal_text
 from maskwright.frontends.json_schema.spelling.objects import declared_order, without_implications
-from maskwright.frontends.json_schema.spelling.parts import Unspellable, chain, either, repeat
+from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import TRUE, Term
+from maskwright.frontends.json_text import UNESCAPED
+from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import (
     ANY_TEXT,
     EMPTY_TEXT,
-    MAX_CODE_POINT,
     NOTHING,
     Chars,
     DistinctArray,
@@ -37,7 +38,7 @@ MAX_SHAPES = 3000
 _MAX_ITEM_SHAPES = 400
 
 _QUOTE = literal('"')
-_UNESCAPED = Chars(((0x20, 0x21), (0x23, 0x5B), (0x5D, MAX_CODE_POINT)))
+_UNESCAPED = Chars(UNESCAPED)
 _ANY_STRING_BODY = Repeat(either([_UNESCAPED, Words(["\\" + mark for mark in '"\\bfnrt'])]))
 _FRACTION = chain(POINT, DIGITS, NONZERO)
 _MINUS_ZERO = Words(("-0", "-0.0"))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from maskwright.frontends.json_schema.patterns import Pattern, load_counted
 from maskwright.frontends.json_schema.scalars import has_string
 from maskwright.frontends.json_schema.shapes import KeyRule, Object, String
-from maskwright.frontends.json_schema.spelling.parts import either
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
+from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, Meet, Node, Words
 
 if TYPE_CHECKING:

@@ -9,14 +9,13 @@ from maskwright.errors import GrammarError
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.patterns import load_counted
-from maskwright.frontends.json_schema.spelling.parts import chain
-from maskwright.ir.nodes import EMPTY_TEXT, Chars, Meet, Node, Punctuation, Repeat, literal
+from maskwright.frontends.json_text import GAP, WHITESPACE
+from maskwright.ir.combine import chain
+from maskwright.ir.nodes import EMPTY_TEXT, Meet, Node, Punctuation, Repeat, literal
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
-MAX_GAP = 64
 MAX_INDENTED_DEPTH = 32
-_WHITESPACE = Chars(((0x09, 0x0A), (0x0D, 0x0D), (0x20, 0x20)))
 
 
 class Marks(NamedTuple):
@@ -79,7 +78,7 @@ def layout_for(options: Options, work: Work) -> Layout:
         error.message = f"in the option whitespace_pattern: {error.message}"
         raise
     shortest = load_counted(gap, work).example()
-    if shortest is None or not load_counted(Meet([gap], [Repeat(_WHITESPACE)]), work).is_empty:
+    if shortest is None or not load_counted(Meet([gap], [Repeat(WHITESPACE)]), work).is_empty:
         raise GrammarError("the option whitespace_pattern must match only spaces, tabs, \\n and \\r")
     return Layout(gap, fixed_gap=shortest.decode())
 
@@ -88,4 +87,4 @@ def layout_for(options: Options, work: Work) -> Layout:
 def _named_layout(whitespace: str | int) -> Layout:
     if isinstance(whitespace, int):
         return Layout(indent=whitespace)
-    return Layout(fixed_gap="") if whitespace == "compact" else Layout(Repeat(_WHITESPACE, 0, MAX_GAP))
+    return Layout(fixed_gap="") if whitespace == "compact" else Layout(GAP)

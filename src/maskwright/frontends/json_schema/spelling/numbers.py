@@ -13,7 +13,8 @@ from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.shapes import ANY_NUMBER, Bound, Exact, Number
 from maskwright.frontends.json_schema.spelling import digits
 from maskwright.frontends.json_schema.spelling.digits import ANY_FRACTION, DIGIT, DIGITS, POINT, ZERO, ZEROS
-from maskwright.frontends.json_schema.spelling.parts import Unspellable, chain, either, repeat
+from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
+from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Meet, Multiple, Node, Repeat, Words, literal
 from maskwright.ir.table import flatten
 from maskwright.limits import Work

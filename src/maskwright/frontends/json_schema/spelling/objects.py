@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from maskwright.frontends.json_schema.containers import meet_objects
 from maskwright.frontends.json_schema.shapes import Object
 from maskwright.frontends.json_schema.spelling import keys
-from maskwright.frontends.json_schema.spelling.parts import chain, either
 from maskwright.frontends.json_schema.terms import FALSE, TRUE
+from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, JsonObject, JsonString, Meet, Member, Node, Punctuation, Words
 
 if TYPE_CHECKING:

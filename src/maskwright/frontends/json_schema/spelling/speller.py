@@ -14,9 +14,10 @@ from maskwright.frontends.json_schema.spelling.distinct import MAX_SHAPES
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH, layout_for
 from maskwright.frontends.json_schema.spelling.numbers import ANY_INTEGER_NODE, ANY_NUMBER_NODE, spell_number
 from maskwright.frontends.json_schema.spelling.objects import spell_object
-from maskwright.frontends.json_schema.spelling.parts import Unspellable, either
 from maskwright.frontends.json_schema.spelling.strings import ANY_STRING_NODE, Strings
+from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
+from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
 from maskwright.ir.table import flatten
 
@@ -51,7 +52,7 @@ class Speller:
         self.has_left_out = False
         """Whether a narrowing may have taken all the documents of a shape."""
         caps = (options.max_digits, options.max_string_length, options.max_items)
-        self._is_uncapped = caps == (None, None, None) and not options.excludes
+        self._is_uncapped = caps == (None, None, None) and not self.strings.barred
         self._known = _UNCAPPED if self._is_uncapped else {}
         self._nodes: dict[tuple[Term, int], Node] = {}
         self._open: set[tuple[Term, int]] = set()

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import re
+
+from maskwright.frontends import regex
 from maskwright.frontends.json_schema.options import Options
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.scalars import has_string
 from maskwright.frontends.json_schema.shapes import ANY_STRING, String, lower_limit
-from maskwright.frontends.json_schema.spelling.parts import chain
+from maskwright.ir.combine import holding
 from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, NOTHING, JsonString, Meet, Node, Repeat, Words
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
@@ -18,11 +21,14 @@ class Strings:
     def __init__(self, options: Options, work: Work) -> None:
         self._cap = options.max_string_length
         self._excludes = options.excludes
+        self._markup = options.markup
         self._work = work
         self.barred: tuple[Node, ...] = ()
         """Texts that no string may be, whatever its schema."""
         if options.excludes:
-            self.barred = (chain(ANY_TEXT, Words(options.excludes), ANY_TEXT),)
+            self.barred += (holding(Words(options.excludes)),)
+        if options.markup:
+            self.barred += (holding(regex.constant(options.markup)),)
         self.any_text: Node = ANY_TEXT if self._cap is None and not self.barred else self.limited([], [])
 
     def spell(self, shape: String) -> Node:
@@ -32,13 +38,15 @@ class Strings:
         return JsonString(text, plain=shape.values is not None)
 
     def permits(self, text: str) -> bool:
+        if self._markup and re.search(self._markup, text):
+            return False
         return not any(part in text for part in self._excludes)
 
     def text(self, shape: String) -> Node:
         """The decoded values that may be written."""
         if shape.values is not None:
             self._work.spend(len(shape.values))
-            if shape.patterns or shape.not_patterns or self._excludes:
+            if shape.patterns or shape.not_patterns or self.barred:
                 words = [
                     word for word in shape.values if has_string(shape, word, True) and self.permits(word)
                 ]

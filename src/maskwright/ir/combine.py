@@ -4,16 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from maskwright.frontends.json_schema.terms import Origin
-from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Alt, Node, Repeat, Seq
-
-
-class Unspellable(Exception):
-    """A keyword cannot be enforced on a shape, in any useful part."""
-
-    def __init__(self, origin: Origin | None, reason: str) -> None:
-        self.origin = origin
-        self.reason = reason
+from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, Alt, Node, Repeat, Seq
 
 
 def either(nodes: Iterable[Node]) -> Node:
@@ -32,3 +23,8 @@ def repeat(node: Node, low: int = 0, high: int | None = None) -> Node:
     if node is NOTHING or high == 0:
         return NOTHING if low else EMPTY_TEXT
     return node if low == high == 1 else Repeat(node, low, high)
+
+
+def holding(node: Node) -> Node:
+    """Every text that has one of `node`'s texts in it."""
+    return chain(ANY_TEXT, node, ANY_TEXT)

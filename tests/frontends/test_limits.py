@@ -5,9 +5,9 @@ import random
 import pytest
 
 from maskwright.errors import GrammarError, LimitError
-from maskwright.frontends import choice, gbnf, lark, regex
+from maskwright.frontends import gbnf, lark, regex
 from maskwright.limits import Limits, Work
-from tests.frontends.languages_support import ROUNDS, check
+from tests.frontends.support import ROUNDS, check
 
 DEEP = 50_000
 
@@ -65,9 +65,8 @@ def test_a_template_that_never_stops_expanding():
         (regex.parse, "[ab]" * 100),
         (gbnf.parse, "root ::= " + "[ab]" * 100),
         (lark.parse, "start: " + '"ab"' * 100),
-        (choice.parse, ["ab"] * 200),
     ],
-    ids=["regex", "gbnf", "lark", "choice"],
+    ids=["regex", "gbnf", "lark"],
 )
 def test_limits_can_be_lowered(parse, source, limit):
     with pytest.raises(LimitError, match=limit):

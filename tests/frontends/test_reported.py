@@ -7,10 +7,7 @@ import pytest
 
 import maskwright as mw
 
-REPORTED = [
-    json.loads(line)
-    for line in (Path(__file__).parent / "languages_reported.jsonl").read_bytes().splitlines()
-]
+REPORTED = [json.loads(line) for line in (Path(__file__).parent / "reported.jsonl").read_bytes().splitlines()]
 
 
 def compile_case(case):

@@ -1,16 +1,18 @@
-"""Schemas as pydantic 2 and zod emit them."""
+"""pydantic 2 classes as schemas."""
 
 import datetime
 import enum
+import json
 import random
 import uuid
 from decimal import Decimal
 from typing import Annotated, Literal
 
 import pydantic
+import pytest
 
 import maskwright as mw
-from tests.frontends.json_schema.support import DRAFT_2020, check_values, walk
+from tests.frontends.json_schema.support import check_values, walk
 
 
 class Colour(enum.Enum):
@@ -44,11 +46,34 @@ def test_a_model_reads_what_is_written(byte_vocab):
     texts = list(filter(None, [walk(grammar, byte_vocab, rng, wander=150, longest=1500) for _ in range(20)]))
     assert len(texts) > 10
     for text in texts:
-        try:
-            Owner.model_validate_json(text)
-        except pydantic.ValidationError as error:
-            # Some releases of pydantic give a `Decimal` string no pattern.
-            assert {problem["loc"][-1] for problem in error.errors()} == {"balance"}  # noqa: PT017
+        Owner.model_validate_json(text)
+
+
+@pytest.mark.parametrize(
+    ("kind", "good", "bad"),
+    [
+        (Decimal, ["-1.50", "1E+3", 2.5], ["", "abc", "1x"]),
+        (
+            pydantic.condecimal(max_digits=5, decimal_places=2, ge=0),
+            ["999.99", "1.500", 12.5],
+            ["1.234", "1000", "-1", 1.234, 1000],
+        ),
+        (pydantic.condecimal(max_digits=3), ["123", "1.23", "0.123"], ["1234", "12.34"]),
+        (pydantic.UUID4, [str(uuid.UUID(int=5, version=4))], ["x", str(uuid.UUID(int=5, version=1))]),
+        (dict[int, bool], [{"-1": True}], [{"a": True}]),
+        (dict[pydantic.constr(pattern="^a"), int], [{"ab": 1}], [{"b": 1}]),
+    ],
+)
+def test_a_class_bars_what_its_emitted_schema_lets_through(kind, good, bad):
+    model = pydantic.RootModel[kind]
+    grammar = mw.Grammar.from_json_schema(model)
+    for text in map(json.dumps, good):
+        model.model_validate_json(text)
+        assert grammar.matches(text), text
+    for text in map(json.dumps, bad):
+        with pytest.raises(pydantic.ValidationError):
+            model.model_validate_json(text)
+        assert not grammar.matches(text), text
 
 
 def test_what_a_model_writes_is_accepted():
@@ -71,27 +96,3 @@ def test_extra_keys_only_where_the_model_allows_them():
         cat: Cat
 
     check_values(Open, [{"cat": {"lives": 1}, "x": 1}], [{"cat": {"lives": 1, "x": 1}}])
-
-
-def test_zod_style():
-    safe = {"type": "integer", "minimum": -9007199254740991, "maximum": 9007199254740991}
-    email = (
-        r"^(?!\.)(?!.*\.\.)([A-Za-z0-9_'+\-\.]*)[A-Za-z0-9_+-]@([A-Za-z0-9][A-Za-z0-9\-]*\.)+[A-Za-z]{2,}$"
-    )
-    properties = {
-        "email": {"type": "string", "format": "email", "pattern": email},
-        "counts": {"type": "object", "propertyNames": {"type": "string"}, "additionalProperties": safe},
-        "note": {"anyOf": [{"not": {}}, {"type": "string"}]},
-        "children": {"type": "array", "items": {"$ref": "#"}},
-    }
-    schema = {
-        "$schema": DRAFT_2020,
-        "type": "object",
-        "properties": properties,
-        "additionalProperties": False,
-    }
-    check_values(
-        schema,
-        [{"email": "a.b@example.com", "counts": {"x": 1}, "note": "n", "children": [{}]}],
-        [{"email": "a@b"}, {"counts": {"x": 2**53}}, {"note": None}, {"children": [{"x": 1}]}],
-    )
