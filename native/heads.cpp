@@ -184,7 +184,7 @@ const Capture* Heads::extend(const Capture* capture, const Chars& chars) {
   std::span<u32> copy = arena_.array<u32>(chars.size());
   std::ranges::copy(chars, copy.begin());
   Capture* longer = arena_.make<Capture>();
-  *longer = {capture->hash, capture, copy};
+  *longer = {capture->hash, capture, copy, plus(capture->length, u32(copy.size()))};
   for (u32 c : copy) longer->hash = longer->hash.with(c);
   return longer;
 }

@@ -14,6 +14,7 @@ struct Capture {
   Hash hash;
   const Capture* before = nullptr;
   Text chars;
+  u32 length = 0;  // of all the pieces
 };
 
 enum class Spelling : u8 { Utf8, Json, PlainJson };

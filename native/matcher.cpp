@@ -6,6 +6,9 @@
 namespace mw {
 namespace {
 
+// A longer output is not spelled just to say how many tokens it needs.
+constexpr u32 kLongestPlannedInVain = 100'000;
+
 void check_ids(const std::vector<u32>& tokens, const Vocabulary& vocabulary, const char* name) {
   for (u32 token : tokens)
     if (token >= vocabulary.size())
@@ -79,8 +82,9 @@ std::shared_ptr<const Plan> Matcher::first_plan() const {
   Automaton::Lock lock(*setup_->automaton);
   Planner::Outcome outcome;
   try {
-    outcome =
-        planner(lock).plan(start, is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1);
+    u32 tokens = is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1;
+    if (start->cost <= kLongestPlannedInVain || !planner(lock).is_hopeless(start, tokens))
+      outcome = planner(lock).plan(start, tokens);
   } catch (const LimitError&) {
     // The shortest output is too long to spell, or a conflict too deep to find up front.
   }

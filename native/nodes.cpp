@@ -299,7 +299,7 @@ class NodeBuilder {
       auto [length, capacity] = terms_.count_matches(region.keys, collection.low);
       region.capacity = capacity;
       region.key_cost = plus(times(length, kWidestChar), region.spelling == Spelling::Json ? 2 : 0);
-      graph_.counts_keys |= collection.low > 1 && capacity > 0;
+      if (collection.low > 1) graph_.padding_key_limit = std::max(graph_.padding_key_limit, length + 1);
     }
     for (const Member& member : collection.members) children.push_back(member.value);
     set_children(node, NodeKind::Collection, children);

@@ -63,7 +63,8 @@ struct Node {
 struct NodeGraph {
   Node* root;
   bool has_non_empty;  // so an accepting head may still have to take a byte
-  bool counts_keys;    // so a shortest completion may depend on which keys are taken
+  // A shortest completion may have to make up new keys, all shorter than this.
+  u32 padding_key_limit;
 };
 
 // Without a vocabulary, token references are assumed to exist, and no token is special.

@@ -7,6 +7,8 @@ namespace mw {
 namespace {
 
 constexpr size_t kMaxExpansions = 256, kMaxImprovingExpansions = 24, kMaxImprovedPlan = 64;
+// Past these, one mask leaves out the tokens that it has not planned for, so that its time is bounded.
+constexpr u32 kSpellingPerStep = 200'000, kSearchesPerStep = 64;
 
 }  // namespace
 
@@ -53,12 +55,18 @@ std::optional<Plan> Planner::spell_shortest(State* state) {
   return plan;
 }
 
-// A key's text would make a new state of every trie node, and matters only to which keys are still free.
+// A key's text would make a new state of every trie node. It matters only while a plan could repeat it.
 State* Planner::without_captures(State* state) {
-  if (states_.graph.counts_keys) return state;
+  if (!state->keyed) return state;
+  auto forgettable = [&](const Item& item) {
+    const Capture* text = item.head->capture;
+    return text && text != states_.heads.unknown_text && text->length >= states_.graph.padding_key_limit;
+  };
+  if (std::ranges::none_of(state->items, forgettable)) return state;
   std::vector<Item> items(state->items.begin(), state->items.end());
-  for (Item& item : items) item.head = states_.heads.without_capture(item.head);
-  return states_.intern(items, state->accepting);
+  for (Item& item : items)
+    if (forgettable(item)) item.head = states_.heads.without_capture(item.head);
+  return states_.intern(items, state->accepting, state->doubtful);
 }
 
 // A summary of the bytes that do not lead from `state` back to itself.
@@ -77,7 +85,7 @@ template <class Visit>
 void Planner::walk(u32 node, State* state, u64 leaving, Visit& visit) {
   const Trie& trie = vocabulary_.trie();
   trie.each_child(trie[node], state->first, [&](u32 index, u8 byte) {
-    State* next = states_.step(state, byte);
+    State* next = without_captures(states_.step(state, byte));
     if (next == states_.dead) return;
     const Trie::Node& child = trie[index];
     if (next == state && leaving == ~u64(0) && child.weight > 1) leaving = leaving_bytes(state);
@@ -141,7 +149,7 @@ Planner::Outcome Planner::search(State* start, u32 tokens, std::optional<Plan> b
       if (best->size() <= tokens) break;
     }
     if (expansions_left-- == 0) return {std::move(best)};
-    exhaustive &= without_captures(state) == state;
+    exhaustive &= !state->keyed;
     std::unordered_set<State*> offered;
     each_successor(state, [&, steps = steps](u32 next_token, State* next) {
       if (offered.insert(next).second) queue.push({next->cost, steps + 1, ++order, next_token, state});
@@ -158,32 +166,73 @@ Planner::Outcome Planner::plan(State* state, u32 tokens) {
   return search(state, tokens, std::move(shortest));
 }
 
+// Links each state on the way to the nearest end with the fewest tokens from there. Ways soon join, so most
+// of one is known from another. Null once this mask has spelled its share.
+const Planner::Spelled* Planner::spelled(State* state) {
+  std::vector<std::pair<State*, int>> way;
+  auto known = spelled_.find(state);
+  for (; known == spelled_.end(); known = spelled_.find(state)) {
+    if (spelling_left_ <= state->items.size()) return nullptr;
+    spelling_left_ -= u32(state->items.size()) + 1;
+    Move move = state->accepting ? Move{} : cheapest_move(states_, state);
+    u32 token = move.token_head ? move.token_head->tokens->example : 0;
+    if (move.byte >= 0) {
+      way.emplace_back(std::exchange(state, states_.step(state, u8(move.byte))), move.byte);
+    } else if (move.token_head && (!permitted_ || test_bit(permitted_, token))) {
+      way.emplace_back(std::exchange(state, states_.step_token(state, token, vocabulary_.texts()[token])),
+                       -1);
+    } else {
+      spelled_[state].tokens = state->accepting ? 0 : kNever;
+    }
+  }
+  const Spelled* next = &known->second;
+  const Trie& trie = vocabulary_.trie();
+  for (size_t i = way.size(); i--;) {
+    Spelled here{way[i].second < 0 ? plus(next->tokens, 1) : kNever, way[i].second, next};
+    u32 node = Trie::kRoot;
+    for (const Spelled* at = &here; at->byte >= 0 && (node = trie.child(trie[node], u8(at->byte)));
+         at = at->next)
+      if (vocabulary_.token_at(node, permitted_))
+        here.tokens = std::min(here.tokens, plus(at->next->tokens, 1));
+    next = &(spelled_[way[i].first] = here);
+  }
+  return next;
+}
+
+// Enough tokens to finish from `state`, or kNever. It does not look for fewer than `tokens`.
+u32 Planner::need(State* state, u32 tokens) {
+  if (surely_fits(state->cost, tokens)) return state->cost;
+  if (is_hopeless(state, tokens)) return kNever;
+  const Spelled* shortest = spelled(without_captures(state));
+  if (!shortest || shortest->tokens != kNever) return shortest ? shortest->tokens : kNever;
+  auto known = searched_.find(state);
+  if (known != searched_.end()) return known->second;
+  if (searches_left_ == 0) return kNever;
+  --searches_left_;
+  auto plan = search(state, kUnbounded, {}).plan;
+  return searched_[state] = plan ? u32(plan->size()) : kNever;
+}
+
+void Planner::begin_step() {
+  spelling_left_ = kSpellingPerStep;
+  searches_left_ = kSearchesPerStep;
+}
+
 bool Planner::fits(State* state, u32 tokens) {
-  if (surely_fits(state->cost, tokens)) return true;
-  auto known = needs_.find(state);
-  if (known != needs_.end()) return known->second <= tokens;
-  // A cost overstates the bytes by at most the width of a character.
-  if (state->cost / kWidestChar > u64(tokens) * vocabulary_.longest_token()) return false;
-  // Each plan is a job of its own: a mask near the end of a budget may need hundreds.
-  states_.begin_step();
-  Outcome outcome = plan(state);
-  return (needs_[state] = outcome.plan ? u32(outcome.plan->size()) : kNever) <= tokens;
+  begin_step();
+  return need(state, tokens) <= tokens;
 }
 
 std::vector<u32> Planner::overruns(State* state, u32 tokens) {
   std::vector<u32> overrunning;
   auto roomy = roomy_.find(state);
   if (roomy != roomy_.end() && roomy->second <= tokens) return overrunning;
+  begin_step();
   State* last = nullptr;
-  bool last_fits = false;
-  u32 most = 0;
+  u32 needed = 0, most = 0;
   each_successor(state, [&](u32 token, State* next) {
-    if (std::exchange(last, next) != next) {
-      last_fits = fits(next, tokens);
-      auto need = needs_.find(next);
-      most = std::max(most, need == needs_.end() ? next->cost : need->second);
-    }
-    if (!last_fits) overrunning.push_back(token);
+    if (std::exchange(last, next) != next) most = std::max(most, needed = need(next, tokens));
+    if (needed > tokens) overrunning.push_back(token);
   });
   if (overrunning.empty()) roomy_[state] = most;
   return overrunning;

@@ -24,16 +24,28 @@ class Planner {
   // Spells a shortest completion, and looks further if that cannot be done in `tokens`.
   Outcome plan(State* state, u32 tokens = kUnbounded);
 
-  // Whether a plan of at most `tokens` is known. It is the one test that masks and accept() both use.
+  // Whether a plan of at most `tokens` is known. True for whatever overruns() has let stand.
   bool fits(State* state, u32 tokens);
-  // Whether that is plain from a cost alone.
-  bool surely_fits(u32 cost, u32 tokens) const { return spells_every_byte_ && cost <= tokens; }
+  // A cost overstates the bytes by at most the width of a character.
+  bool is_hopeless(const State* state, u32 tokens) const {
+    return state->cost / kWidestChar > u64(tokens) * vocabulary_.longest_token();
+  }
   // The tokens after which `tokens` more would not do.
   std::vector<u32> overruns(State* state, u32 tokens);
 
-  size_t bytes() const { return (needs_.size() + leaving_.size() + roomy_.size()) * 48; }
+  size_t bytes() const { return (spelled_.size() + searched_.size() + leaving_.size() + roomy_.size()) * 64; }
 
  private:
+  struct Spelled {
+    u32 tokens = kNever;
+    int byte = -1;  // none at the end, or where a token is named
+    const Spelled* next = nullptr;
+  };
+
+  bool surely_fits(u32 cost, u32 tokens) const { return spells_every_byte_ && cost <= tokens; }
+  void begin_step();
+  u32 need(State* state, u32 tokens);
+  const Spelled* spelled(State* state);
   std::optional<Plan> spell_shortest(State* state);
   Outcome search(State* start, u32 tokens, std::optional<Plan> best);
   State* without_captures(State* state);
@@ -47,7 +59,9 @@ class Planner {
   const Vocabulary& vocabulary_;
   const u32* permitted_;
   bool spells_every_byte_;
-  std::unordered_map<const State*, u32> needs_;
+  u32 spelling_left_ = 0, searches_left_ = 0;
+  std::unordered_map<const State*, Spelled> spelled_;
+  std::unordered_map<const State*, u32> searched_;
   std::unordered_map<const State*, u64> leaving_;
   std::unordered_map<const State*, u32> roomy_;  // a number of tokens with which no successor overruns
 };

@@ -66,6 +66,7 @@ State* States::intern(std::vector<Item>& items, bool accepting, bool doubtful) {
     state->first |= item.head->first;
     state->cost = std::min(state->cost, cost_through(item));
     state->has_shortcut |= item.head->shareable || item.head->is_word_list();
+    state->keyed |= item.head->capture != nullptr;
     state->wants_token |= item.head->tokens != nullptr;
     state->capped |= item.stack->capped;
   }

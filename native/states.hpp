@@ -34,6 +34,7 @@ struct State {
   // Inside keys and counted strings each character makes a new state, so whole tokens are taken at once.
   bool leaping = false;
   bool has_shortcut = false;  // some head needs no walk of states for its part of a mask
+  bool keyed = false;         // some head is capturing a key
   bool wants_token = false, capped = false;
 };
 

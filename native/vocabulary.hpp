@@ -32,6 +32,7 @@ class Vocabulary {
   std::optional<u32> token_named(const std::string& name) const;
   // The trie's node for a non-empty text, or the root if no token starts with it.
   u32 node_of(std::string_view text) const;
+  std::optional<u32> token_at(u32 node, const u32* permitted) const;
   // Appends the fewest tokens that spell `text`, of those in `permitted` if it is given.
   bool tokenize(std::string_view text, const u32* permitted, std::vector<u32>& tokens) const;
   // Whether every byte of UTF-8 is a token, so that a text never needs more tokens than bytes.
@@ -42,8 +43,6 @@ class Vocabulary {
   size_t index_bytes() const { return texts_.bytes() + trie_.bytes() + index_.bytes(); }
 
  private:
-  std::optional<u32> token_at(u32 node, const u32* permitted) const;
-
   TokenTexts texts_;
   std::unordered_map<std::string, u32> special_tokens_;
   TokenBits text_tokens_;

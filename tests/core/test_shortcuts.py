@@ -1,0 +1,55 @@
+"""The quick ways to a mask, on a real vocabulary: they give the plain way's tokens, with little walking."""
+
+import random
+
+import pytest
+
+import maskwright as mw
+from tests.reference.masks import allowed
+
+CASES = {
+    "a counted run before its least count": (lambda: mw.Grammar.from_regex(r"[^\n]{4,20}\n\n?"), b"ab"),
+    "a counted run near its end": (lambda: mw.Grammar.from_regex(r"[а-яё ]{3,20}\.\n"), "я".encode() * 17),
+    "text between recursive parts": (
+        lambda: mw.Grammar.from_gbnf('root ::= ([^<>] | "<" root ">")+'),
+        b"a<b",
+    ),
+    "text without a marker": (lambda: mw.Grammar.text_until("<function"), b"a <"),
+    "a far length limit beside an exclusion": (
+        lambda: mw.Grammar.from_json_schema({"type": "string", "maxLength": 900, "not": {"pattern": "</x>"}}),
+        b'"a <',
+    ),
+}
+
+
+def check_against_bytes(matcher, llama_vocab):
+    tokens = allowed(matcher, llama_vocab)
+    texts = llama_vocab.tokens
+    marked = [i for i, token in enumerate(texts) if token and any(mark in token for mark in b'"\n<>')]
+    for token in marked + random.Random(0).sample(range(128_000), 4_000):
+        assert (token in tokens) == (matcher._valid_length(texts[token]) == len(texts[token])), texts[token]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_shortcut_gives_the_tokens_that_bytes_do(name, llama_vocab):
+    make_grammar, text = CASES[name]
+    matcher = mw.Matcher(make_grammar(), llama_vocab)
+    assert matcher.accept_bytes(text)
+    before = llama_vocab._native.stats()
+    check_against_bytes(matcher, llama_vocab)
+    assert llama_vocab._native.stats()["nodes_walked"] - before["nodes_walked"] < before["trie_nodes"] / 2
+
+
+def test_a_key_in_more_objects_than_have_shortcuts_stays_within_the_work_limit(llama_vocab):
+    kinds = [{"properties": {f"kind{i}": {"const": i}}, "required": [f"kind{i}"]} for i in range(450)]
+    grammar = mw.Grammar.from_json_schema({"type": "object", "anyOf": kinds}, property_order="any")
+    matcher = mw.Matcher(grammar, llama_vocab)
+    assert matcher.accept_bytes(b'{"')
+    check_against_bytes(matcher, llama_vocab)
+
+
+def test_plans_share_their_endings(llama_vocab):
+    words = sorted({token.decode() for token in llama_vocab.tokens[:9_000] if token and token.isalpha()})
+    grammar = mw.Grammar.from_choice([f"{word}2{word}" for word in words]) + mw.Grammar.from_regex("x{20000}")
+    near, far = (mw.Matcher(grammar, llama_vocab, max_tokens=budget) for budget in (4_000, None))
+    assert allowed(near, llama_vocab) == allowed(far, llama_vocab)
