@@ -42,8 +42,6 @@ class BeamJob(Job):
         self._last_fault = "every token that the constraint allows has a logit of -inf or NaN"
 
     def _queries(self) -> list[list[int]]:
-        for beam in self._beams:
-            beam.output.prefetch()
         return [self._prompt + beam.output.tokens for beam in self._beams]
 
     def _final_text(self) -> bytes:

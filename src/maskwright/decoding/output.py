@@ -15,9 +15,6 @@ from maskwright.decoding.results import FinishReason
 from maskwright.matcher import Matcher
 from maskwright.vocabulary import Vocabulary
 
-# Whether the next mask is computed in the background while the model runs.
-PREFETCH_MASKS = False
-
 
 class StopHit(NamedTuple):
     """A stop string found in the text, from byte `start` to byte `end`."""
@@ -70,10 +67,6 @@ class Output:
         if self.matcher is not None:
             self.matcher.rollback(len(self.tokens) - length)
         del self.tokens[length:], self.offsets[length + 1 :], self.text[self.offsets[-1] :]
-
-    def prefetch(self) -> None:
-        if PREFETCH_MASKS and self.matcher is not None:
-            self.matcher.prefetch()
 
     def allowed(self, width: int) -> NDArray[np.intp]:
         """The ids below `width` that may come next."""

@@ -48,7 +48,6 @@ class SamplingJob(Job):
             self._take_forced()
         if self.done:
             return []
-        self._output.prefetch()
         sequence = self._prompt + self._output.tokens
         self._draft = self._checked_draft(sequence)
         return [sequence + self._draft[:length] for length in range(len(self._draft) + 1)]
