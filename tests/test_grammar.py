@@ -2,12 +2,14 @@ import copy
 import enum
 import itertools
 import pickle
+import warnings
 
 import pydantic
 import pytest
 
 import maskwright as mw
 from maskwright import Grammar, GrammarError, LimitError, Limits
+from maskwright.grammar import _warned
 
 TOOLS = [{"type": "function", "function": {"name": "f", "parameters": {"type": "object"}}}]
 TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "hello"}}
@@ -197,3 +199,13 @@ def test_deep_and_endless_sources_never_raise_recursion_error(kind, limits):
         with pytest.raises(LimitError) as caught:
             getattr(Grammar, f"from_{kind}")(source, limits=limits)
         assert caught.value.limit == "max_nesting"
+
+
+def test_a_flood_of_warnings_is_not_remembered():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for number in [0, *range(1500)]:
+            Grammar.from_json_schema({"properties": {str(number): {"requird": []}}})
+    assert len(caught) == 1500
+    assert {each.filename for each in caught} == {__file__}
+    assert len(_warned) + len(globals().get("__warningregistry__", ())) < 1100

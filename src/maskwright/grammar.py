@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,14 @@ from maskwright.errors import GrammarError, GrammarWarning, LimitError
 from maskwright.limits import DEFAULT_LIMITS, Limits, Work
 
 if TYPE_CHECKING:
+    from types import FrameType
+
     from maskwright import _core
     from maskwright.frontends.json_schema import Unenforced
     from maskwright.ir.nodes import Compiled
+
+_warned: dict[Any, Any] = {}
+_MAX_WARNED = 1000
 
 
 class Grammar:
@@ -234,7 +240,7 @@ class Grammar:
     def _compile(cls, kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> Grammar:
         grammar = cls._describe(kind, source, options, limits)
         for message in grammar._load(Work(limits)).product.warnings:
-            warnings.warn(message, GrammarWarning, stacklevel=3)
+            _warn(message, sys._getframe(1))
         return grammar
 
     @classmethod
@@ -270,6 +276,17 @@ class Grammar:
         if not grammars:
             raise saved.damaged("it has no recipe")
         return grammars[-1]
+
+
+def _warn(message: str, method: FrameType) -> None:
+    """As `warnings.warn`, which would remember every text for good, and so grow with a flood."""
+    if len(_warned) > _MAX_WARNED:
+        _warned.clear()
+    caller = method.f_back or method
+    module = caller.f_globals.get("__name__", "")
+    warnings.warn_explicit(
+        message, GrammarWarning, caller.f_code.co_filename, caller.f_lineno, module, _warned
+    )
 
 
 def _limits_of(parts: Iterable[Grammar | str]) -> Limits:

@@ -8,7 +8,7 @@ import pytest
 
 import maskwright as mw
 from maskwright import Grammar
-from maskwright.cache import saved
+from maskwright.cache import disk, saved
 from maskwright.cache.store import store
 
 LIMIT = 200_000
@@ -154,3 +154,27 @@ def test_two_writers_and_a_kill(folder):
     for _ in range(2):
         Grammar.from_regex("afterwards")
     assert figure("hits") == 1
+
+
+def test_a_large_folder_is_evicted_from_a_sample(folder, monkeypatch):
+    monkeypatch.setattr(disk, "_SAMPLE_FILES", 20)
+    for _ in range(2):
+        Grammar.from_regex("steady")
+    for i in range(200):
+        before = figure("evictions")
+        Grammar.from_choice([str(i)])
+        assert figure("evictions") - before <= 20 // 5
+        assert occupied(folder) <= figure("bytes") <= LIMIT
+    assert figure("evictions") > 100
+    Grammar.from_regex("steady")
+    assert figure("hits") == 2
+
+
+def test_a_ledger_far_above_the_truth_is_counted_again_and_costs_no_entry(folder, monkeypatch):
+    monkeypatch.setattr(disk, "_SAMPLE_FILES", 5)
+    for i in range(10):
+        Grammar.from_choice([str(i)])
+    (folder / "maskwright.ledger").write_bytes(b"%020d" % LIMIT)
+    Grammar.from_regex("next")
+    assert len(entries(folder)) == 11
+    assert figure("bytes") < LIMIT / 2

@@ -2,11 +2,14 @@ import json
 import os
 import subprocess
 import sys
+from inspect import signature
 
 import pytest
 
 from maskwright import Grammar, GrammarError, cache
 from maskwright.cache.fingerprint import fingerprint
+from maskwright.cache.recipe import DEFAULT_OPTIONS, front_end
+from maskwright.frontends.json_schema.options import Options
 
 PERSON = {"type": "object", "properties": {"a": {"type": "string"}, "b": {"minimum": 0.5}}, "required": ["a"]}
 
@@ -93,3 +96,17 @@ def test_another_process_agrees():
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     theirs = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
     assert theirs.strip() == fingerprint("tools", [tool("é")])
+
+
+@pytest.mark.parametrize("number", ["5", "5e0", "5.0", "5e1", "0.10", "-0e0"])
+def test_saving_keeps_it(number):
+    grammar = Grammar.from_json_schema(f'{{"maximum": {number}}}')
+    assert Grammar.from_bytes(grammar.to_bytes()).fingerprint == grammar.fingerprint
+
+
+@pytest.mark.parametrize("kind", ["json_schema", "regex", "gbnf", "lark", "tools", "after_reasoning"])
+def test_an_option_left_out_of_it_is_the_front_end_s_own_default(kind):
+    """Were they to differ, a caller who passed the one would get the grammar of the other."""
+    reader = front_end("compose").after_reasoning if kind == "after_reasoning" else front_end(kind).parse
+    parameters = {**signature(Options).parameters, **signature(reader).parameters}
+    assert {name: parameters[name].default for name in DEFAULT_OPTIONS[kind]} == DEFAULT_OPTIONS[kind]

@@ -25,7 +25,7 @@ def configure_cache(**changes: Any) -> None:
     store = _store()
     store.apply(store.settings.changed(changes))
     if "mask_bytes" in changes:
-        for vocabulary in store.vocabularies.values():
+        for vocabulary in store.vocabularies():
             vocabulary._native.set_cache_bytes(store.settings.mask_bytes)
 
 
@@ -45,4 +45,4 @@ def settings() -> Settings:
 
 def track_vocabulary(vocabulary: Any) -> None:
     """Have a vocabulary's mask cache counted and resized with the others, for as long as it lives."""
-    _store().vocabularies[id(vocabulary)] = vocabulary
+    _store().track(vocabulary)

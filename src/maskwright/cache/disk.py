@@ -2,7 +2,7 @@
 
 Readers take no lock, since an entry appears by a rename. A writer holds a lock on the ledger, which the
 system frees if the writer dies, and adds an entry's size to the ledger before writing it. So the ledger may
-overstate what is there, until the next eviction counts again, but it never understates it.
+overstate what is there, until a walk of the folder counts again, but it never understates it.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import contextlib
 import fcntl
 import logging
 import os
+import random
 import re
 import shutil
 import stat
@@ -31,6 +32,7 @@ _INDEX_BYTES = 256
 # The ledger's block and an empty folder's.
 _FIXED_BYTES = 2 * _BLOCK_BYTES
 _SHARE_LEFT_BY_EVICTION = 0.8
+_SAMPLE_FILES = 2000
 _ONE_OFF_HANDICAP_SECONDS = 24 * 3600
 _WRITER_PATIENCE_SECONDS = 0.02
 _OPERATOR_PATIENCE_SECONDS = 30
@@ -83,7 +85,7 @@ class DiskCache:
             with self._ledger(_WRITER_PATIENCE_SECONDS) as ledger:
                 used = _read_ledger(ledger)
                 if used is None or used + cost > self.limit:
-                    used = self._shrink_for(cost, ledger)
+                    used = self._shrink_for(cost, used, ledger)
                 _write_ledger(ledger, used + cost)
                 self._publish(name, data)
         except TimeoutError:
@@ -102,7 +104,7 @@ class DiskCache:
             return 0
 
     def usage(self) -> Usage:
-        return _usage_of(self._files() if self.directory.exists() else [])
+        return _usage_of(self._files(self._names()) if self.directory.exists() else [])
 
     def prune(self) -> Usage:
         """Evict down to the limit, and further if free space is under its floor. Returns what went."""
@@ -112,24 +114,31 @@ class DiskCache:
         return self._remove(keep_bytes=0)
 
     def _remove(self, keep_bytes: int) -> Usage:
-        if not self.directory.exists() or not (self._files() or (self.directory / _LEDGER).exists()):
+        if not self.directory.exists() or not (self._names() or (self.directory / _LEDGER).exists()):
             return Usage(0, 0)
         with self._ledger(_OPERATOR_PATIENCE_SECONDS) as ledger:
-            files = self._files()
+            files = self._files(self._names())
+            used = _FIXED_BYTES + _usage_of(files).bytes
             shortfall = max(0, self.min_free - shutil.disk_usage(self.directory).free)
-            keep_bytes = min(keep_bytes, _FIXED_BYTES + _usage_of(files).bytes - shortfall)
-            return self._evict(files, keep_bytes, ledger)
+            return self._evict(files, used, min(keep_bytes, used - shortfall), ledger)
 
-    def _shrink_for(self, cost: int, ledger: int) -> int:
-        files = self._files()
+    def _shrink_for(self, cost: int, recorded: int | None, ledger: int) -> int:
+        """A request waits for this, so a large folder loses a fifth of a sample, and not of the whole."""
+        names = self._names()
+        if recorded is not None and len(names) > _SAMPLE_FILES:
+            sample = self._files(random.Random().sample(names, _SAMPLE_FILES))
+            sampled_bytes = _usage_of(sample).bytes
+            keep_bytes = recorded - int(sampled_bytes * (1 - _SHARE_LEFT_BY_EVICTION))
+            is_ledger_plausible = sampled_bytes * len(names) / _SAMPLE_FILES > recorded / 2
+            if is_ledger_plausible and keep_bytes + cost <= self.limit:
+                return recorded - self._evict(sample, recorded, keep_bytes, ledger).bytes
+        files = self._files(names)
         used = _FIXED_BYTES + _usage_of(files).bytes
-        # Evicting a fifth at a time keeps walks of the folder rare.
         keep_bytes = min(self.limit - cost, int(self.limit * _SHARE_LEFT_BY_EVICTION))
-        return used - self._evict(files, keep_bytes, ledger).bytes
+        return used - self._evict(files, used, keep_bytes, ledger).bytes
 
-    def _evict(self, files: list[_File], keep_bytes: int, ledger: int) -> Usage:
+    def _evict(self, files: list[_File], used: int, keep_bytes: int, ledger: int) -> Usage:
         (self.directory / _INCOMING).unlink(missing_ok=True)
-        used = _FIXED_BYTES + _usage_of(files).bytes
         evicted = []
         for file in sorted(files):
             if used <= keep_bytes:
@@ -169,14 +178,17 @@ class DiskCache:
         finally:
             os.close(ledger)
 
-    def _files(self) -> list[_File]:
+    def _names(self) -> list[str]:
+        return list(filter(_ENTRY_NAME.fullmatch, os.listdir(self.directory)))
+
+    def _files(self, names: list[str]) -> list[_File]:
         files = []
-        with os.scandir(self.directory) as listing:
-            for item in listing:
-                if _ENTRY_NAME.fullmatch(item.name) and item.is_file(follow_symlinks=False):
-                    with contextlib.suppress(FileNotFoundError):
-                        status = item.stat(follow_symlinks=False)
-                        files.append(_File(status.st_mtime, item.path, _cost(status.st_size)))
+        for name in names:
+            path = os.path.join(self.directory, name)
+            with contextlib.suppress(FileNotFoundError):
+                status = os.lstat(path)
+                if stat.S_ISREG(status.st_mode):
+                    files.append(_File(status.st_mtime, path, _cost(status.st_size)))
         return files
 
     def _path(self, name: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import detect, json_schema
 from maskwright.frontends.json_schema import source as json_source
+from maskwright.frontends.source import nearest
 from maskwright.limits import Limits
 
 _JSON_OPTIONS: dict[str, Any] = {
@@ -123,10 +124,8 @@ def _read_options(kind: str, options: Mapping[str, Any], limits: Limits) -> dict
     changed = {}
     for name, value in sorted(options.items()):
         if name not in defaults:
-            from difflib import get_close_matches
-
-            near = get_close_matches(name, defaults, n=1)
-            advice = f"did you mean {near[0]!r}?" if near else f"it takes {', '.join([*defaults, 'limits'])}"
+            near = nearest(name, defaults)
+            advice = f"did you mean {near!r}?" if near else f"it takes {', '.join([*defaults, 'limits'])}"
             raise TypeError(f"a {kind} constraint has no option {name!r}; {advice}")
         if value is defaults[name]:
             continue

@@ -104,4 +104,7 @@ def _to_exact_json(data: Any) -> str:
         return "{" + ",".join([f"{json.dumps(k)}:{_to_exact_json(v)}" for k, v in data.items()]) + "}"
     if isinstance(data, (list, tuple)):
         return "[" + ",".join(map(_to_exact_json, data)) + "]"
-    return str(data) if isinstance(data, Decimal) else json.dumps(data)
+    if not isinstance(data, Decimal):
+        return json.dumps(data)
+    # Bare digits would come back as an `int`, which is another schema in draft 4.
+    return str(data) if data.as_tuple().exponent else f"{data:E}"

@@ -29,13 +29,20 @@ _MARK_INTERVAL_SECONDS = 60
 class Store:
     def __init__(self, settings: Settings) -> None:
         self.memory: MemoryCache[Entry] = MemoryCache(settings.memory_bytes)
-        self.vocabularies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._vocabularies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.apply(settings)
 
     def apply(self, settings: Settings) -> None:
         self.settings = settings
         self.memory.resize(settings.memory_bytes)
-        self.disk = open_disk(settings)
+        self.disk = _open_disk(settings)
+
+    def track(self, vocabulary: Any) -> None:
+        self._vocabularies[id(vocabulary)] = vocabulary
+
+    def vocabularies(self) -> list[Any]:
+        """From a copy, since another thread may be making one."""
+        return [each for held in self._vocabularies.valuerefs() if (each := held()) is not None]
 
     def compiled(self, recipe: Recipe, fingerprint: str, work: Work) -> Entry:
         key = fingerprint
@@ -58,7 +65,7 @@ class Store:
         return self.memory.get(key, partial(self._restore, key, product, limits))[0]
 
     def stats(self) -> dict[str, dict[str, int]]:
-        masks = [vocabulary._native.stats() for vocabulary in self.vocabularies.values()]
+        masks = [vocabulary._native.stats() for vocabulary in self.vocabularies()]
         stats = {
             "grammars": self.memory.stats(),
             "masks": {
@@ -117,7 +124,7 @@ class Store:
         return entry
 
 
-def open_disk(settings: Settings) -> DiskCache | None:
+def _open_disk(settings: Settings) -> DiskCache | None:
     if settings.directory is None:
         return None
     from maskwright.cache.disk import DiskCache
