@@ -42,3 +42,10 @@ def test_keys_tell_apart_exactly_what_fingerprints_do():
     assert len({key for key, _, _ in names}) == (len(SCHEMAS) - 2) * (len(PLACES) - 2)
     for (key, fingerprint, one), (other_key, other_fingerprint, other) in itertools.combinations(names, 2):
         assert (key == other_key) == (fingerprint == other_fingerprint), (one, other)
+
+
+def test_a_field_that_costs_a_tool_a_new_compile_makes_a_new_key():
+    tools = [{"type": "function", "function": {"name": "f", "revision": number}} for number in range(2)]
+    one, other = (find_constraints({"tools": [tool]})[0] for tool in tools)
+    assert one.compile().fingerprint != other.compile().fingerprint
+    assert key_of(one) != key_of(other)

@@ -86,7 +86,7 @@ async def test_report_mode_refuses_nothing_and_foretells_enforce_mode():
     assert metric("maskwright_refusals_total", reason="distinct_quota") == refused_before + 20
 
 
-@pytest.mark.parametrize("status", [401, 403, 404, 307])
+@pytest.mark.parametrize("status", [401, 403, 404, 307, 429, 503])
 async def test_requests_that_the_app_turns_away_spend_nothing(status):
     host = Host(mode="enforce", max_distinct=3, max_requests=5)
     assert await host.flood(range(100), None, status=status) == [status] * 100

@@ -132,3 +132,15 @@ def test_printed_settings_hide_the_redis_password():
 def test_ready_settings_take_no_others_beside_them():
     with pytest.raises(SettingsError, match="load_settings"):
         GuardMiddleware(None, settings=GuardSettings(), mode="enforce")
+
+
+def test_a_duplicate_key_is_named_as_one(tmp_path):
+    path = tmp_path / "guard.toml"
+    path.write_text("max_distinct = 1\nmax_distinct = 2\n")
+    with pytest.raises(SettingsError, match=r"line 2.*duplicate key"):
+        load_settings(path)
+
+
+def test_a_dict_is_not_taken_for_ready_settings():
+    with pytest.raises(TypeError, match="load_settings"):
+        GuardMiddleware(None, settings={"mode": "enforce"})

@@ -10,7 +10,7 @@ import pytest
 import redis
 
 from maskwright.guard import GuardMiddleware, SettingsError, client_id
-from maskwright.guard.shared import RETRY_SECONDS
+from maskwright.guard.shared import RETRY_SECONDS, SharedQuotas
 from tests.guard.support import Host, chat, metric, named, schema, until
 
 pytestmark = [
@@ -186,3 +186,22 @@ def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "redis.asyncio", None)
     with pytest.raises(SettingsError, match=r"pip install 'maskwright\[redis\]'"):
         GuardMiddleware(None, redis_url="redis://127.0.0.1:1")
+
+
+async def test_a_won_claim_is_reported_even_if_a_lost_one_is_answered_first(replicas, monkeypatch):
+    (host,) = replicas(1, report_floor=1)
+    claim, won, go_on = SharedQuotas.claim_report, asyncio.Event(), asyncio.Event()
+
+    async def slow_to_win(self):
+        if not (wait := await claim(self)):
+            won.set()
+            await go_on.wait()
+        return wait
+
+    monkeypatch.setattr(SharedQuotas, "claim_report", slow_to_win)
+    winner = asyncio.create_task(host.flood([0]))
+    await won.wait()
+    await host.health_check()
+    go_on.set()
+    await winner
+    assert [named(report) for report in host.reports] == [{client_id("alice"): 1}]

@@ -86,8 +86,11 @@ class Ledger:
             return
         if self._shared and self._clock() >= detector.quiet_until:
             with contextlib.suppress(Unavailable):
-                if wait := await self._shared.claim_report():
-                    detector.quiet_until = self._clock() + wait
+                # A claim that is won overrides one of ours that lost to it, and was answered sooner.
+                wait = await self._shared.claim_report()
+                detector.quiet_until = self._clock() + wait
+            if not detector.has_news:
+                return
         now = self._clock()
         if now >= detector.quiet_until:
             self._reporter.deliver(FLOOD, detector.take_report(self._memory, now))

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
-import math
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -17,7 +15,7 @@ from maskwright.guard.bodies import Findings, Message, Receive, Scope, Send
 from maskwright.guard.identity import Identifier
 from maskwright.guard.ledger import Ledger, Ticket
 from maskwright.guard.monitor import DirectoryMonitor
-from maskwright.guard.quota import DISTINCT, RATE, Policy, Refusal
+from maskwright.guard.refusals import refuse, refuse_for_now
 from maskwright.guard.reports import DIRECTORY, ReportCallback, Reporter
 from maskwright.guard.settings import GuardSettings, SettingsError, load_settings
 from maskwright.openai_constraints import RequestError
@@ -25,7 +23,8 @@ from maskwright.openai_constraints import RequestError
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 # A stranger can get these: the refusals, and a router's answers for a path outside authentication.
-_TURNED_AWAY = frozenset({401, 403, 404, 405, 407, *range(300, 400)})
+# So can anyone who meets a busy app, which has compiled nothing and asks for the request again.
+_TURNED_AWAY = frozenset({401, 403, 404, 405, 407, *range(300, 400), 429, 503})
 # Larger bodies are read on a thread, so that fingerprinting them does not hold up other requests.
 _INLINE_BYTES = 64 * 1024
 
@@ -47,6 +46,8 @@ class GuardMiddleware:
         clock: Callable[[], float] = time.monotonic,
         **arguments: Any,
     ) -> None:
+        if settings is not None and not isinstance(settings, GuardSettings):
+            raise TypeError(f"`settings` must come from load_settings(), not be a {type(settings).__name__}")
         if settings is not None and (config or arguments):
             raise SettingsError("`settings` is complete; pass the other settings to load_settings() instead")
         self.app = app
@@ -94,9 +95,9 @@ class GuardMiddleware:
             else:
                 findings = bodies.inspect(body, limit)
         except bodies.TooLarge as error:
-            return await _refuse(send, 413, "body_too_large", str(error))
+            return await refuse(send, 413, "body_too_large", str(error))
         except RequestError as error:
-            return await _refuse(send, 400, "invalid_request", str(error), field=error.field)
+            return await refuse(send, 400, "invalid_request", str(error), field=error.field)
         if findings.rewritten is not None:
             body, scope = findings.rewritten, bodies.reframed(scope, findings.rewritten)
         receive = bodies.replay(body, receive)
@@ -107,7 +108,7 @@ class GuardMiddleware:
         ticket = await self._ledger.open(client, findings.fingerprints)
         if ticket.refusal and self.settings.mode == "enforce":
             await self._ledger.refuse(ticket)
-            return await _refuse_for_now(send, ticket.refusal, ticket.client.quota.policy)
+            return await refuse_for_now(send, ticket.refusal, ticket.client.quota.policy)
         await self._forward(ticket, findings, scope, receive, send)
 
     def _client_of(self, scope: Scope) -> str:
@@ -160,30 +161,3 @@ class GuardMiddleware:
 def _directories(settings: GuardSettings) -> list[str]:
     own = cache.settings().directory
     return sorted({*settings.watch_directories, *([str(own)] if own else [])})
-
-
-async def _refuse_for_now(send: Send, refusal: Refusal, policy: Policy) -> None:
-    wait = math.ceil(refusal.retry_after)
-    message = {
-        DISTINCT: f"You have reached the quota of {policy.max_distinct} distinct constraints in "
-        f"{policy.window_seconds:g} seconds. Known ones keep working; a new one fits in {wait} seconds.",
-        RATE: f"You have reached the limit of {policy.max_requests} structured requests in "
-        f"{policy.rate_window_seconds:g} seconds. Try again in {wait} seconds.",
-    }[refusal.reason]
-    await _refuse(send, 429, refusal.reason, message, retry_after=wait)
-
-
-async def _refuse(
-    send: Send, status: int, code: str, message: str, *, field: str = "", retry_after: int = 0
-) -> None:
-    """Answer in OpenAI's error shape."""
-    metrics.record_refusal(code)
-    kind = "rate_limit_error" if status == 429 else "invalid_request_error"
-    body = json.dumps(
-        {"error": {"message": message, "type": kind, "param": field or None, "code": code}}
-    ).encode()
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    if retry_after:
-        headers.append((b"retry-after", b"%d" % retry_after))
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})

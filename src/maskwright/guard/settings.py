@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import difflib
 import ipaddress
 import os
 import re
@@ -15,6 +14,7 @@ from typing import Any
 
 from maskwright.cache.config import parse_size
 from maskwright.errors import printable
+from maskwright.frontends.source import nearest
 from maskwright.guard.identity import normalise_id
 from maskwright.textfile import read_text
 
@@ -220,7 +220,9 @@ def _from_file(path: str) -> dict[str, Any]:
     try:
         values = tomllib.loads(re.sub("\r\n?", "\n", read_text(path)))
     except (OSError, ValueError, RecursionError) as error:
-        raise SettingsError(f"cannot read the guard's settings in {printable(path)}: {error}") from None
+        is_repeat = re.match("Cannot (overwrite|declare)|Duplicate", str(error))
+        cause = f"{error}; keep only one of a duplicate key" if is_repeat else error
+        raise SettingsError(f"cannot read the guard's settings in {printable(path)}: {cause}") from None
     if list(values) == ["guard"] and isinstance(values["guard"], dict):
         values = values["guard"]
     return _checked(values, f" in {printable(path)}", _CHECKS)
@@ -240,9 +242,7 @@ def _from_environment() -> dict[str, Any]:
 
 def _is_meant_for_guard(variable: str) -> bool:
     product, _, rest = variable.upper().partition("_")
-    return product == "MASKWRIGHT" and bool(
-        difflib.get_close_matches(rest.partition("_")[0], ["GUARD"], 1, 0.75)
-    )
+    return product == "MASKWRIGHT" and nearest(rest.partition("_")[0], ["GUARD"], 0.75) is not None
 
 
 def _checked(values: Mapping[str, Any], where: str, known: Collection[str]) -> dict[str, Any]:
@@ -262,6 +262,6 @@ def _check(name: str, value: Any, label: str) -> Any:
 def _unknown(name: str, where: str, known: Collection[str]) -> SettingsError:
     # Without the prefix, which would make every variable look like every other.
     short = {each.lower().removeprefix(_PREFIX.lower()): each for each in known}
-    near = difflib.get_close_matches(re.sub("^maskwright_[a-z]*_", "", name.lower()), short, n=1)
-    advice = f"did you mean `{short[near[0]]}`?" if near else f"it has {', '.join(known)}"
+    near = nearest(re.sub("^maskwright_[a-z]*_", "", name.lower()), short)
+    advice = f"did you mean `{short[near]}`?" if near else f"it has {', '.join(known)}"
     return SettingsError(f"the guard has no setting `{printable(name[:80])}`{where}; {advice}")

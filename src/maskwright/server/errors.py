@@ -1,4 +1,4 @@
-"""Failures, in the shape that OpenAI's clients read."""
+"""What a client is told of a failure."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 
 from maskwright.decoding import GenerationError
 from maskwright.errors import GrammarError
+from maskwright.guard.refusals import error_body
 
 _log = logging.getLogger("maskwright.server")
 
@@ -33,5 +34,4 @@ class ApiError(Exception):
         return cls(500, "the server failed on this request; its log has the cause")
 
     def body(self) -> dict[str, Any]:
-        kind = "server_error" if self.status >= 500 else "invalid_request_error"
-        return {"error": {"message": str(self), "type": kind, "param": self.param, "code": self.code}}
+        return error_body(self.status, str(self), self.param, self.code)
