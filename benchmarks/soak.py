@@ -3,7 +3,8 @@
     python -m benchmarks.soak [--seconds 120]
 
 It starts its own server on loopback, judges every 200 with `jsonschema` or `re`, and at the end stops the
-server with SIGTERM. It fails on any 5xx but 503, any invalid 200, and any bad request that is served.
+server with SIGTERM. It fails on any 5xx but 503, any invalid 200, any bad request that is served,
+and any kind of honest request that never is.
 """
 
 import argparse
@@ -100,7 +101,7 @@ def is_valid(text, streamed, wanted):
         return False
 
 
-def make_request(kind, rng):
+def make_request(kind, rng, served):
     """The fields, and what a 200 must satisfy; `None` if there must be no 200."""
     if kind == "bad":
         return rng.choice(BAD), None
@@ -111,16 +112,17 @@ def make_request(kind, rng):
         return {"guided_json": schema}, schema
     if kind == "abandoned":
         return {"guided_regex": "[0-9]{500}", "max_tokens": 600}, "[0-9]{500}"
-    return rng.choice(HONEST)
+    # The kind served least goes next, so that even a short soak covers them all.
+    return min(HONEST, key=lambda request: (served[repr(request[0])], rng.random()))
 
 
-async def run_client(http, kind, seed, deadline, tally, faults):
+async def run_client(http, kind, seed, deadline, tally, served, faults):
     rng = random.Random(seed)
     while time.monotonic() < deadline:
         # The flood takes a new key now and then, or the guard would keep nearly all of it from the engine.
         key = f"{kind} {time.monotonic() // 10}" if kind == "flood" else kind
         headers = {"authorization": f"Bearer {key}", "content-type": "application/json"}
-        fields, wanted = make_request(kind, rng)
+        fields, wanted = make_request(kind, rng, served)
         body = CHAT | {"stream": rng.random() < 0.5, "seed": rng.randrange(2**32)} | fields
         sending = http.post("/v1/chat/completions", content=json.dumps(body), headers=headers)
         try:
@@ -134,6 +136,7 @@ async def run_client(http, kind, seed, deadline, tally, faults):
         status = reply.status_code
         tally[kind, str(status)] += 1
         if status == 200:
+            served[repr(fields)] += kind == "honest"
             is_fault = wanted is None or not is_valid(reply.text, body["stream"], wanted)
         else:
             is_fault = status not in {"bad": (400, 404, 429, 503), "odd": (400, 429, 503)}.get(kind, (503,))
@@ -144,14 +147,17 @@ async def run_client(http, kind, seed, deadline, tally, faults):
 
 
 async def soak(url, seconds, seed):
-    tally, faults = Counter(), []
+    tally, served, faults = Counter(), Counter(), []
     kinds = ["honest"] * 6 + ["bad", "bad", "odd", "abandoned"] + ["flood"] * 4
     deadline = time.monotonic() + seconds
     # A connection that idles may be closed just as it is reused, which is no fault of either side.
     limits = httpx.Limits(keepalive_expiry=1)
     async with httpx.AsyncClient(base_url=url, timeout=300, limits=limits, trust_env=False) as http:
         await asyncio.gather(
-            *(run_client(http, kind, f"{seed} {i}", deadline, tally, faults) for i, kind in enumerate(kinds))
+            *(
+                run_client(http, kind, f"{seed} {i}", deadline, tally, served, faults)
+                for i, kind in enumerate(kinds)
+            )
         )
         for _ in range(300):
             if "\nmaskwright_server_requests 0\n" in (await http.get("/metrics")).text:
@@ -159,6 +165,9 @@ async def soak(url, seconds, seed):
             await asyncio.sleep(0.1)
         else:
             faults.append("requests still hold places after every client has left")
+    faults += [
+        f"never served: {json.dumps(fields)[:200]}" for fields, _ in HONEST if not served[repr(fields)]
+    ]
     return tally, faults
 
 
@@ -193,8 +202,6 @@ def main():
                 server.kill()
         if "Traceback" in (text := log.read_text()):
             faults.append(f"the server logged an exception:\n{text[text.index('Traceback') :][:4000]}")
-    if not tally["honest", "200"]:
-        faults.append("no honest request was served")
     outcomes = sorted({outcome for _, outcome in tally})
     rows = [[kind, *(tally[kind, each] for each in outcomes)] for kind in sorted({kind for kind, _ in tally})]
     print_table("Replies to each kind of client", ["", *outcomes], rows)

@@ -183,7 +183,7 @@ def _output_constraints(body: Mapping[str, Any], options: dict[str, Any]) -> lis
         # vLLM also serves Anthropic's messages, which must not be a way round the guard.
         ("output_config.format", _member(body.get("output_config"), "format")),
     ):
-        if value is not None and _member(value, "type") != "text":
+        if value is not None and (_member(value, "type") != "text" or _has_schema(value)):
             found.append(_response_format(value, field, options))
     for name, key in _GUIDED_FIELDS.items():
         if body.get(name) is not None:
@@ -201,6 +201,10 @@ def _output_constraints(body: Mapping[str, Any], options: dict[str, Any]) -> lis
     return found
 
 
+def _has_schema(response_format: dict[str, Any]) -> bool:
+    return response_format.get("json_schema") is not None or response_format.get("schema") is not None
+
+
 def _response_format(value: Any, field: str, options: dict[str, Any]) -> Constraint:
     kind = _member(value, "type")
     if kind == "json_schema":
@@ -211,9 +215,9 @@ def _response_format(value: Any, field: str, options: dict[str, Any]) -> Constra
         if isinstance(schema, (dict, bool)):
             return Constraint("json_schema", schema, place, options)
         return _malformed(value, place, "must be a JSON Schema object")
+    if kind in ("json_object", "text") and _has_schema(value):
+        return _malformed(value, field, 'has a schema, so its `type` must be "json_schema"')
     if kind == "json_object":
-        if value.get("json_schema") is not None or value.get("schema") is not None:
-            return _malformed(value, field, 'has a schema, so its `type` must be "json_schema"')
         return _structured_value("json_object", True, field, options)
     if kind == "structural_tag":
         return Constraint("structural_tag", value, field, options)

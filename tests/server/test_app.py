@@ -86,6 +86,15 @@ def test_tool_calls_and_their_results(server, model, choice):
     assert all(text in prompt for text in ('"enum": ["yes", "no"]', call.function.arguments, "noted"))
 
 
+def test_an_argument_may_hold_the_closing_tag(server):
+    parameters = {"const": {"text": "é</tool_call>"}}
+    tools = [{"type": "function", "function": {"name": "say it", "parameters": parameters}}]
+    fields = {"tools": tools, "tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 60}
+    (choice,) = server.http.post("/v1/chat/completions", json=ASK | fields).json()["choices"]
+    (call,) = (each["function"] for each in choice["message"]["tool_calls"])
+    assert (call["name"], json.loads(call["arguments"])) == ("say it", parameters["const"])
+
+
 def test_a_streamed_tool_call(server):
     fields = {"tools": [TOOL], "tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 200}
     with server.client.chat.completions.stream(**ASK, **fields) as stream:
@@ -185,8 +194,17 @@ def test_completions_with_seeds_and_several_prompts(server):
         ({"guided_choice": ["a"], "guided_regex": "b"}, "only one"),
         ({"guided_regex": "a", "tools": [TOOL]}, "tools"),
         ({"guided_whitespace_pattern": " "}, "no JSON constraint"),
+        ({"guided_whitespace_pattern": " ", "tools": [TOOL]}, "no JSON constraint"),
+        ({"response_format": {"type": "text", "json_schema": {"schema": {}}}}, "has a schema"),
+        ({"messages": [{"role": "user", "content": "a" * 5_000_000}]}, "longer than the model's context"),
+        ({"messages": [1] * 20_000}, "thousands"),
         ({"guided_grammar": "root ::= <|no such token|>", "stream": True}, "token"),
         ({"tool_choice": "required"}, "tools"),
+        ({"tools": [{"type": "web_search"}]}, "web_search"),
+        ({"tools": [{"function": 5}]}, "function"),
+        ({"tools": [TOOL], "tool_choice": {"type": "function", "function": {"name": "gone"}}}, "gone"),
+        ({"tools": [TOOL], "tool_choice": {"type": "allowed_tools", "allowed_tools": [1]}}, "tool_choice"),
+        ({"tools": [{"type": "function", "function": {"name": "f", "description": "\ud800"}}]}, "Unicode"),
     ],
 )
 def test_what_cannot_be_honoured_is_a_400(server, model, fields, named):

@@ -10,6 +10,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from maskwright.errors import printable
 from maskwright.server.errors import ApiError
 
+# Listing a million would take a gigabyte.
+_MAX_PROBLEMS = 10_000
+
 
 def _only(*neutral: object) -> AfterValidator:
     """For a feature that the server lacks: the values that ask for none of it."""
@@ -159,6 +162,8 @@ def validate(shape: type[Shape], data: dict[str, Any]) -> Shape:
     try:
         return shape.model_validate(data)
     except ValidationError as error:
+        if error.error_count() > _MAX_PROBLEMS:
+            raise ApiError(400, "thousands of the body's fields are unknown or of the wrong type") from None
         problems = error.errors(include_url=False, include_input=False, include_context=False)
     # A union reports each of its branches. The one that got furthest is the one that was meant.
     problem = max(problems, key=lambda each: len(each["loc"]))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from maskwright.decoding import Options
@@ -98,11 +99,12 @@ class Planner:
     def _grammar(self, body: Body, data: dict[str, Any]) -> tuple[Grammar | None, Calls]:
         constraints = find_constraints(data)
         chosen = select_constraint(constraints)
+        if body.guided_whitespace_pattern is not None and not (
+            chosen and "whitespace_pattern" in chosen.options
+        ):
+            field = "guided_whitespace_pattern"
+            raise RequestError(f"`{field}` has no JSON constraint to apply to; leave it out", field)
         if chosen is None:
-            if body.guided_whitespace_pattern is not None:
-                raise RequestError(
-                    "there is no JSON constraint for it to apply to", "guided_whitespace_pattern"
-                )
             return None, "none"
         tools = constraints[-1]
         if tools.kind != "tools":
@@ -124,6 +126,7 @@ class Planner:
         if isinstance(body.prompt, list) and body.prompt and not isinstance(body.prompt[0], int):
             prompts = list(body.prompt)
         self._check_size(body, len(prompts))
+        self._check_length(max(map(len, prompts)), "prompt")
         return [self.model.encode_text(each) if isinstance(each, str) else each for each in prompts]
 
     def _chat_prompt(self, messages: list[Message], tools: list[dict[str, Any]]) -> list[int]:
@@ -133,7 +136,20 @@ class Planner:
             opening = [turns.pop(0)["content"]] if turns[0]["role"] == "system" else []
             content = "\n\n".join([*opening, tool_calls.describe_tools(tools)])
             turns.insert(0, {"role": "system", "content": content})
+        # Each turn takes a token or more, even an empty one.
+        self._check_length(sum(len(turn["content"]) + self._longest_token for turn in turns), "messages")
         return self.model.encode_chat(turns, tools=tools if tools and native else None)
+
+    def _check_length(self, characters: int, field: str) -> None:
+        """Refuses what cannot fit, since tokenizing megabytes takes seconds and gigabytes."""
+        context = self.model.max_length
+        if context is not None and characters > context * self._longest_token:
+            message = f"the prompt is longer than the model's context of {context:,} tokens; shorten it"
+            raise ApiError(400, message, param=field, code="context_length_exceeded")
+
+    @cached_property
+    def _longest_token(self) -> int:
+        return max(len(token or b"") for token in self.model.vocab.tokens)
 
     def _check_size(self, body: Body, prompts: int) -> None:
         if prompts * max(body.n, body.beams) > self.max_batch:
