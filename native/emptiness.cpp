@@ -7,8 +7,6 @@
 namespace mw {
 namespace {
 
-using Kind = Term::Kind;
-
 // The cost does not depend on which match was found, so cached masks agree on it between grammars.
 void settle(const Term* term, u32 chars) {
   term->chars = chars;
@@ -36,20 +34,17 @@ const Term* Terms::searched(const Term* term) {
 // The length of the shortest match, for the shapes that change with every character and so must be cheap.
 u32 Terms::evident_chars(const Term* term) {
   if (term->nullable) return 0;
-  if (term->kind != Kind::Meet) return kNotEvident;
-  auto length = std::ranges::find_if(term->all_of(), [&](auto* item) { return is_length(item); });
-  if (length == term->all_of().end()) return kNotEvident;
-  u32 low = (*length)->low, high = (*length)->high;
+  const Term* length = length_in(term);
+  if (!length) return kNotEvident;
   if (term->low == 1) {
     // No list here is long enough to hold every text of one length.
     auto is_short_list = [](auto* item) { return item->is_word_list() && item->size < 100'000; };
-    bool lists = term->size < 8 && std::ranges::all_of(term->none_of(), is_short_list);
-    return lists ? std::max<u32>(low, 1) : kNotEvident;
+    if (term->size < 8 && std::ranges::all_of(term->none_of(), is_short_list))
+      return std::max<u32>(length->low, 1);
+    if (length == any_text) return kNotEvident;
   }
-  TermList others(term->all_of().begin(), term->all_of().end());
-  std::erase(others, *length);
-  u32 chars = meet(others, TermList(term->none_of().begin(), term->none_of().end()))->chars;
-  return chars == kNever || chars > high ? kNever : chars >= low ? chars : kNotEvident;
+  u32 chars = without(term, length)->chars;
+  return chars == kNever || chars > length->high ? kNever : chars >= length->low ? chars : kNotEvident;
 }
 
 // A* over derivatives. A term that is not searched yet holds a lower bound in `chars`.

@@ -19,14 +19,11 @@ const Term* clamp_counts(const Term* term, u32 longest, Terms& terms, u32 depth 
 
 // A pattern without a length limit that no token reaches, and the characters that are left after any token.
 std::pair<const Term*, u32> without_far_length(const Term* term, u32 longest, Terms& terms) {
-  if (term->kind != Kind::Meet) return {term, kUnbounded};
-  auto length = std::ranges::find_if(term->all_of(), [&](auto* item) { return terms.is_length(item); });
-  if (length == term->all_of().end() || (*length)->high <= longest) return {term, kUnbounded};
-  TermList others(term->all_of().begin(), term->all_of().end());
-  std::erase(others, *length);
-  const Term* pattern = terms.meet(others, {term->none_of().begin(), term->none_of().end()});
-  if (pattern->chars < (*length)->low) return {term, kUnbounded};
-  return {pattern, (*length)->high - longest};
+  const Term* length = terms.length_in(term);
+  if (!length || length->high <= longest) return {term, kUnbounded};
+  const Term* pattern = terms.without(term, length);
+  if (pattern->chars < length->low) return {term, kUnbounded};
+  return {pattern, length->high - longest};
 }
 
 }  // namespace

@@ -10,6 +10,8 @@ constexpr size_t kMaxTerms = 96;
 // The class has to hold the letters that most tokens are made of. One of these stands for them.
 constexpr u32 kProbes[] = {'e', 't', 'a', 'E', 'A', 0x5000, 0x430};
 
+u32 letters(const ByteSet& bytes) { return (bytes & ByteSet::range('a', 'z')).count(); }
+
 // The lead bytes all of whose characters are in `chars`.
 ByteSet whole_leads(Terms& terms, const Term* chars) {
   ByteSet leads = chars->first;
@@ -90,8 +92,16 @@ Run find_run(Terms& terms, const Term* term, const ByteSet& candidates) {
   if (Run run; find_plain_run(terms, term, candidates, run)) return run;
   if (term->universal && term->reach != kNever)
     return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, true};
+  // Where a pattern matches all along a run, a length limit beside it only cuts the run off.
+  if (const Term* length = terms.length_in(term); length && length->high != kUnbounded) {
+    Run run = explore(terms, terms.without(term, length), candidates, true);
+    if (run.length == kUnbounded && run.farthest == 0 && letters(run.leads) == letters(term->first)) {
+      run.length = length->high;
+      run.farthest = times(length->low, kWidestChar);
+      return run;
+    }
+  }
   // In text without "<tag", it is better to give up the bracket than the letter that would complete it.
-  auto letters = [](const ByteSet& bytes) { return (bytes & ByteSet::range('a', 'z')).count(); };
   Run loose = explore(terms, term, candidates, false);
   if (letters(loose.leads) == letters(term->first)) return loose;
   Run strict = explore(terms, term, candidates, true);

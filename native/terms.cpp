@@ -388,6 +388,18 @@ const Term* Terms::unsearched_meet(const TermList& given_all, const TermList& gi
   return publish(term);
 }
 
+const Term* Terms::length_in(const Term* term) const {
+  if (term->kind != Kind::Meet) return nullptr;
+  auto length = std::ranges::find_if(term->all_of(), [&](auto* item) { return is_length(item); });
+  return length == term->all_of().end() ? nullptr : *length;
+}
+
+const Term* Terms::without(const Term* term, const Term* operand) {
+  TermList others(term->all_of().begin(), term->all_of().end());
+  std::erase(others, operand);
+  return meet(others, {term->none_of().begin(), term->none_of().end()});
+}
+
 const Term* Terms::look(const Term* body, bool behind, bool negated) {
   body = behind ? cat(any_text, body) : cat(body, any_text);
   Hash hash = tag(Kind::Look).with(body->hash).with(behind, negated);

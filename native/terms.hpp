@@ -132,6 +132,9 @@ class Terms {
   const Term* derive(const Term* term, u32 c);
   // By ASCII text, without making the terms in between where that is easy.
   const Term* derive(const Term* term, std::string_view ascii);
+  // An intersection's length limit, or null if it has none, and the intersection without it.
+  const Term* length_in(const Term* term) const;
+  const Term* without(const Term* meet, const Term* operand);
   const Alphabet& alphabet(const Term* term);
   // The length within which `term` has `wanted` matches, and how many it has if that is fewer.
   std::pair<u32, u32> count_matches(const Term* term, u32 wanted);

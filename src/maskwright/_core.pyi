@@ -97,11 +97,11 @@ def fill_bitmasks(
     rows: Sequence[int] | None = None,
     drafts: Sequence[Sequence[int]] | None = None,
 ) -> None:
-    """Fill row `rows[i]` (by default `i`) from `matchers[i]`, with the GIL released. `None` allows everything.
+    """Fill row `rows[i]` (by default `i`) from `matchers[i]`, without the GIL. `None` allows everything.
 
-    With `drafts`, which needs `rows`, the `len(drafts[i])` rows after that one get the masks after each draft
-    token; from the first refused draft on they repeat the last mask. No matcher changes. If one passes a limit
-    its rows are zeroed, the others are filled, and the `LimitError` raised lists the failed `i` as `indices`.
+    With `drafts`, which needs `rows`, the next `len(drafts[i])` rows get the masks after each draft token;
+    from the first refused draft on they repeat the last mask. No matcher changes. If one passes a limit its
+    rows are zeroed, the others are filled, and the `LimitError` raised lists the failed `i` as `indices`.
     """
 
 def apply_bitmask(

@@ -90,7 +90,7 @@ class Scope(Node):
 
 @dataclass(slots=True, eq=False)
 class Multiple(Node):
-    """Unsigned decimals, `(0|[1-9][0-9]*)(\\.[0-9]+)?`, whose value times `10**scale` is a multiple of `step`.
+    """Unsigned decimals, `(0|[1-9][0-9]*)(\\.[0-9]+)?`, that `step` divides once scaled by `10**scale`.
 
     That scaled value is also from `low` to `high`. `step` is below 10**18, `scale` at most 18, and the
     bounds below 10**30. Without `fraction` there is no decimal point, and `scale` must be 0.
