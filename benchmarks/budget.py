@@ -60,7 +60,11 @@ def validity(paths, vocab):
         except mw.GrammarError:
             continue
         budget = fewest_tokens(grammar, vocab) + rng.choice([0, 4, 16, 48])
-        tokens = sample_uniformly(mw.Matcher(grammar, vocab, max_tokens=budget), bitmask, rng, budget)
+        try:
+            tokens = sample_uniformly(mw.Matcher(grammar, vocab, max_tokens=budget), bitmask, rng, budget)
+        except mw.LimitError as error:
+            print(f"{path.stem}: {error}")
+            tokens = None
         text = None if tokens is None else vocab.decode(tokens).decode()
         verdict = "CUT OFF" if text is None else judge(schema, text)
         counts[verdict] += 1

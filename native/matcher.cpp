@@ -164,16 +164,15 @@ std::optional<Plan> Matcher::current_plan(const Automaton::Lock& lock) const {
 // Keeps the tokens after which a plan fits, and the first token of the plan that is known to.
 void Matcher::apply_budget(u32* row) const {
   size_t words = vocabulary().words();
-  if (room() < 0) {
-    if (std::any_of(row, row + words, [](u32 word) { return word != 0; })) step_->squeezed = true;
-    return Mask{}.write(row, words);
+  std::optional<TokenBits> kept = TokenBits(words);
+  if (room() >= 0) {
+    Automaton::Lock lock(*setup_->automaton);
+    if (!(kept = planner(lock).affordable(step_->state, u32(room())))) return;
+    if (auto plan = current_plan(lock); plan && !plan->empty()) set_bit(kept->data(), plan->front());
   }
-  Automaton::Lock lock(*setup_->automaton);
-  std::vector<u32> overrunning = planner(lock).overruns(step_->state, u32(room()));
-  if (overrunning.empty()) return;
-  if (auto plan = current_plan(lock); plan && !plan->empty()) std::erase(overrunning, plan->front());
-  for (u32 token : overrunning) clear_bit(row, token);
-  if (!overrunning.empty()) step_->squeezed = true;
+  if (!std::equal(row, row + words, kept->begin(), [](u32 all, u32 some) { return !(all & ~some); }))
+    step_->squeezed = true;
+  keep_bits(row, kept->data(), words);
 }
 
 std::shared_ptr<Matcher::Step> Matcher::next_step(State* state) const {

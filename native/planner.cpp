@@ -220,22 +220,31 @@ void Planner::begin_step() {
 
 bool Planner::fits(State* state, u32 tokens) {
   begin_step();
-  return need(state, tokens) <= tokens;
+  try {
+    return need(state, tokens) <= tokens;
+  } catch (const LimitError&) {
+    return false;
+  }
 }
 
-std::vector<u32> Planner::overruns(State* state, u32 tokens) {
-  std::vector<u32> overrunning;
+std::optional<TokenBits> Planner::affordable(State* state, u32 tokens) {
   auto roomy = roomy_.find(state);
-  if (roomy != roomy_.end() && roomy->second <= tokens) return overrunning;
+  if (roomy != roomy_.end() && roomy->second <= tokens) return {};
   begin_step();
+  TokenBits kept(vocabulary_.words());
   State* last = nullptr;
   u32 needed = 0, most = 0;
-  each_successor(state, [&](u32 token, State* next) {
-    if (std::exchange(last, next) != next) most = std::max(most, needed = need(next, tokens));
-    if (needed > tokens) overrunning.push_back(token);
-  });
-  if (overrunning.empty()) roomy_[state] = most;
-  return overrunning;
+  try {
+    each_successor(state, [&](u32 token, State* next) {
+      if (std::exchange(last, next) != next) most = std::max(most, needed = need(next, tokens));
+      if (needed <= tokens) set_bit(kept.data(), token);
+    });
+  } catch (const LimitError&) {
+    return kept;  // A narrower mask is better than a failed request.
+  }
+  if (most > tokens) return kept;
+  roomy_[state] = most;
+  return {};
 }
 
 }  // namespace mw

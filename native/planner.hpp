@@ -24,14 +24,14 @@ class Planner {
   // Spells a shortest completion, and looks further if that cannot be done in `tokens`.
   Outcome plan(State* state, u32 tokens = kUnbounded);
 
-  // Whether a plan of at most `tokens` is known. True for whatever overruns() has let stand.
+  // Whether a plan of at most `tokens` is known. True for whatever affordable() has kept.
   bool fits(State* state, u32 tokens);
   // A cost overstates the bytes by at most the width of a character.
   bool is_hopeless(const State* state, u32 tokens) const {
     return state->cost / kWidestChar > u64(tokens) * vocabulary_.longest_token();
   }
-  // The tokens after which `tokens` more would not do.
-  std::vector<u32> overruns(State* state, u32 tokens);
+  // The next tokens after which `tokens` more are known to do, or nothing if that is all of them.
+  std::optional<TokenBits> affordable(State* state, u32 tokens);
 
   size_t bytes() const { return (spelled_.size() + searched_.size() + leaving_.size() + roomy_.size()) * 64; }
 

@@ -53,3 +53,13 @@ def test_plans_share_their_endings(llama_vocab):
     grammar = mw.Grammar.from_choice([f"{word}2{word}" for word in words]) + mw.Grammar.from_regex("x{20000}")
     near, far = (mw.Matcher(grammar, llama_vocab, max_tokens=budget) for budget in (4_000, None))
     assert allowed(near, llama_vocab) == allowed(far, llama_vocab)
+
+
+def test_a_budget_narrows_the_mask_when_planning_runs_out_of_work(llama_vocab):
+    keys = {"type": "object", "minProperties": 2, "propertyNames": {"minLength": 9}}
+    grammar = mw.Grammar.from_json_schema(keys, limits=mw.Limits(max_step_work=100_000))
+    matcher, rng = mw.Matcher(grammar, llama_vocab, max_tokens=24), random.Random(0)
+    assert matcher.accept_bytes(b'{"')
+    while not matcher.is_finished:
+        assert matcher.accept(rng.choice(sorted(allowed(matcher, llama_vocab))))
+    assert matcher.num_steps <= 25
