@@ -11,6 +11,8 @@ constexpr u32 kMaxSteps = 20;
 void check_mask(const Matcher& matcher, const TokenBits& mask, u32 first, u32 stride) {
   auto agrees = [&](u32 token) {
     if (Matcher(matcher).accept(token) == test_bit(mask.data(), token)) return;
+    // One mask's planning is bounded, so under a budget accept() may take more than the mask offers.
+    if (matcher.tokens_left() && !test_bit(mask.data(), token)) return;
     std::fprintf(stderr, "token %u is %s the mask\n", token, test_bit(mask.data(), token) ? "in" : "not in");
     require(false, "the mask is what accept() takes");
   };
