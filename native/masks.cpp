@@ -219,11 +219,21 @@ void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exac
     Head* plain_next = states_.heads.step(plain, byte);
     if (plain_next == states_.heads.dead) return;
     Head* next = states_.heads.step(exact.head, byte);
-    if (next == states_.heads.dead) return doubt(trie, child);
+    if (next == states_.heads.dead) return doubt_taken(trie, child, plain_next);
     farthest_ = std::max(farthest_, plus(next->cost, exact.stack->cost));
     Exclusions ahead = exclusions_of(next->term);
     if (ahead.here || ahead.first.any())
       check_exclusions(trie, child, {next, exact.stack}, plain_next, endless);
+  });
+}
+
+// Doubts only what `plain` can have let in, which for an enum is a sliver of the subtree.
+void MaskBuilder::doubt_taken(const Trie& trie, u32 index, Head* plain) {
+  if (plain->accepting || plain->term->endless) return doubt(trie, index);
+  for (Tail tail : trie.own(trie[index])) doubted_.push_back(tail.token);
+  trie.each_child(trie[index], plain->first, [&](u32 child, u8 byte) {
+    if (Head* next = states_.heads.step(plain, byte); next != states_.heads.dead)
+      doubt_taken(trie, child, next);
   });
 }
 

@@ -38,6 +38,7 @@ class MaskBuilder {
   bool take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
   const Split& split_for(const Trie& trie, u32 node, Head* head, const ByteSet& follow);
   void check_exclusions(const Trie& trie, u32 node, const Item& exact, Head* plain, bool endless);
+  void doubt_taken(const Trie& trie, u32 node, Head* plain);
   void doubt(const Trie& trie, u32 node);
   const Mask* finish(State* state);
 

@@ -19,6 +19,12 @@ CASES = {
         lambda: mw.Grammar.from_json_schema({"type": "string", "maxLength": 900, "not": {"pattern": "</x>"}}),
         b'"a <',
     ),
+    "an enum without the items so far": (
+        lambda: mw.Grammar.from_json_schema(
+            {"items": {"enum": ["a", "an", "and", "the", "then", "é", 'q"', "z"]}, "uniqueItems": True}
+        ),
+        '["an", "the", "then", "é", "q\\"", "'.encode(),
+    ),
 }
 
 
