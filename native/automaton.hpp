@@ -44,6 +44,7 @@ class Automaton {
     masks_.emplace(states_, vocabulary);
   }
 
+  const NodeGraph& graph() const { return states_.graph; }
   State* start() const { return states_.start; }
   State* dead() const { return states_.dead; }
 

@@ -60,10 +60,8 @@ Matcher::Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabul
     for (u32 token : options.end_tokens)
       if (has_text(token)) clear_bit(permitted, token);
   }
-  // Any special token that the grammar names may be banned, and then a cost says nothing.
-  bool restricted = !setup->permitted.empty();
-  setup->spells_every_byte = options.max_tokens && !(restricted && program->names_tokens()) &&
-                             vocabulary->spells_every_byte(restricted ? setup->permitted.data() : nullptr);
+  const u32* permitted = setup->permitted.empty() ? nullptr : setup->permitted.data();
+  setup->costs_hold = options.max_tokens && costs_hold(setup->automaton->graph(), *vocabulary, permitted);
   setup->program = std::move(program);
   setup->vocabulary = std::move(vocabulary);
   auto start = std::make_shared<Step>();

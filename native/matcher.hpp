@@ -54,7 +54,7 @@ class Matcher {
     std::vector<u32> end_tokens;  // those that are not banned
     std::optional<u32> max_tokens;
     TokenBits permitted;  // as text; empty if nothing that a mask can hold is left out
-    bool spells_every_byte = false;
+    bool costs_hold = false;
   };
   struct Setup : Settings {
     std::shared_ptr<Automaton> automaton;
@@ -82,7 +82,7 @@ class Matcher {
   Planner& planner(const Automaton::Lock& lock) const;
   // The tokens that are left for text after the next one.
   std::int64_t room() const { return std::int64_t(*setup_->max_tokens) - step_->tokens - 2; }
-  bool is_far(u32 cost) const { return !setup_->max_tokens || (setup_->spells_every_byte && cost <= room()); }
+  bool is_far(u32 cost) const { return !setup_->max_tokens || (setup_->costs_hold && cost <= room()); }
   std::optional<Plan> current_plan(const Automaton::Lock& lock) const;
   void apply_budget(u32* row) const;
   std::shared_ptr<Step> next_step(State* state) const;

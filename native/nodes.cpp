@@ -223,6 +223,7 @@ class NodeBuilder {
     auto word = std::ranges::find_if(bits, [](u32 value) { return value != 0; });
     if (word == bits.end()) return heads_.dead;
     choice->example = u32(word - bits.begin()) * 32 + std::countr_zero(*word);
+    graph_.example_tokens.push_back(choice->example);
     return heads_.token(choice);
   }
 

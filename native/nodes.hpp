@@ -65,6 +65,7 @@ struct NodeGraph {
   bool has_non_empty;  // so an accepting head may still have to take a byte
   // A shortest completion may have to make up new keys, all shorter than this.
   u32 padding_key_limit;
+  std::vector<u32> example_tokens;  // one for each token reference
 };
 
 // Without a vocabulary, token references are assumed to exist, and no token is special.

@@ -28,11 +28,16 @@ Move cheapest_move(States& states, State* state) {
   return move;
 }
 
+bool costs_hold(const NodeGraph& graph, const Vocabulary& vocabulary, const u32* permitted) {
+  auto is_permitted = [&](u32 token) { return !permitted || test_bit(permitted, token); };
+  return vocabulary.spells_every_byte(permitted) && std::ranges::all_of(graph.example_tokens, is_permitted);
+}
+
 Planner::Planner(States& states, const Vocabulary& vocabulary, const u32* permitted)
     : states_(states),
       vocabulary_(vocabulary),
       permitted_(permitted),
-      spells_every_byte_(vocabulary.spells_every_byte(permitted)) {}
+      costs_hold_(costs_hold(states.graph, vocabulary, permitted)) {}
 
 std::optional<Plan> Planner::spell_shortest(State* state) {
   Plan plan;

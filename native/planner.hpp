@@ -11,6 +11,9 @@ namespace mw {
 
 using Plan = std::vector<u32>;
 
+// Whether a state's cost is a number of tokens that surely finishes it. Null permits every token.
+bool costs_hold(const NodeGraph& graph, const Vocabulary& vocabulary, const u32* permitted);
+
 // Works on one automaton, under its lock, with one set of permitted tokens.
 class Planner {
  public:
@@ -42,7 +45,7 @@ class Planner {
     const Spelled* next = nullptr;
   };
 
-  bool surely_fits(u32 cost, u32 tokens) const { return spells_every_byte_ && cost <= tokens; }
+  bool surely_fits(u32 cost, u32 tokens) const { return costs_hold_ && cost <= tokens; }
   void begin_step();
   u32 need(State* state, u32 tokens);
   const Spelled* spelled(State* state);
@@ -58,7 +61,7 @@ class Planner {
   States& states_;
   const Vocabulary& vocabulary_;
   const u32* permitted_;
-  bool spells_every_byte_;
+  bool costs_hold_;
   u32 spelling_left_ = 0, searches_left_ = 0;
   std::unordered_map<const State*, Spelled> spelled_;
   std::unordered_map<const State*, u32> searched_;

@@ -28,7 +28,7 @@ std::shared_ptr<Automaton> Program::automaton(const std::shared_ptr<const Vocabu
   for (const Binding& binding : bindings_)
     if (binding.vocabulary.lock() == vocabulary) return binding.automaton;
   std::shared_ptr<Automaton> automaton = std::exchange(unbound_, nullptr);
-  if (!automaton || names_tokens() || automaton->overgrown())
+  if (!automaton || table_->names_tokens() || automaton->overgrown())
     automaton = std::make_shared<Automaton>(table_, vocabulary.get(), limits_);
   automaton->bind(*vocabulary);
   bindings_.push_back({vocabulary, automaton});

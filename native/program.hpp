@@ -10,7 +10,6 @@ class Program {
   Program(std::string_view table, const Limits& limits);
 
   bool is_empty() const { return is_empty_; }
-  bool names_tokens() const { return table_->names_tokens(); }
   size_t bytes();
 
   // An overgrown automaton is replaced here; it is freed when its last matcher has moved on.

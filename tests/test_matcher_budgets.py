@@ -133,3 +133,15 @@ def test_a_budget_plans_around_a_ban(byte_vocab):
     assert caught.value.needed == 4
     matcher = matcher_of("ba|ccc", byte_vocab, max_tokens=9, banned_token_ids=[A])
     assert allowed(matcher, byte_vocab) == {C}
+
+
+def test_a_budget_avoids_a_branch_that_needs_a_banned_special_token():
+    vocab = mw.Vocabulary(
+        [*(bytes([byte]) for byte in range(256)), None, None],
+        eos_token_ids=[END],
+        special_tokens={"<s>": 257},
+    )
+    grammar = mw.Grammar.from_gbnf('root ::= "a" <s> | "b" | "c" (<s> | "ccc")')
+    assert allowed(mw.Matcher(grammar, vocab, max_tokens=20), vocab) == {A, B, C}
+    assert allowed(mw.Matcher(grammar, vocab, max_tokens=20, banned_token_ids=[257]), vocab) == {B, C}
+    assert allowed(mw.Matcher(grammar, vocab, max_tokens=4, banned_token_ids=[257]), vocab) == {B}
