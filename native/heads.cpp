@@ -300,7 +300,10 @@ int Heads::cheapest_byte(Head* head) {
   u32 best = kNever;
   short cheapest = -1;
   for (u8 byte : kBytesByPreference) {
-    u32 cost = step(head, byte)->cost;
+    const Head* next = step(head, byte);
+    // A tagged word's cost runs on past its quote, so the first word to end need not be the cheapest.
+    bool ends_tagged = next->phase == Phase::Closed && head->term->tagged;
+    u32 cost = ends_tagged ? head->term->words()[0].cost - head->term->high : next->cost;
     if (cost < best) best = cost, cheapest = byte;
     if (best < head->cost) break;
   }

@@ -145,3 +145,13 @@ def test_a_budget_avoids_a_branch_that_needs_a_banned_special_token():
     assert allowed(mw.Matcher(grammar, vocab, max_tokens=20), vocab) == {A, B, C}
     assert allowed(mw.Matcher(grammar, vocab, max_tokens=20, banned_token_ids=[257]), vocab) == {B, C}
     assert allowed(mw.Matcher(grammar, vocab, max_tokens=4, banned_token_ids=[257]), vocab) == {B}
+
+
+@pytest.mark.parametrize("dear", [{"type": "string", "minLength": 30}, {"$ref": "#"}])
+def test_a_plan_passes_a_dear_key_that_begins_the_needed_one(dear, byte_vocab):
+    schema = {"type": "object", "properties": {"a": dear, "ab": {"type": "null"}}, "required": ["ab"]}
+    shortest = b'{"ab":null}'
+    matcher = mw.Matcher(mw.Grammar.from_json_schema(schema), byte_vocab, max_tokens=len(shortest) + 1)
+    for token in [*shortest, END]:
+        assert allowed(matcher, byte_vocab) == {token}
+        assert matcher.accept(token)
