@@ -1,17 +1,19 @@
 """Runs a target of `targets.py` under atheris: `python -m fuzz parsers|loader [libFuzzer's arguments]`."""
 
+import gc
+import importlib
+import inspect
 import json
+import pkgutil
 import random
 import struct
 import sys
 
 import atheris
 
-# The package imports its front ends on first use, which would be too late to instrument them.
-with atheris.instrument_imports(include=["maskwright"]):
-    from fuzz import targets
-    from maskwright.cache.recipe import DEFAULT_OPTIONS
-    from maskwright.frontends import gbnf, json_schema, lark, regex, structural_tag, tools  # noqa: F401
+from fuzz import targets
+from maskwright import explain, frontends
+from maskwright.cache.recipe import DEFAULT_OPTIONS
 
 _ODD_VALUES = [
     None,
@@ -72,7 +74,19 @@ def mutate_saved(data, rng):
     return prefix + header + data[_HEADER_AT + length :]
 
 
+def instrument():
+    """By function, since an editable install's finder goes round atheris's import hook."""
+    # The package imports these on first use, which would be too late.
+    for package in (frontends, explain):
+        for module in pkgutil.walk_packages(package.__path__, package.__name__ + "."):
+            importlib.import_module(module.name)
+    for function in filter(inspect.isfunction, gc.get_objects()):
+        if (function.__module__ or "").startswith("maskwright."):
+            atheris.instrument_func(function)
+
+
 def main():
+    instrument()
     name = sys.argv.pop(1)
     by_structure = {"parsers": mutate_source, "loader": mutate_saved}[name]
 
