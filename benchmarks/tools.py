@@ -46,7 +46,7 @@ def generated_function(rng):
 
 def corpus_functions(folder):
     functions = []
-    for path in sorted(folder.glob("Glaiveai2K*.json")):
+    for path in sorted(folder.rglob("Glaiveai2K*.json")):
         case = json.loads(path.read_text())
         valid = [test["data"] for test in case.get("tests", ()) if test["valid"]]
         # llguidance refuses these keywords and this format, and every engine must take the same tools.
