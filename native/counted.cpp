@@ -51,7 +51,8 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
   });
   if (base->tails) split->tails = counted_tails(base->tails, run, texts);
   split->farthest = plus(base->farthest, run->cost);
-  return split;
+  // A count above the class's longest token changes nothing, and sharing saves a mask's worth of memory.
+  return *split == *base ? base : split;
 }
 
 }  // namespace mw

@@ -24,6 +24,7 @@ struct Split {
   u32 farthest = 0;      // at least the head's cost after any token inside
   bool tangled = false;  // the head ends in too many places: `tails` and `forks` are incomplete
 
+  bool operator==(const Split&) const = default;
   size_t bytes() const {
     return sizeof(Split) + 128 + (tails ? tails->bytes() : 0) +
            (inside_bits.capacity() + inside.capacity() + forks.capacity()) * sizeof(u32);
