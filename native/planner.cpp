@@ -106,7 +106,9 @@ void Planner::each_successor(State* state, Visit visit) {
   auto exactly = [&](u32 token) { return states_.step_token(state, token, vocabulary_.texts()[token]); };
   auto offer = [&](u32 token, State* next) {
     if (permitted_ && !test_bit(permitted_, token)) return;
-    if (!next || next->doubtful) next = exactly(token);
+    // A plan from a state that has forgotten a finished key might write that key again.
+    if (!next || next->doubtful || std::ranges::any_of(next->items, &Stack::keys_unknown, &Item::stack))
+      next = exactly(token);
     if (next != states_.dead) visit(token, next);
   };
   auto is_named = [&](u32 token) {

@@ -27,6 +27,7 @@ Stack* Stacks::intern(std::span<const Edge> edges, bool done) {
     stack->cost = std::min(stack->cost, plus(edge.cost, edge.rest->cost));
     stack->depth = std::max(stack->depth, edge.rest->depth + 1);
     stack->capped |= edge.node->kind == Node::Kind::Cap;
+    stack->keys_unknown |= edge.rest->keys_unknown || (edge.frame && edge.frame->keys_unknown);
   }
   if (stack->depth > max_depth_) throw LimitError("max_output_depth", max_depth_);
   return table_.insert(hash, stack);

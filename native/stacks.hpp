@@ -29,6 +29,7 @@ struct Stack {
   std::span<const Edge> edges;  // sorted by slot, then by what is under it
   bool done = false;            // the empty stack is among them
   bool capped = false;          // a token cap is on top
+  bool keys_unknown = false;    // some frame in it has skipped a key's text
   u32 cost = kNever;
   u32 depth = 0;
   u32 visited = 0;  // scratch for the closure

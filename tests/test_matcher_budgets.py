@@ -155,3 +155,13 @@ def test_a_plan_passes_a_dear_key_that_begins_the_needed_one(dear, byte_vocab):
     for token in [*shortest, END]:
         assert allowed(matcher, byte_vocab) == {token}
         assert matcher.accept(token)
+
+
+@pytest.mark.parametrize(("max_tokens", "fits"), [(8, False), (9, True)])
+def test_a_plan_does_not_repeat_a_key_that_the_same_token_closed(max_tokens, fits):
+    vocab = mw.Vocabulary([*(bytes([byte]) for byte in range(256)), None, b'":1,"'], eos_token_ids=[END])
+    grammar = mw.Grammar.from_json_schema({"type": "object", "additionalProperties": {"const": 1}})
+    matcher = mw.Matcher(grammar, vocab, max_tokens=max_tokens)
+    assert all(map(matcher.accept, b'{"'))
+    assert (257 in allowed(matcher, vocab)) == fits
+    assert matcher.accept(257) == fits
