@@ -185,6 +185,8 @@ std::shared_ptr<Matcher::Step> Matcher::next_step(State* state) const {
 
 bool Matcher::accept(u32 token) {
   if (token >= vocabulary().size()) return false;
+  // Refused tokens make states too, and never reach the flush at the end.
+  if (setup_->automaton->overgrown()) move_to(step_);
   Automaton& automaton = *setup_->automaton;
   bool ends = is_end_token(token);
   if (!ends &&

@@ -5,6 +5,7 @@ import contextlib
 import pytest
 
 import maskwright as mw
+from maskwright import _core
 from maskwright.ir import nodes, program
 from maskwright.ir.nodes import Alt, Chars, Meet, Repeat, Seq, literal
 from tests.reference.generators import crossing_vocabulary, native_matcher
@@ -88,6 +89,19 @@ def test_an_automaton_that_outgrows_its_allowance_starts_afresh(byte_vocab):
         loaded = program.load(from_the_end("a", 14), state_bytes=state_bytes)
         texts = [format(n, "015b").translate({48: "a", 49: "b"}) for n in range(0, 2**15, 11)]
         assert all(loaded.matches(text.encode()) == (text[0] == "a") for text in texts)
+        return loaded.memory_bytes
+
+    assert bytes_held(2**16) * 4 < bytes_held(2**30)
+
+
+def test_refused_tokens_do_not_grow_an_automaton_past_its_allowance():
+    texts = [format(n, "015b").translate({48: "a", 49: "b"}).encode() + b"!" for n in range(0, 2**15, 11)]
+    vocab = mw.Vocabulary([*texts, None], eos_token_ids=[len(texts)])
+
+    def bytes_held(state_bytes):
+        loaded = program.load(from_the_end("a", 14), state_bytes=state_bytes)
+        matcher = _core.Matcher(loaded, vocab._native, vocab.eos_token_ids, None, (), None)
+        assert not any(map(matcher.accept, range(len(texts))))
         return loaded.memory_bytes
 
     assert bytes_held(2**16) * 4 < bytes_held(2**30)
