@@ -18,11 +18,8 @@ const Term* text_behind(const Term* look, std::span<const Term* const> context) 
 std::span<const Word> words_going_on(std::span<const Word> words, u32 passed, u32 c) {
   if (!words.empty() && words[0].size == passed) words = words.subspan(1);
   auto next_char = [=](const Word& word) { return word.chars[passed]; };
-  if (!words.empty() && next_char(words[0]) != c)
-    words = {std::ranges::lower_bound(words, c, {}, next_char), words.end()};
-  // Deep in a list, the words often all agree.
-  if (words.empty() || next_char(words.back()) == c) return words;
-  return {words.begin(), std::ranges::upper_bound(words, c, {}, next_char)};
+  return {std::ranges::lower_bound(words, c, {}, next_char),
+          std::ranges::upper_bound(words, c, {}, next_char)};
 }
 
 const Term* Terms::derive(const Term* term, u32 c) {
