@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import fcntl
-import logging
 import os
 import random
 import re
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from maskwright.errors import printable
+from maskwright.logs import OperatorLog
 
 _LEDGER = "maskwright.ledger"
 _INCOMING = "maskwright.incoming"
@@ -39,7 +39,7 @@ _OPERATOR_PATIENCE_SECONDS = 30
 # Neither a link nor a pipe that bears one of our names may lead elsewhere or block.
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK
 
-_log = logging.getLogger("maskwright.cache")
+_log = OperatorLog("maskwright.cache")
 
 
 class Usage(NamedTuple):

@@ -11,7 +11,7 @@ from datetime import datetime, timezone
 from typing import Any
 
 from maskwright.guard import instruments
-from maskwright.guard.logs import OperatorLog
+from maskwright.logs import OperatorLog
 
 Report = dict[str, Any]
 ReportCallback = Callable[[Report], object]

@@ -31,10 +31,27 @@ VLLM = "logging.getLogger('vllm').addHandler(logging.StreamHandler(sys.stdout))"
 def test_a_line_is_seen_once_unless_the_operator_silences_our_own_logger(host, out, err):
     program = f"""
 import logging.config, sys
-from maskwright.guard.logs import OperatorLog
+from maskwright.logs import OperatorLog
 log, root = OperatorLog("maskwright.guard"), logging.getLogger()
 {host}
 log.warning("%s", "seen")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert (done.stdout.strip(), done.stderr.strip()) == (out, err)
+
+
+def test_a_disk_cache_that_cannot_save_is_heard_where_the_root_logger_is_at_error(tmp_path):
+    program = f"""
+import logging, pathlib, sys
+import maskwright as mw
+root, folder = logging.getLogger(), pathlib.Path(sys.argv[1])
+{RAISED}; {VLLM}
+mw.configure_cache(directory=folder)
+(folder / "maskwright.ledger").unlink(missing_ok=True)
+(folder / "maskwright.ledger").mkdir()
+mw.Grammar.from_regex("[a-z]+")
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program, tmp_path], capture_output=True, text=True, check=True
+    )
+    assert "Not saving grammars" in done.stdout
