@@ -5,11 +5,10 @@ from __future__ import annotations
 import argparse
 import warnings
 from collections.abc import Callable
-from dataclasses import fields
 from typing import Any, NamedTuple
 
 from maskwright.cli import files, option_flags, wrappers
-from maskwright.cli.option_flags import flag_of, pair
+from maskwright.cli.option_flags import flag_of
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, GrammarWarning, printable
 from maskwright.frontends.kinds import kind_named
@@ -65,9 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser, *, for_writing: bool = False)
 
     options = parser.add_argument_group("constraint options")
     option_flags.add(options, _OPTIONS, for_writing=for_writing)
-    options.add_argument(
-        "--limit", type=pair, action="append", metavar="NAME=N", help="change a limit, as in max_nesting=200"
-    )
+    option_flags.add_limits(options)
 
 
 def constraint_files(args: argparse.Namespace) -> list[str | None]:
@@ -79,7 +76,7 @@ def grammar_from(args: argparse.Namespace) -> Grammar:
     """Raises `ValueError`, which names the file if one is at fault, or `OSError`."""
     kind = next(kind for kind in _SOURCES if getattr(args, kind) is not None)
     given, read_file = getattr(args, kind), _SOURCES[kind].read_file
-    limits = _limits(args.limit or [])
+    limits = option_flags.limits_given(args)
     options = _options(args, kind, limits)
     compile_source: Callable[..., Grammar] = getattr(Grammar, f"from_{kind}")
     if read_file is None:
@@ -114,13 +111,3 @@ def _options(args: argparse.Namespace, kind: str, limits: Limits) -> dict[str, A
     if options.get("tool_choice") not in (None, "auto", "required", "none"):
         options["tool_choice"] = {"type": "function", "function": {"name": options["tool_choice"]}}
     return options
-
-
-def _limits(pairs: list[tuple[str, str]]) -> Limits:
-    names = [field.name for field in fields(Limits)]
-    for name, value in pairs:
-        if name not in names:
-            raise ValueError(f"--limit: there is no limit {name!r}; there are {', '.join(names)}")
-        if not value.isdecimal():
-            raise ValueError(f"--limit: {name} must be a whole number, not {value!r}")
-    return Limits(**{name: int(value) for name, value in pairs})

@@ -1,9 +1,10 @@
-"""A flag for each option of a constraint, worked out from the option's declaration."""
+"""A flag for each option of a constraint, worked out from the option's declaration, and one for limits."""
 
 from __future__ import annotations
 
 import argparse
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,22 @@ def given(args: argparse.Namespace, names: Iterable[str], limits: Limits) -> dic
     if "documents" in options:
         options["documents"] = {uri: _read_document(path, limits) for uri, path in options["documents"]}
     return options
+
+
+def add_limits(group: Any) -> None:
+    group.add_argument(
+        "--limit", type=pair, action="append", metavar="NAME=N", help="change a limit, as in max_nesting=200"
+    )
+
+
+def limits_given(args: argparse.Namespace) -> Limits:
+    names, pairs = [field.name for field in fields(Limits)], args.limit or []
+    for name, value in pairs:
+        if name not in names:
+            raise ValueError(f"--limit: there is no limit {name!r}; there are {', '.join(names)}")
+        if not value.isdecimal():
+            raise ValueError(f"--limit: {name} must be a whole number, not {value!r}")
+    return Limits(**{name: int(value) for name, value in pairs})
 
 
 def flag_of(name: str) -> str:

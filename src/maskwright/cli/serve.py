@@ -13,7 +13,6 @@ from typing import Any
 from maskwright.cli import option_flags
 from maskwright.cli.prompting import DEFAULT_MODEL, load_model
 from maskwright.errors import printable
-from maskwright.limits import DEFAULT_LIMITS
 from maskwright.serving.options import SERVED_OPTIONS, check_server_options
 
 _KEYS_VARIABLE = "MASKWRIGHT_API_KEYS"
@@ -46,6 +45,7 @@ def add_parser(subparsers: Any) -> None:
         help="if a request sets none (%(default)s)",
     )
     add("--guard-config", metavar="FILE", help="the guard's settings, in TOML")
+    option_flags.add_limits(parser)
     writing = parser.add_argument_group("how the model writes, where a request does not say")
     writing.add_argument(
         "--no-instruction", action="store_true", help="do not describe the constraint in the prompt"
@@ -74,7 +74,8 @@ def run(args: argparse.Namespace) -> int:
     keys = _api_keys(args.api_key)
     guard = load_settings(args.guard_config)
     cache.settings()
-    options = option_flags.given(args, SERVED_OPTIONS, DEFAULT_LIMITS)
+    limits = option_flags.limits_given(args)
+    options = option_flags.given(args, SERVED_OPTIONS, limits)
     check_server_options(options)
     with _bind(args.host, args.port) as listener:
         # One that is loaded by name has the chat template that the server needs.
@@ -91,6 +92,7 @@ def run(args: argparse.Namespace) -> int:
             on_violation=args.on_violation,
             api_keys=keys,
             guard=guard,
+            limits=limits,
             writing=Writing(
                 options, False if args.no_instruction else None, args.close_tool_calls, args.hermes_tools
             ),

@@ -20,6 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from maskwright import metrics
 from maskwright.guard import GuardMiddleware, GuardSettings, load_settings
+from maskwright.limits import DEFAULT_LIMITS, Limits
 from maskwright.server import playground
 from maskwright.server.bodies import Body, ChatBody, CompletionBody
 from maskwright.server.engine import Engine, Ticket, Update
@@ -51,10 +52,12 @@ def create_app(
     api_keys: Sequence[str] = (),
     guard: GuardSettings | None = None,
     writing: Writing | None = None,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> ASGIApp:
     build_encoder(model.vocab)
     engine = Engine(model, max_batch, max_queue)
-    routes = _Routes(engine, Planner(model, name, max_batch, max_tokens, on_violation, writing or Writing()))
+    planner = Planner(model, name, max_batch, max_tokens, on_violation, writing or Writing(), limits)
+    routes = _Routes(engine, planner)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -123,7 +126,8 @@ class _Routes:
         # It needs no model, but a place in the queue bounds how many compile at once.
         ticket = self._engine.reserve()
         try:
-            return _json(*await asyncio.to_thread(playground.answer, raw, self._planner.writing.options))
+            options, limits = self._planner.writing.options, self._planner.limits
+            return _json(*await asyncio.to_thread(playground.answer, raw, options, limits))
         except Exception as error:
             raise ApiError.of(error) from None
         finally:

@@ -13,6 +13,7 @@ from maskwright.decoding import Options
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, printable
 from maskwright.instruction import instruction_if, with_instruction
+from maskwright.limits import DEFAULT_LIMITS, Limits
 from maskwright.server import bodies
 from maskwright.server.bodies import Body, ChatBody, CompletionBody
 from maskwright.server.chat import ChatFormat, Reading, Thinking, as_functions
@@ -72,6 +73,7 @@ class Planner:
     default_max_tokens: int
     default_on_violation: str
     writing: Writing
+    limits: Limits = DEFAULT_LIMITS
 
     def __post_init__(self) -> None:
         self._chat.warn_if_unknown()
@@ -188,7 +190,7 @@ class Planner:
             ours = {"style": self._chat.style, "marks_in_strings": True}
             constraint = dataclasses.replace(constraint, options={**constraint.options, **ours})
         try:
-            return constraint.for_server(self.writing.options).compile()
+            return constraint.for_server(self.writing.options).compile(limits=self.limits)
         except (GrammarError, TypeError) as error:
             message = f"`{constraint.field}`: {error}"
             raise ApiError(400, message, param=constraint.field, code="invalid_constraint") from None

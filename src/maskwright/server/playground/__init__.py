@@ -14,6 +14,7 @@ from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError
 from maskwright.explain import explain_text
 from maskwright.explain.advice import unused_rules
+from maskwright.limits import Limits
 from maskwright.server import bodies
 from maskwright.server.playground.places import span_of
 from maskwright.serving.constraints import RequestError, find_constraints, select_constraint
@@ -50,8 +51,8 @@ def page(path: str) -> Response:
     return Response(files(__name__).joinpath(name).read_bytes(), 200, _HEADERS, media_type)
 
 
-def answer(raw: bytes, options: Mapping[str, Any]) -> tuple[Json, int]:
-    """The reply's body and status. `options` are the server's. It compiles, so it runs in a thread."""
+def answer(raw: bytes, options: Mapping[str, Any], limits: Limits) -> tuple[Json, int]:
+    """The reply's body and status, under the server's settings. It compiles, so it runs in a thread."""
     data = bodies.parse_json(raw)
     question = bodies.validate(_Question, data)
     source = None
@@ -60,7 +61,7 @@ def answer(raw: bytes, options: Mapping[str, Any]) -> tuple[Json, int]:
         if constraint is None:
             raise RequestError("`structured_outputs` holds no constraint")
         source = constraint.source
-        grammar = constraint.for_server(options).compile()
+        grammar = constraint.for_server(options).compile(limits=limits)
         warnings = [{"message": _first_line(text)} for text in compilation_of(grammar).product.warnings]
         return {
             "warnings": warnings + [_problem(each, source) for each in unused_rules(grammar)],
