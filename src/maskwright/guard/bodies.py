@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from maskwright.guard.identity import first_header
 from maskwright.guard.keys import DECODER, key_of
 from maskwright.serving.constraints import Constraint, RequestError, find_constraints, upgrade_guided_fields
+from maskwright.serving.declared_tools import with_all_tools
 from maskwright.serving.sglang_fields import find_sglang_constraints
 
 Message = MutableMapping[str, Any]
@@ -106,32 +107,7 @@ def is_packed(body: bytes) -> bool:
 
 
 def _constraints_in(data: dict[str, Any]) -> list[Constraint]:
-    return [*find_constraints(_with_all_tools(data)), *find_sglang_constraints(data)]
-
-
-def _with_all_tools(data: dict[str, Any]) -> dict[str, Any]:
-    """The body, with the tools that its conversation declares added to `tools`."""
-    declared = []
-    for item in _objects_in(data.get("input")):
-        if item.get("type") in ("additional_tools", "tool_search_output"):
-            declared += _objects_in(item.get("tools"))
-    for message in _objects_in(data.get("messages")):
-        for block in _objects_in(message.get("content")):
-            if block.get("type") == "tool_addition" and isinstance(block.get("tool"), dict):
-                declared += _objects_in([block["tool"].get("definition")])
-    if not declared:
-        return data
-    # A conversation may declare a tool again in each turn, and the latest stands. Namespaces add up.
-    tools = [*_objects_in(data.get("tools")), *declared]
-    latest = {
-        str(tool["name"]) if "name" in tool and "tools" not in tool else index: tool
-        for index, tool in enumerate(tools)
-    }
-    return {**data, "tools": list(latest.values())}
-
-
-def _objects_in(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
+    return [*find_constraints(with_all_tools(data)), *find_sglang_constraints(data)]
 
 
 def _check_size(texts: Sequence[bytes | str], limit: int) -> None:

@@ -78,6 +78,18 @@ def test_an_answer_is_framed_by_its_reasoning_format(name):
     assert not framed.try_accept_tokens(list(b"42"))
 
 
+def test_a_grammar_for_a_whole_turn_has_no_budget_at_any_strict_level(monkeypatch):
+    from maskwright.integrations.sglang import front_end
+
+    monkeypatch.setenv("SGLANG_TOOL_STRICT_LEVEL", "2")
+    body = {"tools": [{"type": "function", "function": {"name": "report", "parameters": PARAMETERS}}]}
+    for is_whole_turn in (False, True):
+        params = {"ebnf": 'root ::= "a"', "ebnf_full_assistant": is_whole_turn}
+        params["custom_params"] = {"maskwright_budget": True}
+        front_end._complete(params, body)
+        assert params["custom_params"]["maskwright_budget"] is not is_whole_turn
+
+
 def test_a_bad_constraint_says_where(compile_as):
     assert "line 1, column 4" in compile_as("regex", r"(a)\1").error_message
 

@@ -9,6 +9,7 @@ import openai
 import pytest
 
 from tests.integrations.sglang.faults import BREAKABLE
+from tests.live.servers import ASK
 
 DIGITS = {"regex": "[0-9]{5}"}
 THINKING = {"chat_template_kwargs": {"thinking": True}}
@@ -86,11 +87,12 @@ def test_a_conflict_is_a_400_that_names_it(server, extra, message):
         server.chat(extra=extra)
 
 
-def test_arguments_that_were_not_enforced_are_never_marked_as_valid(server):
-    tool = {"type": "function", "function": {"name": "report", "parameters": {"required": ["city"]}}}
-    (choice,) = server.chat(
-        tools=[tool], tool_choice="required", max_tokens=4, arguments={"budget": True}
-    ).choices
+@pytest.mark.parametrize("place", ["request", "system message"])
+def test_arguments_that_were_not_enforced_are_never_marked_as_valid(server, place):
+    tools = [{"type": "function", "function": {"name": "report", "parameters": {"required": ["city"]}}}]
+    system = {"role": "system", "content": "Be brief.", "tools": tools}
+    given = {"tools": tools} if place == "request" else {"messages": [system, *ASK]}
+    (choice,) = server.chat(tool_choice="required", max_tokens=4, arguments={"budget": True}, **given).choices
     assert (choice.finish_reason, choice.matched_stop) == ("length", None)
 
 

@@ -17,6 +17,7 @@ from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.sglang.common import FROM_TOOLS, HOST, server_settings
 from maskwright.serving.compiles import announce
 from maskwright.serving.constraints import find_constraints, select_constraint, upgrade_guided_fields
+from maskwright.serving.declared_tools import with_all_tools
 from maskwright.serving.instructing import leaves_room
 from maskwright.serving.options import requested_in
 from maskwright.serving.sglang_fields import KEYS, as_structured_outputs, find_sglang_constraints
@@ -106,7 +107,8 @@ def _instruct(original: Any, self: Any, request: Any, raw_request: Any = None) -
 def _body_of(request: Any) -> dict[str, Any]:
     """The route has parsed it already, and Starlette keeps the result."""
     body = getattr(request, "_json", None)
-    return (upgrade_guided_fields(body) or body) if isinstance(body, dict) else {}
+    body = with_all_tools(body) if isinstance(body, dict) else {}
+    return upgrade_guided_fields(body) or body
 
 
 def _sampling_params(obj: Any) -> list[dict[str, Any]]:
@@ -120,7 +122,10 @@ def _all_constraints(body: dict[str, Any]) -> list[Any]:
     return [*own, *find_constraints(body, () if own else [HOST.arguments_field])]
 
 
-def _enforces_arguments(tools: list[dict[str, Any]]) -> bool:
+def _enforces_arguments(tools: list[dict[str, Any]], params: dict[str, Any]) -> bool:
+    # GLM's parser builds it at any level, unless a tool says `strict`. It lets arguments be left out.
+    if params.get("ebnf_full_assistant"):
+        return False
     return _enforces_every_tool() or all(tool.get("function", tool).get("strict") for tool in tools)
 
 
@@ -146,7 +151,7 @@ def _complete(params: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
         found = [each for each in _all_constraints(body) if each.problem is None]
         if any(each.offers_tools for each in [each for each in found if each.is_binding] or found):
             params["custom_params"] = {**arguments, FROM_TOOLS: True}
-            if not _enforces_arguments(body["tools"]):
+            if not _enforces_arguments(body["tools"], params):
                 # An output that the budget closed is marked as valid, which nothing would have made sure of.
                 params["custom_params"]["maskwright_budget"] = False
     options = requested_in({HOST.arguments_field: arguments}, [HOST.arguments_field])
