@@ -8,8 +8,10 @@ nothing, so a front end need not. The core refuses left recursion: the normalise
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
 
 MAX_CODE_POINT = 0x10FFFF
 
@@ -330,33 +332,37 @@ def literal(text: str) -> Node:
 
 def children(node: Node) -> Sequence[Node]:
     """The nodes that `node` refers to, in the order in which its record lists them."""
-    if isinstance(node, (Seq, Alt)):
-        return node.items
-    if isinstance(node, (Repeat, Rule, NonEmpty, Look, Scope, Label, TokenCap, Lazy, Block)):
-        return (node.body,)
-    if isinstance(node, JsonString):
-        return (node.value,)
-    if isinstance(node, JsonObject):
-        extras = [part for extra in node.extras for part in extra]
-        return [*_marks(node.punctuation), node.colon, *[m.value for m in node.members], *extras]
-    if isinstance(node, Meet):
-        return (*node.all_of, *node.none_of)
-    if isinstance(node, DistinctArray):
-        kinds: list[DistinctArray | Quota] = [node, *node.quotas]
-        items = [part for kind in kinds for part in (kind.strings, kind.others, kind.compact or kind.others)]
-        return (*_marks(node.punctuation), *items)
-    if isinstance(node, IfSpecial):
-        return (node.then, node.otherwise)
-    if isinstance(node, Spaced):
-        return (node.body, *node.ignored)
-    if isinstance(node, Lexeme):
-        return (node.pattern, node.only)
-    if isinstance(node, Lexed):
-        return (node.body, *node.margins)
-    if isinstance(node, LineEnd):
-        return (node.blank_lines,)
-    return ()
+    find = _CHILDREN.get(type(node))
+    return find(node) if find else ()
 
 
-def _marks(punctuation: Punctuation) -> tuple[Node, ...]:
-    return (punctuation.empty, punctuation.open, punctuation.separator, punctuation.close)
+def _object_children(node: JsonObject) -> list[Node]:
+    found = [*_marks(node.punctuation), node.colon, *map(_value, node.members)]
+    for extra in node.extras:
+        found += extra
+    return found
+
+
+def _distinct_array_children(node: DistinctArray) -> list[Node]:
+    kinds: list[DistinctArray | Quota] = [node, *node.quotas]
+    items = [part for kind in kinds for part in (kind.strings, kind.others, kind.compact or kind.others)]
+    return [*_marks(node.punctuation), *items]
+
+
+_marks = attrgetter("empty", "open", "separator", "close")
+_value = attrgetter("value")
+_CHILDREN: dict[type[Node], Callable[[Any], Sequence[Node]]] = {
+    **dict.fromkeys((Seq, Alt), lambda node: node.items),
+    **dict.fromkeys(
+        (Repeat, Rule, NonEmpty, Look, Scope, Label, TokenCap, Lazy, Block), lambda node: (node.body,)
+    ),
+    JsonString: lambda node: (node.value,),
+    JsonObject: _object_children,
+    Meet: lambda node: (*node.all_of, *node.none_of),
+    DistinctArray: _distinct_array_children,
+    IfSpecial: lambda node: (node.then, node.otherwise),
+    Spaced: lambda node: (node.body, *node.ignored),
+    Lexeme: lambda node: (node.pattern, node.only),
+    Lexed: lambda node: (node.body, *node.margins),
+    LineEnd: lambda node: (node.blank_lines,),
+}

@@ -11,9 +11,11 @@ point forward, which wraps around. A text is its length and its code points.
 from __future__ import annotations
 
 import struct
+from array import array
 from codecs import utf_32_le_encode as _utf32
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from itertools import starmap
 from typing import Any
 
 from maskwright.errors import LimitError
@@ -22,8 +24,7 @@ from maskwright.ir.nodes import Compiled, Node, Rule, children
 
 _UNBOUNDED = 0xFFFFFFFF
 _PACKERS = [struct.Struct(f"<{size}I").pack for size in range(64)]
-_one_word = _PACKERS[1]
-_LEAVES = frozenset({nodes.Words, nodes.Chars})
+_one_word, _two_words = _PACKERS[1:3]
 _LISTS = frozenset({nodes.Seq, nodes.Alt})
 
 
@@ -60,60 +61,62 @@ def flatten(root: Node) -> Compiled:
     """Flatten the graph under `root`, without recursion."""
     if isinstance(root, Compiled):
         return root
-    writer = _Writer()
-    writer.write(root)
+    table = array("I")
+    index_of: dict[Node, int] = {}
+    rules: list[tuple[Rule, int]] = []
+    count = _write(root, table, index_of, rules, 0)
     # Rule bodies are written after everything that refers to them, which is what breaks cycles.
-    for part, rule in writer.rules:
-        writer.write(rule.body)
-        distance = writer.index_of[rule] - writer.index_of[rule.body]
-        writer.parts[part] = _words(Op.RULE, 1, 0, distance % 2**32)
-    if writer.rules:
-        writer.write(nodes.Seq((root,)))
-    return Compiled(b"".join(writer.parts), writer.count)
+    for rule, place in rules:
+        count = _write(rule.body, table, index_of, rules, count)
+        table[place] = (index_of[rule] - index_of[rule.body]) % 2**32
+    if rules:
+        table.fromlist([Op.SEQ, 1, 0, count - index_of[root]])
+        count += 1
+    return Compiled(table.tobytes(), count)
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self.parts: list[bytes] = []
-        self.index_of: dict[Node, int] = {}
-        self.rules: list[tuple[int, Rule]] = []
-        self.count = 0
+def _write(
+    start: Node, table: array[int], index_of: dict[Node, int], rules: list[tuple[Rule, int]], count: int
+) -> int:
+    """Add to the `count` records of `table` those that `start` needs, and return their new count.
 
-    def write(self, start: Node) -> None:
-        parts, index_of, count = self.parts, self.index_of, self.count
-        # A node comes up twice: first alone, and then, once they are written, with its children.
-        pending: list[Any] = [start]
-        while pending:
-            node = pending.pop()
-            kind = type(node)
-            if kind is tuple:
-                node, below = node
-                parts.append(_encoded(node, [count - index_of[child] for child in below]))
-            elif node in index_of:
+    Each rule that is met goes into `rules`, with the place of the word that is to point to its body.
+    """
+    stack: list[tuple[Any, Sequence[Node], Iterator[Any]]] = []
+    node: Any = None
+    below: Sequence[Node] = ()
+    unvisited: Iterator[Any] = iter((start,))
+    while True:
+        for child in unvisited:
+            if child in index_of:
                 continue
-            elif kind is Compiled:
-                parts.append(node.table)
-                count += node.count - 1
+            kind = type(child)
+            if kind is Compiled:
+                table.frombytes(child.table)
+                count += child.count
             elif kind is Rule:
-                self.rules.append((len(parts), node))
-                parts.append(b"")
-            elif kind not in _LEAVES and (below := node.items if kind in _LISTS else children(node)):
-                pending.append((node, below))
-                pending += below
-                continue
+                table.fromlist([Op.RULE, 1, 0, 0])
+                rules.append((child, len(table) - 1))
+                count += 1
             else:
-                parts.append(_encoded(node, []))
+                stack.append((node, below, unvisited))
+                node, below = child, child.items if kind in _LISTS else children(child)
+                unvisited = iter(below)
+                break
+            index_of[child] = count - 1
+        else:
+            if not stack:
+                return count
+            op, encode = _ENCODERS[type(node)]
+            data = encode(node) if encode else b""
+            record = [op, len(below), len(data) // 4]
+            for child in below:
+                record.append(count - index_of[child])
+            table.fromlist(record)
+            table.frombytes(data)
             index_of[node] = count
             count += 1
-        self.count = count
-
-
-def _encoded(node: Node, distances: list[int]) -> bytes:
-    op, encode = _ENCODERS[type(node)]
-    if encode is None:
-        return _words(op, len(distances), 0, *distances)
-    data = encode(node)
-    return _words(op, len(distances), len(data) // 4, *distances) + data
+            node, below, unvisited = stack.pop()
 
 
 def _words(*values: int) -> bytes:
@@ -123,18 +126,21 @@ def _words(*values: int) -> bytes:
 
 
 def _texts(texts: Iterable[str]) -> bytes:
-    # `str.encode` looks this codec up by name on every call.
-    return b"".join([_one_word(len(text)) + _utf32(text, "surrogatepass")[0] for text in texts])
+    parts = []
+    for text in texts:
+        # `str.encode` looks this codec up by name on every call.
+        parts.append(_one_word(len(text)) + _utf32(text, "surrogatepass")[0])
+    return b"".join(parts)
 
 
 def _ranges(ranges: Iterable[tuple[int, int]]) -> bytes:
-    return _words(*[end for pair in ranges for end in pair])
+    return b"".join(starmap(_two_words, ranges))
 
 
 def _counts(low: int, high: int | None) -> bytes:
-    if max(low, high or 0) >= _UNBOUNDED:
+    if low >= _UNBOUNDED or (high or 0) >= _UNBOUNDED:
         raise LimitError.past("max_repeat", _UNBOUNDED - 1)
-    return _words(low, _UNBOUNDED if high is None else high)
+    return _two_words(low, _UNBOUNDED if high is None else high)
 
 
 def _multiple(node: nodes.Multiple) -> bytes:
@@ -172,18 +178,18 @@ _ENCODERS: dict[type[Node], tuple[Op, Callable[[Any], bytes] | None]] = {
     nodes.Lazy: (Op.REPEAT, lambda node: _counts(node.low, node.high) + _one_word(1)),
     nodes.Lexed: (Op.LEXED, None),
     nodes.Spaced: (Op.SPACED, None),
-    nodes.Lexeme: (Op.LEXEME, lambda node: _words(node.anywhere)),
+    nodes.Lexeme: (Op.LEXEME, lambda node: _one_word(node.anywhere)),
     nodes.LineEnd: (Op.LINE_END, None),
     nodes.Block: (Op.BLOCK, None),
     nodes.NonEmpty: (Op.NON_EMPTY, None),
-    nodes.Meet: (Op.MEET, lambda node: _words(len(node.all_of))),
+    nodes.Meet: (Op.MEET, lambda node: _one_word(len(node.all_of))),
     nodes.Look: (Op.LOOK, lambda node: _words(node.behind, node.negated)),
     nodes.Scope: (Op.SCOPE, None),
     nodes.Multiple: (Op.MULTIPLE, _multiple),
-    nodes.JsonString: (Op.JSON_STRING, lambda node: _words(node.plain)),
+    nodes.JsonString: (Op.JSON_STRING, lambda node: _one_word(node.plain)),
     nodes.JsonObject: (Op.JSON_OBJECT, _object),
     nodes.DistinctArray: (Op.DISTINCT_ARRAY, _distinct_array),
-    nodes.Label: (Op.LABEL, lambda node: _words(node.tag)),
+    nodes.Label: (Op.LABEL, lambda node: _one_word(node.tag)),
     nodes.Token: (
         Op.TOKEN,
         lambda node: _words(node.negated, len(node.ids)) + _ranges(node.ids) + _texts(node.names),
