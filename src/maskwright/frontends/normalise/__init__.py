@@ -8,8 +8,9 @@ can. The `Rule`s that remain are real nesting: none is left-recursive, and none 
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import Enum, auto
+from typing import NamedTuple
 
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import components, cycle_breakers, postorder
@@ -46,6 +47,15 @@ def normalise(root: Rule, builder: Builder, hidden: Sequence[Rule] = ()) -> tupl
     return normaliser.result(root), normaliser.endless
 
 
+class _Outline(NamedTuple):
+    """What rebuilding a node has to go through."""
+
+    parts: list[tuple[Node, Sequence[Node]]]
+    """Those that may hold a rule, from the leaves up, each with its children."""
+    rules: list[Rule]
+    """Once for each mention. Their bodies are not looked into."""
+
+
 class _Normaliser:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
@@ -53,23 +63,21 @@ class _Normaliser:
         self.resolved: dict[Rule, Node] = {}
         self.endless: list[Rule] = []
         self._uses: dict[Rule, list[Rule]] = {}
-        self._parts: dict[Rule, list[tuple[Node, Sequence[Node]]]] = {}
-        """Those of a rule's body, from the leaves up, each with what is below it."""
+        self._outlines: dict[Rule, _Outline] = {}
         self._stale: dict[Rule, dict[Node, Node]] = {}
         """The rules that were resolved to nodes with stand-ins. Few are asked for again."""
 
     def result(self, rule: Rule) -> Node:
         if rule in self._stale:
             node, built = self.resolved[rule], self._stale.pop(rule)
-            parts = postorder(node, self._below, self.work, built)
-            self.resolved[rule] = self._rebuild(node, [(part, self._below(part)) for part in parts], built)
+            self.resolved[rule] = self._rebuild(node, self._outline(node, built), built)
         return self.resolved.get(rule, rule)
 
     def resolve(self, rules: Iterable[Rule], stage: _Pass) -> None:
         for group in components(rules, self._rules_used_by):
             rule = group[0]
             if len(group) == 1 and rule not in self._uses[rule]:
-                self.resolved[rule] = self._rebuild(rule.body, self._parts[rule], {})
+                self.resolved[rule] = self._rebuild(rule.body, self._outlines[rule], {})
             else:
                 self._resolve_recursive(group, stage)
 
@@ -90,10 +98,11 @@ class _Normaliser:
             resolved[rule] = build.repeat(stand_in, 0, 1) if rule in stripped else stand_in
         built: dict[Node, Node] = {}
         for start in live:
-            for rule in postorder(start, live.__getitem__, self.work, resolved):
-                resolved[rule] = self._rebuild(rule.body, self._parts[rule], built)
+            if start not in resolved:
+                for rule in postorder(start, live.__getitem__, self.work, resolved):
+                    resolved[rule] = self._rebuild(rule.body, self._outlines[rule], built)
         for rule, stand_in in kept.items():
-            body = self._rebuild(rule.body, self._parts[rule], built)
+            body = self._rebuild(rule.body, self._outlines[rule], built)
             stand_in.body = build.non_empty(body) if rule in stripped else body
         if stage is _Pass.FINAL:
             return
@@ -106,48 +115,61 @@ class _Normaliser:
         built = {}
         self._stale.update(dict.fromkeys(live, built))
 
-    def _below(self, node: Node) -> Sequence[Node]:
-        """The children of a node that may refer to a rule; a rule's own body is not among them."""
-        if type(node) is Rule or (node in self.builder.shortest and node not in self.builder.open):
-            return ()
-        return node.items if type(node) is Seq or type(node) is Alt else children(node)
+    def _outline(self, start: Node, done: Container[Node] = ()) -> _Outline:
+        shortest, is_open = self.builder.shortest, self.builder.open
+        parts: list[tuple[Node, Sequence[Node]]] = []
+        rules: list[Rule] = []
+        seen: set[Node] = set()
+        stack: list[tuple[Node, Sequence[Node], Iterator[Node]]] = [(start, (), iter((start,)))]
+        edges = 0
+        while stack:
+            for node in stack[-1][2]:
+                if type(node) is Rule:
+                    rules.append(node)
+                elif (node not in shortest or node in is_open) and node not in seen and node not in done:
+                    seen.add(node)
+                    below = node.items if type(node) is Seq or type(node) is Alt else children(node)
+                    stack.append((node, below, iter(below)))
+                    break
+            else:
+                node, below, _ = stack.pop()
+                parts.append((node, below))
+                edges += len(below)
+        parts.pop()  # The entry that the walk began with.
+        self.work.spend(1 + len(parts) + edges)
+        return _Outline(parts, rules)
 
     def _rules_used_by(self, rule: Rule) -> list[Rule]:
         """The unresolved rules in the body, once for each mention."""
         self.work.spend(_RULE_COST)
-        parts = [(part, self._below(part)) for part in postorder(rule.body, self._below, self.work)]
-        self._parts[rule] = parts
-        mentions = [rule.body, *[child for _, below in parts for child in below]]
-        uses = self._uses[rule] = [node for node in mentions if type(node) is Rule and self._is_pending(node)]
+        shortest, is_open = self.builder.shortest, self.builder.open
+        outline = self._outlines[rule] = self._outline(rule.body)
+        uses = self._uses[rule] = [used for used in outline.rules if used not in shortest or used in is_open]
         return uses
 
-    def _is_pending(self, rule: Rule) -> bool:
-        return rule in self.builder.open or rule not in self.builder.shortest
-
-    def _rebuild(
-        self, node: Node, parts: Iterable[tuple[Node, Sequence[Node]]], built: dict[Node, Node]
-    ) -> Node:
+    def _rebuild(self, node: Node, outline: _Outline, built: dict[Node, Node]) -> Node:
         """`node` through the builder, with each rule replaced by what it has been resolved to."""
         build = self.builder
-        for part, below in parts:
+        for rule in outline.rules:
+            if rule not in built:
+                built[rule] = self.result(rule)
+        for part, below in outline.parts:
             if part in built:
                 continue
-            if not below and (type(part) is Rule or part in build.shortest):
-                built[part] = self.result(part) if type(part) is Rule else part
-                continue
-            items = [built[child] for child in below]
-            if type(part) is Repeat:
+            items = list(map(built.get, below, below))
+            if type(part) is Seq:
+                built[part] = build.seq(items)
+            elif type(part) is Repeat:
                 built[part] = build.repeat(items[0], part.low, part.high)
             elif type(part) is Label:
                 built[part] = build.label(items[0], part.tag)
-            elif type(part) is NonEmpty:
-                built[part] = build.non_empty(items[0])
             else:
-                built[part] = build.seq(items) if type(part) is Seq else build.alt(items)
-        return built[node]
+                built[part] = build.non_empty(items[0]) if type(part) is NonEmpty else build.alt(items)
+        return built.get(node, node)
 
-    def _least_matches(self, group: list[Rule]) -> dict[Rule, int]:
-        least = dict.fromkeys(group, _NO_TEXT)
+    def _least_matches(self, group: list[Rule]) -> dict[Node, int]:
+        least = _LeastMatches(self)
+        least.update(dict.fromkeys(group, _NO_TEXT))
         users: dict[Rule, list[Rule]] = {}
         for rule in group:
             for used in self._uses[rule]:
@@ -166,22 +188,29 @@ class _Normaliser:
                         pending.append(user)
         return least
 
-    def _least_match(self, rule: Rule, of_rules: dict[Rule, int]) -> int:
-        least: dict[Node, int] = {}
-        self.work.spend(4 * len(self._parts[rule]))
-        for part, below in self._parts[rule]:
-            items = [least[child] for child in below] if below else ()
-            if type(part) is Rule and part in of_rules:
-                least[part] = of_rules[part]
-            elif not items and (type(part) is Rule or part in self.builder.shortest):
-                leaf = self.result(part) if type(part) is Rule else part
-                least[part] = (
-                    _NO_TEXT if leaf is NOTHING else _TEXT if self.builder.shortest[leaf] else _EMPTY
-                )
-            elif type(part) is Alt:
-                least[part] = min(items, default=_NO_TEXT)
-            elif type(part) is Repeat and not part.low:
+    def _least_match(self, rule: Rule, least: dict[Node, int]) -> int:
+        edges = 1
+        for part, below in self._outlines[rule].parts:
+            edges += len(below)
+            if type(part) is Alt:
+                least[part] = min(map(least.__getitem__, below)) if below else _NO_TEXT
+            elif not below or (type(part) is Repeat and not part.low):
                 least[part] = _EMPTY
             else:
-                least[part] = max([_TEXT if type(part) is NonEmpty else _EMPTY, *items])
+                most = max(map(least.__getitem__, below))
+                least[part] = max(most, _TEXT) if type(part) is NonEmpty else most
+        self.work.spend(3 * edges)
         return least[rule.body]
+
+
+class _LeastMatches(dict[Node, int]):
+    """Fills in by itself the leaves, and the rules that have been resolved."""
+
+    def __init__(self, normaliser: _Normaliser) -> None:
+        self._normaliser = normaliser
+
+    def __missing__(self, node: Node) -> int:
+        leaf = self._normaliser.result(node) if type(node) is Rule else node
+        is_empty = not self._normaliser.builder.shortest[leaf]
+        least = self[node] = _NO_TEXT if leaf is NOTHING else _EMPTY if is_empty else _TEXT
+        return least

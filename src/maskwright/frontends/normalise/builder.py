@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import takewhile
+from operator import is_
 
 from maskwright.errors import LimitError
 from maskwright.ir import charset
@@ -33,6 +33,7 @@ _MOST_SPLICED = 32
 _LONGEST_JOINED = 256
 _DEEPEST_FACTORING = 16
 _NODE_COST = 4
+_TEXTS = frozenset({Chars, Words})
 
 _Counts = tuple[int, int | None]
 
@@ -124,7 +125,7 @@ class Builder:
         key = (body, low, high)
         shortest = low * self.shortest[body]
         node = self._interned.get(key) or self._add(key, Repeat(body, low, high), shortest, (body,))
-        if _holds_most_ascii(branches(body)[0]) and high != 1:
+        if high != 1 and _holds_most_ascii(branches(body)[0]):
             self._heavy.add(node)
         return node
 
@@ -159,11 +160,10 @@ class Builder:
             else:
                 flat.append(item)
         self.work.spend(3 + len(flat) * 3 // 2)
-        # Most sequences of a large grammar have nothing to join.
-        kinds = set(map(type, flat))
-        if Repeat in kinds or len(set(flat)) < len(flat):
+        has_texts = not _TEXTS.isdisjoint(map(type, flat))
+        if _may_join_repeats(flat):
             flat = self._join_repeats(flat)
-        parts = self._join_texts(flat) if Chars in kinds or Words in kinds else tuple(flat)
+        parts = self._join_texts(flat) if has_texts else tuple(flat)
         if len(parts) < 2:
             return parts[0] if parts else EMPTY_TEXT
         key = (Seq, parts)
@@ -186,8 +186,14 @@ class Builder:
             else:
                 flat[item] = None
         self.work.spend(3 + len(flat))
-        options = self._factor(list(flat), _depth) if _depth < _DEEPEST_FACTORING else list(flat)
-        parts = self._pool_texts(self._pool_repeats(options))
+        options = list(flat)
+        kinds = set(map(type, options))
+        if Seq in kinds and _depth < _DEEPEST_FACTORING and (factored := self._factor(options, _depth)):
+            options, kinds = factored, set(map(type, factored))
+        if Repeat in kinds:
+            options = self._pool_repeats(options)
+            kinds.update(map(type, options))
+        parts = tuple(dict.fromkeys(options)) if kinds.isdisjoint(_TEXTS) else self._pool_texts(options)
         if len(parts) < 2:
             node = parts[0] if parts else NOTHING
         else:
@@ -274,28 +280,30 @@ class Builder:
                 joined.append(item)
         return tuple(joined)
 
-    def _factor(self, items: list[Node], depth: int) -> list[Node]:
+    def _factor(self, items: list[Node], depth: int) -> list[Node] | None:
         """Turn `x y | x z` into `x (y | z)`: nested, each such choice would double the ways to be in `x`."""
-        if Seq not in map(type, items):
-            return items
         by_first: dict[Node, list[Node]] = {}
         for item in items:
-            by_first.setdefault(steps(item)[0], []).append(item)
+            by_first.setdefault(item.items[0] if type(item) is Seq else item, []).append(item)
+        if len(by_first) == len(items):
+            return None
         factored = []
         for group in by_first.values():
             if len(group) == 1:
                 factored.append(group[0])
                 continue
-            runs = [steps(item) for item in group]
-            shared = len(list(takewhile(lambda column: len(set(column)) == 1, zip(*runs, strict=False))))
+            runs = list(map(steps, group))
+            shared = 0
+            for column in zip(*runs, strict=False):
+                if column.count(column[0]) < len(column):
+                    break
+                shared += 1
             rest = self.alt([self.seq(run[shared:]) for run in runs], _depth=depth + 1)
             factored.append(self.seq((*runs[0][:shared], rest)))
         return factored
 
     def _pool_repeats(self, items: list[Node]) -> list[Node]:
         """Turn `x | x{2} | x{3,5}` into one repeat."""
-        if Repeat not in map(type, items):
-            return items
         by_body: dict[Node, list[tuple[int, int, Node]]] = {}
         for item in items:
             body, low, high = _as_repeat(item)
@@ -346,6 +354,20 @@ def steps(node: Node) -> Sequence[Node]:
 def branches(node: Node) -> Sequence[Node]:
     """`node` as the items of a choice."""
     return node.items if type(node) is Alt else (node,)
+
+
+def _may_join_repeats(items: list[Node]) -> bool:
+    """A quick test, since most sequences have nothing that comes twice, be it alone or in a repeat."""
+    met = set(items)
+    if len(met) < len(items) and any(map(is_, items, items[1:])):
+        return True
+    for item in items:
+        if type(item) is Repeat:
+            body = item.body
+            if body in met or (type(body) is Seq and met.issuperset(body.items)):
+                return True
+            met.add(body)
+    return False
 
 
 def _as_repeat(node: Node) -> tuple[Node, int, int | None]:

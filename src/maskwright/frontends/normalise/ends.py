@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from maskwright.frontends.normalise.builder import Builder, branches, steps
-from maskwright.frontends.normalise.graph import postorder
+from maskwright.frontends.normalise.graph import postorder, with_children
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Alt, Label, Node, NonEmpty, Repeat, Rule, Seq, children
 
 LEFT, RIGHT = 1, -1
@@ -27,9 +27,8 @@ class End:
     def split(self, node: Node, rule: Rule) -> _Split:
         """`(tail, rest)` such that `node` is `rule tail | rest`, and `rest` does not begin with `rule`."""
         splits: dict[Node, _Split] = {rule: (EMPTY_TEXT, NOTHING)}
-        for part in postorder(node, self._leading, self.builder.work, splits):
-            leading = self._leading(part)
-            if any(child in splits for child in leading):
+        for part, leading in with_children(node, self._leading, self.builder.work, splits):
+            if leading and not splits.keys().isdisjoint(leading):
                 splits[part] = self._split_part(part, leading, splits)
         return splits.get(node, (NOTHING, node))
 
@@ -51,15 +50,20 @@ class End:
                     last = self._join(build.repeat(loop.body, loop.low, loop.low), *rest)
                     option = build.alt((self._join(loop.body, rule), last))
             options.append(option)
-        return build.alt(options)
+        return body if options == list(branches(body)) else build.alt(options)
 
     def unpad(self, body: Node, rule: Rule) -> Node:
         """Drop padding that `rule` has anyway: in `A = ws A x | ws y`, the first `ws` adds nothing."""
         build = self.builder
-        ways = self._ways(body)
-        firsts = {way[0] for way in ways} - {rule}
-        pad = firsts.pop() if len(firsts) == 1 else None
-        if not (type(pad) is Repeat and pad.low == 0 and pad.high is None):
+        ways, pad = [], None
+        for way in self._ways(body):
+            first = way[0]
+            if pad is None and type(first) is Repeat and first.low == 0 and first.high is None:
+                pad = first
+            elif first is not pad and first is not rule:
+                return body
+            ways.append(way)
+        if pad is None:
             return body
         options: list[Node] = []
         for first, *others in ways:
@@ -69,11 +73,11 @@ class End:
             options += (self._join(rule, tail), self._join(first, rest))
         return body if set(options[::2]) == {NOTHING} else build.alt(options)
 
-    def _ways(self, body: Node) -> list[Sequence[Node]]:
+    def _ways(self, body: Node) -> Iterator[Sequence[Node]]:
         """The branches of `body` as lists of items, with each choice that one begins with multiplied out."""
-        ways: list[Sequence[Node]] = []
+        count = 0
         pending: list[Sequence[Node]] = [(body,)]
-        while pending and len(ways) + len(pending) <= _MOST_WAYS:
+        while pending and count + len(pending) <= _MOST_WAYS:
             first, *others = way = pending.pop()
             self.builder.work.spend(len(way))
             if type(first) is Alt:
@@ -81,18 +85,19 @@ class End:
             elif type(first) is Seq and first.items:
                 pending.append((*first.items[:: self.step], *others))
             else:
-                ways.append(way)
-        return ways + pending
+                count += 1
+                yield way
+        yield from pending
 
     def _join(self, *items: Node) -> Node:
-        return self.builder.seq(items[:: self.step])
+        return NOTHING if items and items[0] is NOTHING else self.builder.seq(items[:: self.step])
 
     def _leading(self, node: Node) -> Sequence[Node]:
         """The children that `node` can begin with."""
         if node not in self.builder.open or (type(node) is Rule and node not in self.solved):
             return ()
         if type(node) is not Seq:
-            return children(node)
+            return node.items if type(node) is Alt else children(node)
         items = node.items[:: self.step]
         for count, item in enumerate(items, 1):
             if self.builder.shortest[item]:

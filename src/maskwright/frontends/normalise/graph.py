@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 from maskwright.limits import Work
@@ -15,35 +16,53 @@ Call = Generator[Any, Any, T]
 
 
 def run(call: Call[T]) -> T:
-    stack: list[Call[Any]] = [call]
+    callers: list[Call[Any]] = []
     result: Any = None
-    while stack:
+    while True:
         try:
-            stack.append(stack[-1].send(result))
-            result = None
+            callee = call.send(result)
         except StopIteration as stop:
-            stack.pop()
-            result = stop.value
-    return result  # type: ignore[no-any-return]
+            if not callers:
+                return stop.value  # type: ignore[no-any-return]
+            call, result = callers.pop(), stop.value
+        else:
+            callers.append(call)
+            call, result = callee, None
 
 
-def postorder(start: T, below: Callable[[T], Iterable[T]], work: Work, done: Container[T] = ()) -> list[T]:
+def with_children(
+    start: T, below: Callable[[T], Sequence[T]], work: Work, done: Container[T] = ()
+) -> Iterable[tuple[T, Sequence[T]]]:
+    """As `postorder`, and with each vertex those below it."""
+    return _walk(start, below, work, done).items()
+
+
+def postorder(start: T, below: Callable[[T], Sequence[T]], work: Work, done: Container[T] = ()) -> list[T]:
     """The vertices of an acyclic graph that are not `done`, each once and after all those below it."""
+    return list(_walk(start, below, work, done))
+
+
+def _walk(
+    start: T, below: Callable[[T], Sequence[T]], work: Work, done: Container[T]
+) -> dict[T, Sequence[T]]:
+    order: dict[T, Sequence[T]] = {}
     if start in done:
-        return []
-    order = []
+        return order
     seen = {start}
-    stack = [(start, iter(below(start)))]
+    stack = [(start, targets := below(start), iter(targets))]
     edges = 0
     while stack:
-        for vertex in stack[-1][1]:
-            edges += 1
+        for vertex in stack[-1][2]:
             if vertex not in seen and vertex not in done:
                 seen.add(vertex)
-                stack.append((vertex, iter(below(vertex))))
-                break
+                if targets := below(vertex):
+                    stack.append((vertex, targets, iter(targets)))
+                    break
+                order[vertex] = targets
         else:
-            order.append(stack.pop()[0])
+            vertex, targets, _ = stack.pop()
+            order[vertex] = targets
+            edges += len(targets)
     work.spend(1 + len(order) + edges // 2)
     return order
 
@@ -80,8 +99,8 @@ def cycle_breakers(edges: Mapping[T, Sequence[T]], work: Work) -> list[T]:
 
     Each vertex in turn is bypassed, unless that has by then become impossible because it leads to itself.
     """
-    uses = Counter(target for targets in edges.values() for target in targets)
-    after = {vertex: {target for target in targets if target in edges} for vertex, targets in edges.items()}
+    uses = Counter(chain.from_iterable(edges.values()))
+    after = {vertex: edges.keys() & targets for vertex, targets in edges.items()}
     before: dict[T, set[T]] = {vertex: set() for vertex in edges}
     for vertex, targets in after.items():
         for target in targets:

@@ -14,8 +14,7 @@ from collections.abc import Sequence
 
 from maskwright.frontends.normalise.builder import Builder, steps
 from maskwright.frontends.normalise.ends import LEFT, RIGHT, End
-from maskwright.frontends.normalise.graph import postorder
-from maskwright.ir.nodes import NOTHING, Node, Rule, Seq, children
+from maskwright.ir.nodes import NOTHING, Node, Rule, children
 
 # The loops for mutual recursion grow very fast with the rules. What is not looped ends up as tail calls.
 _MOST_RULES_LOOPED_TOGETHER = 2
@@ -46,7 +45,7 @@ def make_loops(rules: Sequence[Rule], builder: Builder, *, must_loop_left: bool)
     for rule, body in zip(rules, bodies, strict=True):
         rule.body = body
         looped = _looped(rule, left, right)
-        if _pays([looped], [body], builder):
+        if looped is body or _pays([looped], [body], builder):
             rule.body = looped
         elif must_loop_left:
             suffix, core = left.split(body, rule)
@@ -59,6 +58,8 @@ def _looped(rule: Rule, left: End, right: End) -> Node:
     body = left.unloop(right.unloop(body, rule), rule)
     suffix, core = left.split(body, rule)
     prefix, core = right.split(core, rule)
+    if suffix is prefix is NOTHING:
+        return core
     infix, suffix = right.split(build.loop_body(suffix), rule)
     if suffix is NOTHING and (separator := _after(prefix, core, build)) is not None:
         # A list, `item separator A | item`: looping this way round spells each item once.
@@ -68,17 +69,24 @@ def _looped(rule: Rule, left: End, right: End) -> Node:
 
 
 def _pays(new: Sequence[Node], old: Sequence[Node], builder: Builder) -> bool:
-    return _recursive_size(new, builder) <= _recursive_size(old, builder) * 3 // 2 + _FREE_GROWTH
+    size = _recursive_size(new, builder)
+    return size <= _FREE_GROWTH or size <= _recursive_size(old, builder) * 3 // 2 + _FREE_GROWTH
 
 
 def _recursive_size(nodes: Sequence[Node], builder: Builder) -> int:
     """How many of the parts of `nodes` hold an open rule."""
-
-    def below(node: Node) -> list[Node]:
-        return [] if type(node) is Rule else [child for child in children(node) if child in builder.open]
-
-    whole: Node = Seq(nodes)
-    return len(postorder(whole, below, builder.work))
+    seen = builder.open.intersection(nodes)
+    pending = list(seen)
+    edges = 0
+    for node in pending:
+        if type(node) is not Rule:
+            below = children(node)
+            fresh = builder.open.intersection(below) - seen
+            seen |= fresh
+            pending += fresh
+            edges += len(below)
+    builder.work.spend(2 + len(seen) + edges // 8)
+    return 1 + len(seen)
 
 
 def _after(node: Node, start: Node, builder: Builder) -> Node | None:
