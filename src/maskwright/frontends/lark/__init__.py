@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from maskwright.errors import GrammarError
@@ -58,5 +59,5 @@ def without_formatting(text: str) -> list[str]:
     if len(text) <= LONGEST_REFORMATTED:
         with suppress(GrammarError):
             found = lexemes(Source.of_file(text, Work()))[:-1]
-            return ["\n" if lexeme.kind == "newline" else lexeme.text for lexeme in found]
+            return list(map(attrgetter("text"), found))
     return ["", text]

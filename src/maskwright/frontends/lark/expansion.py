@@ -14,6 +14,9 @@ from maskwright.ir.nodes import NOTHING, Meet, Node, Repeat, Rule, Seq, children
 class Leaves(Protocol):
     """Says what the terminals become."""
 
+    tells_mentions_apart: bool
+    """Two mentions of one terminal may become different nodes."""
+
     def terminal(self, definition: Definition, mention: Node) -> Node: ...
 
     def embedded(self, node: Node) -> Node: ...
@@ -32,10 +35,12 @@ class Expansion:
         self._leaves = leaves
         self._traced = traced
         self._rules: dict[tuple[Definition, tuple[Node, ...]], Rule] = {}
+        self._known: dict[str | Node, Node] = {}
+        """What a name or a pattern has become, if it becomes that wherever it stands."""
         self._unread: list[tuple[Rule, Definition, tuple[Node, ...]]] = []
         self.start = self._instance(first, (), first.body)
         for rule, definition, arguments in self._unread:
-            bound = dict(zip(definition.parameters, arguments, strict=True))
+            bound = dict(zip(definition.parameters, arguments, strict=True)) if arguments else {}
             body = definition.body
             rule.body = self._leaf(body, definition, bound) or run(self._expand(body, definition, bound))
         self.rules = list(self._rules.values())
@@ -57,19 +62,34 @@ class Expansion:
 
     def _leaf(self, expression: Node, owner: Definition, bound: Mapping[str, Node]) -> Node | None:
         """`None` if the expression has parts."""
-        self._source.work.spend(3)
         if type(expression) is Name and not expression.arguments:
             name = expression.name
-            return bound.get(name) or self._instance(self._file.definitions[name], (), expression)
-        if isinstance(expression, (Pattern, Meet)):
-            offset = expression.offset if isinstance(expression, Pattern) else owner.offset
-            return self._leaves.terminal(Definition(UNNAMED, offset, expression), expression)
+            return bound.get(name) or self._known.get(name) or self._named(expression)
+        if type(expression) is Pattern:
+            return self._known.get(expression.node) or self._unnamed(expression, expression.offset)
+        if type(expression) is Meet:
+            return self._unnamed(expression, owner.offset)
         return self._leaves.embedded(expression.node) if type(expression) is Embedded else None
 
+    def _named(self, mention: Name) -> Node:
+        definition = self._file.definitions[mention.name]
+        node = self._instance(definition, (), mention)
+        if not (self._leaves.tells_mentions_apart and definition.is_terminal):
+            self._known[mention.name] = node
+        return node
+
+    def _unnamed(self, terminal: Pattern | Meet, offset: int) -> Node:
+        node = self._leaves.terminal(Definition(UNNAMED, offset, terminal), terminal)
+        if type(terminal) is Pattern and not self._leaves.tells_mentions_apart:
+            self._known[terminal.node] = node
+        return node
+
     def _expand(self, expression: Node, owner: Definition, bound: Mapping[str, Node]) -> Call[Node]:
+        parts = expression.arguments if type(expression) is Name else children(expression)
+        self._source.work.spend(3 * len(parts))
         items = []
-        for child in expression.arguments if type(expression) is Name else children(expression):
-            items.append(self._leaf(child, owner, bound) or (yield self._expand(child, owner, bound)))
+        for part in parts:
+            items.append(self._leaf(part, owner, bound) or (yield self._expand(part, owner, bound)))
         if type(expression) is Name:
             if expression.name in bound:
                 message = "a parameter cannot take arguments; name the template"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from maskwright.errors import GrammarError, place_in
@@ -14,9 +14,9 @@ from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import Call
 from maskwright.frontends.regex.characters import CharacterReader
 from maskwright.frontends.regex.parser import Parser
-from maskwright.frontends.rules import NOTHING_TO_REPEAT, REPEAT_SIGNS, Group, token_reference
+from maskwright.frontends.rules import NOTHING_TO_REPEAT, REPEAT_SIGNS, token_reference
 from maskwright.frontends.source import Source, quote
-from maskwright.ir.nodes import Meet, Node, Repeat, Rule
+from maskwright.ir.nodes import Alt, Meet, Node, Repeat, Rule, Seq
 
 ReadGrammar = Callable[[Lexeme], Node]
 """Gives the node of the nested grammar that is in an `object` lexeme."""
@@ -26,7 +26,8 @@ _SCHEMA_COST = 60
 _FURTHEST_PEEK = 3
 _CLOSERS = {"(": ")", "[": "]"}
 _ENDS_OF_SEQUENCE = frozenset(("|", "&", "->", ")", "]", "newline"))
-_AFTER_PLAIN_NAME = _ENDS_OF_SEQUENCE | {"name", "string", "(", "["}
+_STARTS_OF_REPEAT = frozenset((*REPEAT_SIGNS, "~", "{"))
+_ITEM_COST = 6
 _MISTAKES = {
     ":": "a definition must begin on a new line; look for an unclosed bracket before it",
     "%if": PARAMETRIC,
@@ -42,16 +43,17 @@ class ExpressionReader:
         source: Source,
         builder: Builder,
         nested: ReadGrammar,
-        found: list[Lexeme],
+        found: Sequence[Lexeme],
         schema_options: Mapping[str, Any],
     ) -> None:
         self.source = source
         self.builder = builder
         self.nested = nested
         self.schema_options = schema_options
-        self.lexemes = [*found, *found[-1:] * _FURTHEST_PEEK]
+        self.lexemes = [*found, *[found[-1]] * _FURTHEST_PEEK]
         self.index = 0
         self._cases: dict[str, Node] = {}
+        self._strings: dict[str, tuple[Node, str]] = {}
         self.mentions: list[Name] = []
 
     def peek(self, ahead: int = 0) -> Lexeme:
@@ -65,9 +67,11 @@ class ExpressionReader:
         return lexeme
 
     def expect(self, kind: str, wanted: str) -> Lexeme:
-        if lexeme := self.take(kind):
-            return lexeme
-        raise self.unexpected(self.peek(), wanted)
+        lexeme = self.lexemes[self.index]
+        if lexeme.kind != kind:
+            raise self.unexpected(lexeme, wanted)
+        self.index += 1
+        return lexeme
 
     def unexpected(self, lexeme: Lexeme, wanted: str) -> GrammarError:
         found = "the end of the line" if lexeme.kind in ("newline", "end") else quote(lexeme.text)
@@ -75,37 +79,45 @@ class ExpressionReader:
 
     def alternatives(self, depth: int = 0) -> Call[Node]:
         """Read up to a closing bracket or, outside of all brackets, the end of the line."""
-        group = Group(self.peek().offset)
+        lexemes = self.lexemes
+        branches: list[Node] = []
         operands: list[Node] = []
+        items: list[Node] = []
         while True:
-            while self.peek().kind not in _ENDS_OF_SEQUENCE:
-                group.items.append(self._plain_name() or self._repeated((yield self.atom(depth))))
-            if depth and self.peek(1).kind != "end" and self.peek(2).kind != ":" and self.take("newline"):
+            while (kind := lexemes[self.index].kind) not in _ENDS_OF_SEQUENCE:
+                item = self._word() or (yield self.atom(depth))
+                items.append(self._repeated(item) if lexemes[self.index].kind in _STARTS_OF_REPEAT else item)
+            if depth and kind == "newline" and self.peek(1).kind != "end" and self.peek(2).kind != ":":
+                self.index += 1
                 continue
-            if self.take("&"):
-                operands.append(group.take_items())
+            self.source.work.spend(_ITEM_COST * len(items))
+            branch, items = items[0] if len(items) == 1 else Seq(items), []
+            if kind == "&":
+                self.index += 1
+                operands.append(branch)
                 continue
             if operands:
-                group.items = [Meet([*operands, group.take_items()])]
-                operands = []
-            if self.take("->"):
+                branch, operands = Meet([*operands, branch]), []
+            branches.append(branch)
+            if kind == "->":
+                self.index += 1
                 self.expect("name", "an alias")
             if not self.take("|"):
-                return group.close()
-            group.end_branch()
+                return branch if len(branches) == 1 else Alt(branches)
 
-    def _plain_name(self) -> Name | None:
-        """A shortcut for the commonest item, a name with no arguments or repeat after it."""
-        kind, text, offset = self.lexemes[self.index]
-        if kind != "name" or self.lexemes[self.index + 1].kind not in _AFTER_PLAIN_NAME:
+    def _word(self) -> Node | None:
+        """A name or a string that stands alone, as most items are. It needs no call of `atom`."""
+        kind, text, offset = lexeme = self.lexemes[self.index]
+        if (kind != "name" and kind != "string") or self.lexemes[self.index + 1].kind in ("{", ":", ".."):
             return None
-        self.source.work.spend(6)
         self.index += 1
+        if kind == "string":
+            return self._string(lexeme)
         self.mentions.append(name := Name(text, offset))
         return name
 
     def atom(self, depth: int) -> Call[Node]:
-        self.source.work.spend(4)
+        self.source.work.spend(2)
         lexeme = self.peek()
         kind, text, offset = lexeme
         self.index += 1
@@ -157,7 +169,7 @@ class ExpressionReader:
     def _repeated(self, node: Node) -> Node:
         while True:
             kind, _, offset = self.peek()
-            self.source.work.spend(2)
+            self.source.work.spend()
             high: str | None
             if kind in REPEAT_SIGNS:
                 self.index += 1
@@ -181,11 +193,14 @@ class ExpressionReader:
         return self.expect("number", "a count").text
 
     def _string(self, string: Lexeme) -> Pattern:
-        value = string_value(string, self.source)
-        if string.text.endswith("i"):
-            node = self.builder.seq([self._in_any_case(char) for char in value])
-        else:
-            node = self.builder.text(value)
+        if string.text not in self._strings:
+            value = string_value(string, self.source)
+            if string.text.endswith("i"):
+                node = self.builder.seq([self._in_any_case(char) for char in value])
+            else:
+                node = self.builder.text(value)
+            self._strings[string.text] = node, value
+        node, value = self._strings[string.text]
         return Pattern(node, string.offset, len(value), value)
 
     def _in_any_case(self, char: str) -> Node:

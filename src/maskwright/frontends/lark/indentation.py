@@ -42,6 +42,8 @@ _OPENERS, _CLOSERS = ("(", "[", "{"), (")", "]", "}")
 
 
 class IndentedGrammar:
+    tells_mentions_apart = True
+
     def __init__(self, file: File, terminals: Terminals, lexemes: Lexemes, first: Definition) -> None:
         self._file = file
         self._source = terminals.source

@@ -6,24 +6,29 @@ from collections.abc import Callable, Sequence
 
 from maskwright.frontends.lark.syntax import Definition
 from maskwright.frontends.lark.terminals import Terminals
+from maskwright.frontends.lark.triggers import Triggers
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, Alt, Lexed, Lexeme, Node, NonEmpty, Seq, Spaced
 
-Meaning = Callable[[Definition, Node], Node]
-"""The pattern for one mention of a terminal."""
+Meaning = Callable[[Definition], Node]
+"""The pattern of a terminal, before any trigger outranks it."""
 
 
 class PlainLeaves:
     """A terminal is its texts, followed by ignored text, and may end wherever it matches."""
 
-    def __init__(self, builder: Builder, meaning: Meaning, ignored: Sequence[Node]) -> None:
+    def __init__(
+        self, builder: Builder, meaning: Meaning, triggers: Triggers, ignored: Sequence[Node]
+    ) -> None:
         self._meaning = meaning
+        self._triggers = triggers
+        self.tells_mentions_apart = triggers.any_outranked
         self.opening = self._gap = builder.repeat(builder.alt(ignored))
         self._with_gap: dict[Node, Node] = {}
         self._without_gap: dict[Node, Node] = {}
 
     def terminal(self, definition: Definition, mention: Node) -> Node:
-        return self.embedded(self._meaning(definition, mention))
+        return self.embedded(self._triggers.outrank(self._meaning(definition), definition, mention))
 
     def embedded(self, node: Node) -> Node:
         if self._gap is EMPTY_TEXT:
@@ -83,18 +88,19 @@ class LexedLeaves:
     """Any terminal may be tried where the rules allow it, as by Lark's default, its dynamic lexer."""
 
     def __init__(
-        self, lexemes: Lexemes, terminals: Terminals, meaning: Meaning, ignored: Sequence[Node]
+        self, lexemes: Lexemes, terminals: Terminals, triggers: Triggers, ignored: Sequence[Node]
     ) -> None:
         self._lexemes = lexemes
         self._terminals = terminals
-        self._meaning = meaning
+        self._triggers = triggers
+        self.tells_mentions_apart = triggers.any_outranked
         self._gap = tuple(map(lexemes.lexeme, ignored))
         self.opening = lexemes.spaced(EMPTY_TEXT, self._gap)
         self._leaves: dict[Node, Node] = {}
         self._fixed: dict[Node, Node] = {}
 
     def terminal(self, definition: Definition, mention: Node) -> Node:
-        pattern = self._meaning(definition, mention)
+        pattern = self._triggers.outrank(self._terminals.pattern(definition), definition, mention)
         if pattern not in self._leaves:
             leaf = self._leaves[pattern] = self._lexemes.terminal(pattern, self._gap)
             shape = self._terminals.order.shape(pattern)

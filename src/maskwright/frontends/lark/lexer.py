@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import Any, NamedTuple
 
-from maskwright.frontends.source import Source
+from maskwright.frontends.source import LONGEST_REFORMATTED, Source
 from maskwright.ir.nodes import MAX_CODE_POINT
+from maskwright.limits import Limits, Work
 
 OPTION_DIRECTIVES = ("%llguidance", "%grammar_options")
 _JSON_DIRECTIVES = ("%json", "%regex", *OPTION_DIRECTIVES)
+_TAKE_OBJECTS = frozenset({"%lark", *_JSON_DIRECTIVES})
 
 _LEXEME = re.compile(
     r"""[^\S\n]*(?:
-      (?P<skipped>(?://|\#)[^\n]*|\\[ \t]*\n)
-    | (?P<newline>\n\s*)
-    | (?P<name>[A-Za-z_][A-Za-z0-9_]*(?:-[A-Za-z0-9_]+){0,64})
+      (?P<name>[A-Za-z_][A-Za-z0-9_]*(?:-[A-Za-z0-9_]+){0,64})
     | (?P<string>"[^"\\\n]*(?:\\[^\n][^"\\\n]*)*"i?)
+    | (?P<newline>\n)\s*
+    | (?P<skipped>(?://|\#)[^\n]*|\\[ \t]*\n)
     | (?P<regex>/[^/\\]*(?:\\.[^/\\]*)*/[imslux]*)
     | (?P<number>-?[0-9]+)
     | (?P<token><\[[^<>\]\n]{1,1000}\]>|<[^<>\s]{1,1000}>)
@@ -26,6 +31,8 @@ _LEXEME = re.compile(
     )""",
     re.VERBOSE | re.DOTALL,
 )
+_LEXEME_COST = 4
+_PLAIN_KINDS = frozenset({"name", "string", "number", "token"})
 _UNCLOSED = {
     '"': 'this string is never closed; add `"`',
     "/": "this regular expression is never closed; add `/`, and the flag `x` if it spans lines",
@@ -44,31 +51,69 @@ class Lexeme(NamedTuple):
     offset: int
 
 
-def lexemes(source: Source, braces: Lexeme | None = None) -> list[Lexeme]:
+def lexemes(source: Source, braces: Lexeme | None = None) -> Sequence[Lexeme]:
     """Those of the file, or of the nested grammar in `braces`, and then an `end`.
 
     A `newline` ends each line, unless the next begins with `|`.
     """
+    if braces:
+        return _cut(source, braces.offset + 1, braces.offset + len(braces.text) - 1)
+    if len(source.text) > LONGEST_REFORMATTED:
+        return _cut(source, 0, len(source.text))
+    found, steps = _cut_file(source.text, source.work.limits)
+    source.work.spend(steps)
+    return found
+
+
+# A file is cut for its fingerprint, and straight afterwards to be compiled.
+@lru_cache(maxsize=1)
+def _cut_file(text: str, limits: Limits) -> tuple[Sequence[Lexeme], int]:
+    """Also gives the work that it took, so that a hit passes and fails the same limits as a miss."""
+    source = Source(text, Work(limits))
+    before = source.work.left
+    return _cut(source, 0, len(text)), before - source.work.left
+
+
+def _cut(source: Source, at: int, end: int) -> list[Lexeme]:
     found: list[Lexeme] = []
-    at, end = (braces.offset + 1, braces.offset + len(braces.text) - 1) if braces else (0, len(source.text))
-    while (match := _LEXEME.match(source.text, at, end)) and (kind := match.lastgroup or "") != "end":
-        source.work.spend(4)
-        at = match.end()
-        text = match[kind]
-        if text in _UNCLOSED or (kind == "regex" and "\n" in text and "x" not in text.rpartition("/")[2]):
-            raise source.error(_UNCLOSED[text[0]], match.start(kind))
-        after_newline = not found or found[-1].kind == "newline"
-        if kind == "skipped" or (kind == "newline" and after_newline):
-            continue
-        if text == "|" and after_newline and found:
-            found.pop()
-        found.append(Lexeme(text if kind == "sign" else kind, text, match.start(kind)))
-        if text in ("%lark", *_JSON_DIRECTIVES) and (gap := _OBJECT_START.match(source.text, at, end)):
-            at = (_end_of_grammar if text == "%lark" else _end_of_object)(source, gap.end())
-            found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
+    while True:
+        at = _cut_to_object(source, at, end, found)
+        gap = _OBJECT_START.match(source.text, at, end)
+        if not gap:
+            break
+        at = (_end_of_grammar if found[-1].text == "%lark" else _end_of_object)(source, gap.end())
+        found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
     if found and found[-1].kind != "newline":
-        found.append(Lexeme("newline", "", at))
+        found.append(Lexeme("newline", "\n", at))
     return [*found, Lexeme("end", "", at)]
+
+
+def _cut_to_object(source: Source, at: int, end: int, found: list[Lexeme]) -> int:
+    """Add lexemes to `found`, as far as a directive's part in braces or else the end. Returns that place."""
+    make = tuple.__new__  # Twice as quick as calling the class.
+    matches: Iterator[Any] = _LEXEME.finditer(source.text, at, end)
+    # One more than the work allows, so that paying for them fails.
+    for count, match in enumerate(islice(matches, source.work.left // _LEXEME_COST + 1), 1):  # noqa: B007
+        kind = match.lastgroup
+        text = match[kind]
+        if kind in _PLAIN_KINDS:
+            found.append(make(Lexeme, (kind, text, match.start(kind))))
+        elif kind == "sign":
+            if text in _UNCLOSED:
+                raise source.error(_UNCLOSED[text], match.start(kind))
+            if text == "|" and found and found[-1].kind == "newline":
+                found.pop()
+            found.append(make(Lexeme, (text, text, match.start(kind))))
+        elif kind == "end":
+            break
+        elif kind != "skipped" and (kind != "newline" or (found and found[-1].kind != "newline")):
+            found.append(make(Lexeme, (kind, text, match.start(kind))))
+            if kind == "regex" and "\n" in text and "x" not in text.rpartition("/")[2]:
+                raise source.error(_UNCLOSED["/"], match.start(kind))
+            if text in _TAKE_OBJECTS and _OBJECT_START.match(source.text, match.end(), end):
+                break
+    source.work.spend(_LEXEME_COST * count)
+    return int(match.start() if kind == "end" else match.end())
 
 
 def _end_of_object(source: Source, start: int) -> int:
@@ -98,6 +143,9 @@ def _end_of_grammar(source: Source, start: int) -> int:
 
 def string_value(string: Lexeme, source: Source) -> str:
     """The text in a string. As in Lark, an unknown escape keeps its backslash."""
+    spelled = string.text.removesuffix("i")[1:-1]
+    if spelled.isascii() and "\\" not in spelled:
+        return spelled
 
     def unescape(escape: re.Match[str]) -> str:
         name = escape[1]
@@ -108,6 +156,10 @@ def string_value(string: Lexeme, source: Source) -> str:
             raise source.error(message, string.offset + 1 + escape.start())
         return chr(int(name[1:], 16))
 
-    text = _ESCAPE.sub(unescape, string.text.removesuffix("i")[1:-1])
+    text = _ESCAPE.sub(unescape, spelled)
     # A pair of escaped surrogates is one character, as in JSON.
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    )

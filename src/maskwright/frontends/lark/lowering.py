@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from maskwright.errors import LimitError
@@ -89,16 +90,13 @@ class Lowering:
             return LexedLeaves(
                 Lexemes(self.builder, terminals, anywhere=not file.is_ordered),
                 terminals,
-                lambda definition, mention: triggers.outrank(
-                    terminals.pattern(definition), definition, mention
-                ),
+                triggers,
                 [terminals.pattern(definition) for definition in file.ignored],
             )
         return PlainLeaves(
             self.builder,
-            lambda definition, mention: triggers.outrank(
-                terminals.meaning(definition, alone=alone), definition, mention
-            ),
+            partial(terminals.meaning, alone=alone),
+            triggers,
             [terminals.meaning(definition) for definition in file.ignored],
         )
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from maskwright.frontends.lark.syntax import File, Name, Pattern
 from maskwright.frontends.normalise.builder import ENDLESS
-from maskwright.frontends.normalise.graph import postorder
+from maskwright.frontends.normalise.graph import with_children
 from maskwright.ir.nodes import (
     Alt,
     Chars,
@@ -50,43 +50,49 @@ class Order:
         return -shape.longest, -shape.shortest, -self.length(expression)
 
     def shape(self, pattern: Node) -> Shape:
-        if pattern in self._shapes:
-            return self._shapes[pattern]
-        for part in postorder(pattern, children, self.builder.work, self._shapes):
-            self._shapes[part] = self._shape_of(part, [self._shapes[child] for child in children(part)])
-        return self._shapes[pattern]
+        shapes = self._shapes
+        if type(pattern) in (Chars, Words) and pattern not in shapes:
+            shapes[pattern] = self._shape_of(pattern, ())
+        elif pattern not in shapes:
+            for part, below in with_children(pattern, children, self.builder.work, shapes):
+                shapes[part] = self._shape_of(part, list(map(shapes.__getitem__, below)))
+        return shapes[pattern]
 
     def _shape_of(self, node: Node, parts: Sequence[Shape]) -> Shape:
+        starts = 0
         if type(node) is Chars:
-            starts = 0
             for low, high in node.ranges[:129]:
-                starts |= 2 ** (min(high, 128) + 1) - 2 ** min(low, 128)
+                starts |= (2 << min(high, 128)) - (1 << min(low, 128))
             return Shape(1, 1, starts)
         if type(node) is Words:
-            starts = sum({2 ** min(ord(text[0]), 128) for text in node.texts})
-            return Shape(min(map(len, node.texts)), max(map(len, node.texts)), starts)
+            for text in node.texts:
+                starts |= 1 << min(ord(text[0]), 128)
+            lengths = sorted(map(len, node.texts))
+            return Shape(lengths[0], lengths[-1], starts)
         if type(node) is Look:
             return Shape(0, 0, 0, looks_around=True)
-        apart = isinstance(node, (Substrings, TokenCap)) or any(part.stands_apart for part in parts)
+        shortests, longests, all_starts, looks, aparts = zip(*parts, strict=True) if parts else ((),) * 5
+        apart = isinstance(node, (Substrings, TokenCap)) or any(aparts)
         if not isinstance(node, (Seq, Alt, Repeat, Lazy)):
             return Shape(self.builder.shortest[node], ENDLESS, _ANY_START, stands_apart=apart)
-        shortest = longest = starts = 0
-        for part in parts:
-            starts |= part.starts if type(node) is Alt or not shortest else 0
-            shortest, longest = shortest + part.shortest, longest + part.longest
+        for least, first in zip(shortests, all_starts, strict=True):
+            starts |= first
+            if least and type(node) is not Alt:
+                break
         if isinstance(node, Alt):
-            shortest = min((part.shortest for part in parts), default=ENDLESS)
-            longest = max((part.longest for part in parts), default=0)
-        elif not isinstance(node, Seq):
-            shortest, longest = shortest * node.low, longest * (ENDLESS if node.high is None else node.high)
-        looks_around = any(part.looks_around for part in parts)
-        return Shape(min(shortest, ENDLESS), min(longest, ENDLESS), starts, looks_around, apart)
+            shortest, longest = min(shortests, default=ENDLESS), max(longests, default=0)
+        elif isinstance(node, Seq):
+            shortest, longest = sum(shortests), sum(longests)
+        else:
+            shortest = shortests[0] * node.low
+            longest = longests[0] * (ENDLESS if node.high is None else node.high)
+        return Shape(min(shortest, ENDLESS), min(longest, ENDLESS), starts, any(looks), apart)
 
     def length(self, expression: Node) -> int:
         """About that of the regular expression that Lark makes of it, which breaks ties."""
         lengths = self._lengths
-        for part in postorder(expression, self._parts, self.builder.work, lengths):
-            inner = [lengths[child] for child in self._parts(part)]
+        for part, below in with_children(expression, self._parts, self.builder.work, lengths):
+            inner = [lengths[child] for child in below]
             signs = _GROUP_LENGTH + 1 if type(part) is Repeat else 0
             signs += _GROUP_LENGTH + len(inner) - 1 if type(part) is Alt else 0
             lengths[part] = part.length if type(part) is Pattern else min(sum(inner) + signs, ENDLESS)

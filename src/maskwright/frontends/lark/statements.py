@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from maskwright.frontends.lark.common import LIBRARIES
@@ -37,8 +38,8 @@ def read(
 ) -> File:
     """The whole file, or the nested grammar in `braces`. Ordered patterns get their own builder."""
     found = lexemes(source, braces)
-    directives = {lexeme.text for lexeme in found if lexeme.kind == "directive"}
-    if longest_match or "%declare" in directives or (longest_match is None and "%ignore" in directives):
+    spelled = set(map(attrgetter("text"), found))
+    if longest_match or "%declare" in spelled or (longest_match is None and "%ignore" in spelled):
         builder = OrderedBuilder(source.work)
     return _StatementReader(source, builder, nested, found, schema_options or {}).read()
 
@@ -49,7 +50,7 @@ class _StatementReader(ExpressionReader):
         source: Source,
         builder: Builder,
         nested: ReadGrammar,
-        found: list[Lexeme],
+        found: Sequence[Lexeme],
         schema_options: Mapping[str, Any],
     ) -> None:
         super().__init__(source, builder, nested, found, schema_options)
@@ -129,10 +130,25 @@ class _StatementReader(ExpressionReader):
 
     def _definition(self) -> Definition:
         self.source.work.spend(8)
-        while self.take("?") or self.take("!"):
-            pass
+        while self.peek().kind in ("?", "!"):
+            self.index += 1
         name = self.expect("name", 'a definition, as in `start: "yes" | "no"`')
         definition = Definition(name.text, name.offset, NOTHING)
+        if self.peek().kind != ":":
+            self._qualifiers(definition)
+        colon = self.expect(":", "`:`")
+        if self.take(":"):
+            message = "`::` is not supported: a Lark rule is written `name: ...`, and `::=` belongs to GBNF"
+            raise self.source.error(message if self.peek().kind == "=" else PARAMETRIC, colon.offset)
+        first_mention = len(self.mentions)
+        definition.body = run(self.alternatives())
+        if parameters := set(definition.parameters):
+            mentions = self.mentions[first_mention:]
+            self.mentions[first_mention:] = [each for each in mentions if each.name not in parameters]
+        return definition
+
+    def _qualifiers(self, definition: Definition) -> None:
+        """Read what stands between a name and its colon: parameters, attributes and a priority."""
         if not definition.is_terminal and self.take("{"):
             definition.parameters = [parameter.text for parameter in self._names("}")]
         if self.take("["):
@@ -140,15 +156,6 @@ class _StatementReader(ExpressionReader):
         if self.take("."):
             self.take("+")
             definition.priority = int(self.expect("number", "a priority").text[:_MOST_PRIORITY_DIGITS])
-        colon = self.expect(":", "`:`")
-        if self.take(":"):
-            message = "`::` is not supported: a Lark rule is written `name: ...`, and `::=` belongs to GBNF"
-            raise self.source.error(message if self.peek().kind == "=" else PARAMETRIC, colon.offset)
-        first_mention = len(self.mentions)
-        definition.body = run(self.alternatives())
-        parameters = set(definition.parameters)
-        self.mentions[first_mention:] = [m for m in self.mentions[first_mention:] if m.name not in parameters]
-        return definition
 
     def _names(self, closer: str) -> list[Lexeme]:
         names = [self.expect("name", "a name")]

@@ -60,7 +60,7 @@ class Definition:
     @property
     def has_attribute(self) -> bool:
         """One that changes what it matches, as `capture` does not."""
-        return self.lazy or any(value is not None for value in (self.max_tokens, self.suffix, self.max_chars))
+        return self.lazy or not (self.max_tokens is None and self.suffix is None and self.max_chars is None)
 
     @property
     def is_terminal(self) -> bool:

@@ -17,6 +17,8 @@ from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, Alt, Node, Repeat, Token
 
 
 class Triggers:
+    tells_mentions_apart = True
+
     def __init__(self, file: File, terminals: Terminals, first: Definition) -> None:
         self._terminals = terminals
         self._uses: dict[Node, Use] = {}
@@ -26,6 +28,11 @@ class Triggers:
         """The mentions that other text can follow, so that a trigger might begin in them and end in that."""
         if any(definition.lazy for definition in file.definitions.values()):
             self._find(Contexts(Expansion(file, terminals.source, self, first).start, terminals.source.work))
+
+    @property
+    def any_outranked(self) -> bool:
+        """Whether any terminal has a rival that outranks it."""
+        return bool(self._triggers)
 
     @property
     def look_ahead(self) -> bool:

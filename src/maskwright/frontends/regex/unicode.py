@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from codecs import utf_32_le_decode
 from functools import cache, lru_cache
 
 from maskwright.ir import charset
@@ -75,7 +76,7 @@ def _characters_below(end: int) -> str:
     codes = np.arange(end, dtype="<u4")
     # Surrogates never match, and a noncharacter in their place is far quicker to decode.
     codes[0xD800:0xE000] = 0xFFFF
-    return str(codes.data, "utf-32-le")
+    return utf_32_le_decode(codes.data)[0]
 
 
 ASCII_SHORTHANDS = {
