@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from maskwright.ir import nodes
-from maskwright.ir.table import Op, flatten
+from maskwright.ir.program import load
+from maskwright.ir.table import Op, Prelude, flatten
 from tests.reference.generators import punctuation
 
 HEADER = Path(__file__).parents[2] / "native" / "table" / "table.hpp"
@@ -58,3 +59,27 @@ def test_a_node_is_written_as_the_operation_of_its_name(node):
         offset += 4 * (3 + children + data)
     # A rule's body is written after it, and every other node after its children.
     assert written[0 if isinstance(node, nodes.Rule) else -1] == type(node).__name__
+
+
+def brackets():
+    rule = nodes.Rule("brackets", nodes.NOTHING)
+    rule.body = nodes.Alt([A, nodes.Seq([nodes.literal("("), rule, nodes.literal(")")])])
+    return rule
+
+
+def test_tables_that_begin_with_one_prelude_write_only_their_own_nodes():
+    shared, unused = brackets(), nodes.literal("unused")
+    prelude = Prelude([shared, unused])
+    for mark in "!?":
+        table = flatten(nodes.Seq([shared, nodes.literal(mark)]), prelude)
+        assert table.count == prelude.count + 2
+        texts = ["((a))!", "((a))?", "((a))", "unused"]
+        assert [text for text in texts if load(table).matches(text.encode())] == ["((a))" + mark]
+
+
+@pytest.mark.parametrize("is_rule", [False, True])
+def test_the_root_may_be_in_the_prelude(is_rule):
+    rule = brackets()
+    program = load(flatten(rule if is_rule else rule.body, Prelude([rule, nodes.literal("unused")])))
+    assert program.matches(b"((a))")
+    assert not program.matches(b"unused")

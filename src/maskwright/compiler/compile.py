@@ -15,11 +15,12 @@ from maskwright.limits import Limits, Work
 
 def compile_recipe(recipe: Recipe, work: Work) -> Product:
     work.warnings.clear()
-    observer, source = Observer(), recipe.source
-    if recipe.front_end.has_parts:
+    observer, source, front_end = Observer(), recipe.source, recipe.front_end
+    if front_end.has_parts:
         source = _embed(source, work, observer)
-    root = recipe.front_end.build(source, recipe.options, work, observer)
-    return Product(flatten(root), tuple(observer.unenforced), (*observer.warnings, *work.warnings))
+    root = front_end.build(source, recipe.options, work, observer)
+    table = flatten(root, observer.prelude)
+    return Product(table, tuple(observer.unenforced), (*observer.warnings, *work.warnings))
 
 
 def why_empty(recipe: Recipe, limits: Limits) -> GrammarError:

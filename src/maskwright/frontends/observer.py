@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from maskwright.frontends.json_schema import Unenforced
 from maskwright.ir.nodes import Node
+from maskwright.ir.table import Prelude
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,3 +36,5 @@ class Observer:
     warnings: list[str] = field(default_factory=list)
     label: Callable[[Node, SchemaUse], Node] | None = None
     """Wraps each part that a schema constrains, for explanations."""
+    prelude: Prelude | None = None
+    """What the grammar is flattened quickest after."""

@@ -8,7 +8,9 @@ from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, Alt, Node, Repeat
 
 
 def either(nodes: Iterable[Node]) -> Node:
-    kept = [node for node in nodes if node is not NOTHING]
+    kept = list(nodes)
+    if NOTHING in kept:
+        kept = [node for node in kept if node is not NOTHING]
     return Alt(kept) if len(kept) > 1 else kept[0] if kept else NOTHING
 
 

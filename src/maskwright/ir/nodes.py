@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from operator import attrgetter
 from typing import Any
 
 MAX_CODE_POINT = 0x10FFFF
@@ -332,12 +331,17 @@ def literal(text: str) -> Node:
 
 def children(node: Node) -> Sequence[Node]:
     """The nodes that `node` refers to, in the order in which its record lists them."""
+    if type(node) is Seq or type(node) is Alt:
+        return node.items
     find = _CHILDREN.get(type(node))
     return find(node) if find else ()
 
 
 def _object_children(node: JsonObject) -> list[Node]:
-    found = [*_marks(node.punctuation), node.colon, *map(_value, node.members)]
+    found = _marks(node.punctuation)
+    found.append(node.colon)
+    for member in node.members:
+        found.append(member.value)
     for extra in node.extras:
         found += extra
     return found
@@ -349,10 +353,11 @@ def _distinct_array_children(node: DistinctArray) -> list[Node]:
     return [*_marks(node.punctuation), *items]
 
 
-_marks = attrgetter("empty", "open", "separator", "close")
-_value = attrgetter("value")
+def _marks(punctuation: Punctuation) -> list[Node]:
+    return [punctuation.empty, punctuation.open, punctuation.separator, punctuation.close]
+
+
 _CHILDREN: dict[type[Node], Callable[[Any], Sequence[Node]]] = {
-    **dict.fromkeys((Seq, Alt), lambda node: node.items),
     **dict.fromkeys(
         (Repeat, Rule, NonEmpty, Look, Scope, Label, TokenCap, Lazy, Block), lambda node: (node.body,)
     ),

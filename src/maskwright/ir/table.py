@@ -25,7 +25,6 @@ from maskwright.ir.nodes import Compiled, Node, Rule, children
 _UNBOUNDED = 0xFFFFFFFF
 _PACKERS = [struct.Struct(f"<{size}I").pack for size in range(64)]
 _one_word, _two_words = _PACKERS[1:3]
-_LISTS = frozenset({nodes.Seq, nodes.Alt})
 
 
 class Op(IntEnum):
@@ -57,56 +56,56 @@ class Op(IntEnum):
     BLOCK = 23
 
 
-def flatten(root: Node) -> Compiled:
+class Prelude:
+    """Nodes that are written once, for many tables to begin with. The core skips any that go unused."""
+
+    def __init__(self, shared: Iterable[Node]) -> None:
+        self.table = array("I")
+        self.index_of: dict[Node, int] = {}
+        self.count = _write(list(shared), self.table, self.index_of, 0)
+
+
+def flatten(root: Node, prelude: Prelude | None = None) -> Compiled:
     """Flatten the graph under `root`, without recursion."""
     if isinstance(root, Compiled):
         return root
-    table = array("I")
-    index_of: dict[Node, int] = {}
-    rules: list[tuple[Rule, int]] = []
-    count = _write(root, table, index_of, rules, 0)
-    # Rule bodies are written after everything that refers to them, which is what breaks cycles.
-    for rule, place in rules:
-        count = _write(rule.body, table, index_of, rules, count)
-        table[place] = (index_of[rule] - index_of[rule.body]) % 2**32
-    if rules:
-        table.fromlist([Op.SEQ, 1, 0, count - index_of[root]])
-        count += 1
+    table, index_of = (prelude.table[:], prelude.index_of.copy()) if prelude else (array("I"), {})
+    index_of.pop(root, None)  # The root must come last, even if the prelude has it.
+    count = _write([root], table, index_of, prelude.count if prelude else 0)
+    if index_of[root] < count - 1:
+        count = _write([nodes.Seq((root,))], table, index_of, count)
     return Compiled(table.tobytes(), count)
 
 
-def _write(
-    start: Node, table: array[int], index_of: dict[Node, int], rules: list[tuple[Rule, int]], count: int
-) -> int:
-    """Add to the `count` records of `table` those that `start` needs, and return their new count.
-
-    Each rule that is met goes into `rules`, with the place of the word that is to point to its body.
-    """
-    stack: list[tuple[Any, Sequence[Node], Iterator[Any]]] = []
-    node: Any = None
-    below: Sequence[Node] = ()
-    unvisited: Iterator[Any] = iter((start,))
+def _write(roots: list[Node], table: array[int], index_of: dict[Node, int], count: int) -> int:
+    """Add to the `count` records of `table` those that `roots` need, and return their new count."""
+    rules: list[tuple[Rule, int]] = []
+    node: Node | None = None
+    below: Sequence[Node] = roots
+    unvisited = iter(below)
+    stack: list[tuple[Node | None, Sequence[Node], Iterator[Node]]] = []
     while True:
         for child in unvisited:
             if child in index_of:
                 continue
-            kind = type(child)
-            if kind is Compiled:
+            if type(child) is Compiled:
                 table.frombytes(child.table)
                 count += child.count
-            elif kind is Rule:
+            elif type(child) is Rule:
+                # Its body is written after everything that refers to it, which is what breaks cycles.
+                roots.append(child.body)
                 table.fromlist([Op.RULE, 1, 0, 0])
                 rules.append((child, len(table) - 1))
                 count += 1
             else:
                 stack.append((node, below, unvisited))
-                node, below = child, child.items if kind in _LISTS else children(child)
+                node, below = child, children(child)
                 unvisited = iter(below)
                 break
             index_of[child] = count - 1
         else:
-            if not stack:
-                return count
+            if node is None:
+                break
             op, encode = _ENCODERS[type(node)]
             data = encode(node) if encode else b""
             record = [op, len(below), len(data) // 4]
@@ -117,6 +116,9 @@ def _write(
             index_of[node] = count
             count += 1
             node, below, unvisited = stack.pop()
+    for rule, place in rules:
+        table[place] = (index_of[rule] - index_of[rule.body]) % 2**32
+    return count
 
 
 def _words(*values: int) -> bytes:
@@ -155,13 +157,15 @@ def _substrings(node: nodes.Substrings) -> bytes:
 
 
 def _object(node: nodes.JsonObject) -> bytes:
-    members = [
-        _words(m.required | m.ordered << 1, len(m.implies), *m.implies, len(m.name))
-        + _utf32(m.name, "surrogatepass")[0]
-        for m in node.members
-    ]
     flags = node.extras_anywhere | node.plain << 1 | node.bare << 2
-    return b"".join([_counts(node.low, node.high), _words(flags, len(members)), *members])
+    parts = [_counts(node.low, node.high), _two_words(flags, len(node.members))]
+    for member in node.members:
+        parts.append(_two_words(member.required | member.ordered << 1, len(member.implies)))
+        if member.implies:
+            parts.append(_words(*member.implies))
+        parts.append(_one_word(len(member.name)))
+        parts.append(_utf32(member.name, "surrogatepass")[0])
+    return b"".join(parts)
 
 
 def _distinct_array(node: nodes.DistinctArray) -> bytes:

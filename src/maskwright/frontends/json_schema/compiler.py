@@ -15,6 +15,7 @@ from maskwright.frontends.json_schema.source import load, too_deep
 from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.ir import program
 from maskwright.ir.nodes import NOTHING, Node
+from maskwright.ir.table import Prelude
 from maskwright.limits import Work
 
 _LENIENT_MAX_SHAPES = 32
@@ -25,6 +26,8 @@ class CompiledSchema(NamedTuple):
     unenforced: tuple[Unenforced, ...]
     warnings: tuple[str, ...]
     """For the caller to raise as `GrammarWarning`s."""
+    prelude: Prelude | None = None
+    """It has many of the nodes under `root`, already flattened."""
 
 
 def parse(schema: object, work: Work, **options: Any) -> CompiledSchema:
@@ -51,29 +54,27 @@ def why_empty(data: Any, work: Work, **options: Any) -> GrammarError:
 
 
 def _compile(data: Any, work: Work, options: CompileOptions) -> tuple[CompiledSchema, Speller]:
-    attempt = partial(_compile_valid, work=work, options=options)
+    attempt = partial(_attempt_leniently if options["lenient"] else _attempt, work, options)
     (compiled, speller), notes = with_repairs(data, attempt, at_once=options["lenient"])
     return compiled._replace(warnings=notes + compiled.warnings) if notes else compiled, speller
 
 
-def _compile_valid(data: Any, work: Work, options: CompileOptions) -> tuple[CompiledSchema, Speller]:
-    if not options["lenient"]:
-        return _attempt(data, work, options, None)
+def _attempt_leniently(work: Work, options: CompileOptions, data: Any) -> tuple[CompiledSchema, Speller]:
     # Cases are dropped only if enforcing them all does not fit, so half the work is kept for a second try.
     reserve = work.left // 2
     work.left -= reserve
     try:
-        return _attempt(data, work, options, None)
+        return _attempt(work, options, data)
     except LimitError as error:
         if error.limit != "max_compile_work":
             raise
     finally:
         work.left = max(work.left, 0) + reserve
-    return _attempt(data, work, options, _LENIENT_MAX_SHAPES)
+    return _attempt(work, options, data, _LENIENT_MAX_SHAPES)
 
 
 def _attempt(
-    data: Any, work: Work, options: CompileOptions, max_shapes: int | None
+    work: Work, options: CompileOptions, data: Any, max_shapes: int | None = None
 ) -> tuple[CompiledSchema, Speller]:
     try:
         reader = Reader(data, options, work)
@@ -83,4 +84,4 @@ def _attempt(
             raise blame(speller)
     except RecursionError:
         raise too_deep() from None
-    return CompiledSchema(root, tuple(reader.unenforced), reader.warnings()), speller
+    return CompiledSchema(root, tuple(reader.unenforced), reader.warnings(), speller.prelude), speller

@@ -35,7 +35,9 @@ class _WithSchemas(Kind):
                     yield value
                 data = data.values()
             if not isinstance(data, bool):
-                pending += [item for item in data if type(item) is dict or type(item) is list]
+                for item in data:
+                    if type(item) is dict or type(item) is list:
+                        pending.append(item)
 
     def _bare(self, source: Any) -> Any:
         return without_annotations(source)
@@ -58,8 +60,10 @@ class JsonSchema(_WithSchemas):
             observer.warnings.append(
                 f"this wraps a schema, so what is at #{pointer} is enforced; pass that alone"
             )
-        observer.unenforced += [item._replace(pointer=pointer + item.pointer) for item in compiled.unenforced]
+        for item in compiled.unenforced:
+            observer.unenforced.append(item._replace(pointer=pointer + item.pointer))
         observer.warnings += compiled.warnings
+        observer.prelude = compiled.prelude
         return compiled.root
 
     def instruction(self, source: Any, given: Given, work: Work) -> str:

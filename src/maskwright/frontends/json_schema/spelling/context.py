@@ -15,6 +15,9 @@ from maskwright.ir.nodes import Node, Punctuation
 MAX_SHAPES = 3000
 """Items are written out as trees, so nested containers are left out past this size, in one schema."""
 
+Lists = dict[tuple[Node, int, int | None, Punctuation], Node]
+"""Arrays by their item, their least and greatest length, and their marks."""
+
 
 class Spelling(ABC):
     """The state of spelling one schema, and the way back into the walk for a container's contents."""
@@ -29,7 +32,7 @@ class Spelling(ABC):
         """Whether only the core can tell if what has been spelled matches anything."""
         self.distinct_shapes_left = MAX_SHAPES
         """How much more of the items of `uniqueItems` arrays may be written out."""
-        self.lists: dict[tuple[Node, int, int | None, Punctuation], Node] = {}
+        self.lists: Lists = {}
         """Arrays of one kind of item, which recur."""
         self.has_left_out = False
         """Whether a narrowing may have taken all the documents of a shape."""

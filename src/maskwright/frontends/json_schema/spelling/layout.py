@@ -33,8 +33,6 @@ class Layout:
         self.indent = indent
         self.step = 0 if indent is None else 1
         """What a container adds to the level of its members."""
-        self.any_values: dict[tuple[int | None, bool], Node] = {}
-        """Any JSON in this style, by its cap on digits and whether its strings are plain, once it is made."""
         self.has_gaps = gap is not EMPTY_TEXT
         """Whether a mark has several spellings."""
         self._gap = gap

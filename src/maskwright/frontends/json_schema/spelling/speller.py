@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
+from itertools import product
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.algebra import Algebra, locate
-from maskwright.frontends.json_schema.options import WRITTEN_DIGITS, CompileOptions
-from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES
+from maskwright.frontends.json_schema.options import WRITTEN_DIGITS, CompileOptions, completed
+from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES, Reader
 from maskwright.frontends.json_schema.shapes import (
     ANY_STRING,
     Array,
@@ -20,7 +24,7 @@ from maskwright.frontends.json_schema.shapes import (
     String,
 )
 from maskwright.frontends.json_schema.spelling.arrays import spell_array
-from maskwright.frontends.json_schema.spelling.context import Spelling
+from maskwright.frontends.json_schema.spelling.context import Lists, Spelling
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
 from maskwright.frontends.json_schema.spelling.numbers import any_number, spell_number
 from maskwright.frontends.json_schema.spelling.objects import spell_object
@@ -29,13 +33,25 @@ from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
-from maskwright.ir.table import flatten
+from maskwright.ir.table import Prelude, flatten
+from maskwright.limits import Work
 
 # Terms open at one time on Python's stack. Deeper ones become rules, whose bodies are filled in afterwards.
 _MAX_DEPTH = 24
 
 _ATOMS = {kind: flatten(literal(kind)) for kind in ("null", "true", "false")}
 _BOOLEAN = flatten(Words(("true", "false")))
+
+_USUAL_CHOICES: dict[str, tuple[Any, ...]] = {
+    "whitespace": ("flexible", "compact"),
+    "max_digits": (None, WRITTEN_DIGITS),
+    "ascii_escapes": (True, False),
+    "excludes": ((),),
+    **dict.fromkeys(("whitespace_pattern", "max_string_length", "max_items", "markup"), (None,)),
+}
+"""A style is the values of these options: all that have a say in how any JSON is spelled."""
+_USUAL_STYLES = frozenset(product(*_USUAL_CHOICES.values()))
+_style_of = itemgetter(*_USUAL_CHOICES)
 
 
 @lru_cache(maxsize=16)
@@ -53,21 +69,42 @@ def _simple_types(max_digits: int | None, plain: bool) -> dict[Term, Node]:
     }
 
 
+class _Stock(NamedTuple):
+    """What all compiles in one of the usual styles share, so that a schema pays only for what is its own."""
+
+    known: Mapping[Term, Node]
+    """Any JSON, and each `{"type": ...}` alone."""
+    lists: Lists
+    prelude: Prelude
+
+
+@cache
+def _stock(style: tuple[Any, ...]) -> _Stock:
+    options = completed(dict(zip(_USUAL_CHOICES, style, strict=True)))
+    speller = Speller(Algebra(Reader(True, options, Work())), options, from_stock=False)
+    terms: tuple[Term, ...] = (TRUE, FALSE, *TYPE_LEAVES.values(), DRAFT_4_TYPE_LEAVES["integer"])
+    known = {term: speller.spell(term) for term in terms}
+    speller.shape(Array(rest=TYPE_LEAVES["string"]), 0)
+    return _Stock(known, speller.lists, Prelude([*known.values(), *speller.lists.values()]))
+
+
 class Speller(Spelling):
     writes_json = True
     """A subclass that spells values in another way cannot use the nodes that JSON's spellers share."""
 
-    def __init__(self, algebra: Algebra, options: CompileOptions) -> None:
+    def __init__(self, algebra: Algebra, options: CompileOptions, *, from_stock: bool = True) -> None:
         super().__init__(algebra, options)
-        caps = (options["max_string_length"], options["max_items"])
-        digits = options["max_digits"] and min(options["max_digits"], self.work.limits.max_repeat)
-        self._style = (digits, self.strings.plain)
-        is_simple = caps == (None, None) and not self.strings.barred and self.writes_json
-        self._known = _simple_types(*self._style) if self.writes_json else {}
-        if self.writes_json and not is_simple:
-            self._known = {**self._known, TYPE_LEAVES["string"]: self.strings.spell(ANY_STRING)}
-        # Any JSON is the same in every compile of one style. A layout keeps it for the usual styles alone.
-        self._shares_any_value = is_simple and not self.layout.step and digits in (None, WRITTEN_DIGITS)
+        most, style = self.work.limits.max_repeat, _style_of(options)
+        self._known: Mapping[Term, Node] = {}
+        self.prelude: Prelude | None = None
+        """It has the shared nodes, already flattened."""
+        if self.writes_json and from_stock and style in _USUAL_STYLES and most >= WRITTEN_DIGITS:
+            self._known, lists, self.prelude = _stock(style)
+            self.lists.update(lists)
+        elif self.writes_json:
+            digits = options["max_digits"] and min(options["max_digits"], most)
+            simple = _simple_types(digits, self.strings.plain)
+            self._known = {**simple, TYPE_LEAVES["string"]: self.strings.spell(ANY_STRING)}
         self._nodes: dict[tuple[Term, int], Node] = {}
         self._open: set[tuple[Term, int]] = set()
         self._postponed: list[tuple[Rule, Term, int]] = []
@@ -92,8 +129,6 @@ class Speller(Spelling):
         node = self._nodes.get(key)
         if node is not None:
             return node
-        if term is TRUE and self._shares_any_value and self._style in self.layout.any_values:
-            return self.layout.any_values[self._style]
         if key in self._open or len(self._open) >= _MAX_DEPTH:
             rule = self._nodes[key] = Rule("value", NOTHING)
             self.may_be_empty |= term is not TRUE
@@ -106,8 +141,6 @@ class Speller(Spelling):
         node = self._nodes.setdefault(key, body)
         if node is not body and isinstance(node, Rule):
             node.body = body
-        if term is TRUE and self._shares_any_value:
-            node = self._nodes[key] = self.layout.any_values[self._style] = flatten(node)
         return node
 
     def _body(self, term: Term, level: int) -> Node:
