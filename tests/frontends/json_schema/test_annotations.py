@@ -40,3 +40,18 @@ def test_annotations_and_keyword_order_do_not_count():
 )
 def test_what_could_change_the_grammar_is_kept(first, second):
     assert not same(first, second)
+
+
+@pytest.mark.parametrize(
+    ("pointer", "holder"),
+    [
+        ("#/enum/0", lambda inner: {"enum": [inner]}),
+        ("#/items/0", lambda inner: {"items": {"0": inner}}),
+        ("#/$defs/0", lambda inner: {"$defs": [inner]}),
+        ("#/$defs/a/x", lambda inner: {"$defs": {"a": {"x": inner}}}),
+        ("#/$defs/a%2Fx", lambda inner: {"$defs": {"a": {"x": inner}}}),
+    ],
+)
+def test_a_reference_counts_wherever_another_can_lead_to_it(pointer, holder):
+    schema = {"$ref": pointer, **holder({"$ref": "#/default"})}
+    assert not same({**schema, "default": True}, {**schema, "default": False})

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from maskwright.frontends.json_schema.keywords import (
@@ -11,6 +12,12 @@ from maskwright.frontends.json_schema.keywords import (
     REFERENCES,
 )
 from maskwright.frontends.json_schema.references import pointer_steps
+
+_LOOKED_AT = ANNOTATIONS.union(REFERENCES, HOLDS_SCHEMAS, HOLDS_NAMED_SCHEMAS)
+# A reference to a whole document, to an anchor, or from name to name, as in `#/$defs/a/properties/b`.
+_PLAINLY_TO_A_SCHEMA = re.compile(
+    rf"[^#]*(?:#[^/%]*|#(?:/(?:{'|'.join(map(re.escape, HOLDS_NAMED_SCHEMAS))})/[^/%]*)+)?"
+)
 
 
 def without_annotations(data: Any) -> Any:
@@ -22,6 +29,10 @@ def without_annotations(data: Any) -> Any:
     references: set[str] = set()
     try:
         stripped = _strip(data, references)
+        if not references or all(map(_PLAINLY_TO_A_SCHEMA.fullmatch, references)):
+            return stripped
+        # Any other part may then be read as a schema, and have references of its own.
+        _collect(stripped, references)
     except RecursionError:
         return data
     return stripped if all(map(_is_undisturbed, references)) else data
@@ -32,21 +43,26 @@ def _strip(data: Any, references: set[str]) -> Any:
         return [_strip(item, references) for item in data] if type(data) is list else data
     kept = {}
     for keyword in sorted(data):
-        if keyword in ANNOTATIONS:
-            continue
-        value = data[keyword]
-        if type(value) is str:
-            if keyword in REFERENCES:
-                references.add(value)
-        elif keyword in HOLDS_NAMED_SCHEMAS and type(value) is dict:
-            names = sorted(value) if keyword in ("$defs", "definitions") else value
-            value = {name: _strip(value[name], references) for name in names}
-        elif keyword in HOLDS_SCHEMAS:
-            value = _strip(value, references)
-        elif type(value) is dict or type(value) is list:
-            _collect(value, references)
-        kept[keyword] = value
+        if keyword not in _LOOKED_AT:
+            kept[keyword] = data[keyword]
+        elif keyword not in ANNOTATIONS:
+            kept[keyword] = _strip_under(keyword, data[keyword], references)
     return kept
+
+
+def _strip_under(keyword: str, value: Any, references: set[str]) -> Any:
+    if keyword in HOLDS_SCHEMAS:
+        return _strip(value, references)
+    if keyword in HOLDS_NAMED_SCHEMAS and type(value) is dict:
+        named = {}
+        for name in sorted(value) if keyword in ("$defs", "definitions") else value:
+            named[name] = _strip(value[name], references)
+        return named
+    if keyword in REFERENCES and type(value) is str:
+        references.add(value)
+    else:
+        _collect(value, references)
+    return value
 
 
 def _collect(data: Any, references: set[str]) -> None:
