@@ -21,7 +21,7 @@ class Compilation:
     """The inside of a `Grammar`. It is compiled, or found in a cache, when it is first needed."""
 
     # The recipe is not shared with other callers: explanations quote each one's own text.
-    __slots__ = ("__weakref__", "_shared", "fingerprint", "is_for_writing", "limits", "recipe")
+    __slots__ = ("__weakref__", "_shared", "fingerprint", "is_for_writing", "limits", "parts", "recipe")
 
     def __init__(self, kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> None:
         self._shared: LoadedGrammar | None = None
@@ -31,7 +31,10 @@ class Compilation:
             self.fingerprint = fingerprint_of(self.recipe)
         except RecursionError:
             raise LimitError.past("max_nesting", limits.max_nesting) from None
-        self.is_for_writing = self.recipe.is_for_writing
+        self.parts: tuple[Compilation, ...] = self.recipe.source if self.recipe.front_end.has_parts else ()
+        self.is_for_writing: bool = "for_writing" in self.recipe.options
+        if self.parts:
+            self.is_for_writing = any(part.is_for_writing for part in self.parts)
 
     @property
     def program(self) -> _core.Program:
@@ -44,17 +47,13 @@ class Compilation:
     def load(self, work: Work | None = None) -> LoadedGrammar:
         if self._shared is None:
             # A loaded part's fingerprint is only what its file claims, but its key is of its table.
-            part_keys = [part.load().key for part in self.parts]
+            part_keys = [part.load().key for part in self.parts] if self.parts else []
             try:
                 work = work or Work(self.limits)
                 self._shared = store().compiled(self.recipe, self.fingerprint, part_keys, work)
             except RecursionError:
                 raise LimitError.past("max_nesting", self.limits.max_nesting) from None
         return self._shared
-
-    @property
-    def parts(self) -> tuple[Compilation, ...]:
-        return self.recipe.source if self.recipe.front_end.has_parts else ()
 
     def to_bytes(self) -> bytes:
         return saved.pack(self.product, recipes=self._listed_recipes())

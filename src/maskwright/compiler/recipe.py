@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, Protocol
 from maskwright.compiler.product import Product
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.source import copy_data, load
-from maskwright.frontends.kinds import Kind, kind_for, kind_named
+from maskwright.frontends.kinds import KINDS, Kind, kind_for
+from maskwright.frontends.options import writing_defaults_in
 from maskwright.frontends.source import nearest
 from maskwright.limits import Limits
 
@@ -20,8 +21,6 @@ class Part(Protocol):
     def fingerprint(self) -> str: ...
     @property
     def product(self) -> Product: ...
-    @property
-    def is_for_writing(self) -> bool: ...
 
 
 class Recipe(NamedTuple):
@@ -34,13 +33,7 @@ class Recipe(NamedTuple):
 
     @property
     def front_end(self) -> Kind:
-        return kind_named(self.kind)
-
-    @property
-    def is_for_writing(self) -> bool:
-        if self.front_end.has_parts:
-            return any(part.is_for_writing for part in self.source)
-        return "for_writing" in self.options
+        return KINDS[self.kind]
 
     def saved_options(self) -> dict[str, Any]:
         """The options that `restored_options` needs to give these back, whatever the defaults are by then."""
@@ -69,7 +62,7 @@ def read(kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> 
 def _read_options(front_end: Kind, given: Mapping[str, Any], limits: Limits) -> dict[str, Any]:
     declared = front_end.options
     if given.get("for_writing") is True:
-        given = {**{name: option.when_writing for name, option in declared.items()}, **given}
+        given = {**writing_defaults_in(front_end.declaration), **given}
     changed = {}
     for name, value in sorted(given.items()):
         option = declared.get(name)
@@ -79,17 +72,23 @@ def _read_options(front_end: Kind, given: Mapping[str, Any], limits: Limits) -> 
             raise TypeError(f"a {front_end.name} constraint has no option {name!r}; {advice}")
         if value is option.default:
             continue
-        if name == "documents" and isinstance(value, Mapping):
-            value = {uri: load(document, limits) for uri, document in value.items()}
-        if isinstance(value, (str, Mapping)) or hasattr(value, "model_dump"):
-            value = copy_data(value, limits)
-        elif hasattr(value, "__index__") and not isinstance(value, bool):
-            value = int(value)
-            if abs(value) >= 2**63:
-                raise GrammarError(f"{name} is far out of range")
+        if type(value) is not bool and value is not option.when_writing:
+            value = _plain_option(name, value, limits)
         if type(value) not in option.types:
             expected = " or ".join(option_type.__name__ for option_type in option.types)
             raise TypeError(f"{name} must be of type {expected}, not {type(value).__name__}")
         if value != option.default:
             changed[name] = value
     return changed
+
+
+def _plain_option(name: str, value: Any, limits: Limits) -> Any:
+    if name == "documents" and isinstance(value, Mapping):
+        value = {uri: load(document, limits) for uri, document in value.items()}
+    if isinstance(value, (str, Mapping)) or hasattr(value, "model_dump"):
+        return copy_data(value, limits)
+    if hasattr(value, "__index__"):
+        value = int(value)
+        if abs(value) >= 2**63:
+            raise GrammarError(f"{name} is far out of range")
+    return value

@@ -33,7 +33,9 @@ _known: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Compilation, Natural]] =
 
 
 def natural_for(grammar: Compilation, vocab: Vocabulary) -> Natural:
-    known = _known.setdefault(vocab, WeakKeyDictionary())
+    known = _known.get(vocab)
+    if known is None:
+        known = _known.setdefault(vocab, WeakKeyDictionary())
     natural = known.get(grammar)
     if natural is None:
         spaced = _after_space(grammar, vocab) if adds_leading_space(vocab) else None

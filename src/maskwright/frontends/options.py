@@ -59,6 +59,13 @@ def defaults_in(declaration: type) -> Mapping[str, Any]:
     return {name: option.default for name, option in declared_in(declaration).items()}
 
 
+@cache
+def writing_defaults_in(declaration: type) -> Mapping[str, Any]:
+    """The defaults that `for_writing=True` changes."""
+    options = declared_in(declaration).items()
+    return {name: option.when_writing for name, option in options if option.when_writing != option.default}
+
+
 def _members(hint: Any) -> Iterator[Any]:
     """The classes and the literal values of a union."""
     origin = get_origin(hint)

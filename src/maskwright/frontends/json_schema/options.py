@@ -47,6 +47,9 @@ class CompileOptions(SchemaOptions, total=False):
 
 
 _DEFAULTS = defaults_in(CompileOptions)
+_ORDERS = declared_in(CompileOptions)["property_order"].words
+_FLAGS = frozenset({"extra_keys", "ascii_escapes", "lenient"})
+_LEAST_CAPS = {"max_digits": 1, "max_string_length": 0, "max_items": 0}
 
 
 def completed(given: Mapping[str, Any]) -> CompileOptions:
@@ -54,31 +57,29 @@ def completed(given: Mapping[str, Any]) -> CompileOptions:
     options = cast(CompileOptions, {**_DEFAULTS, **given})
     if len(options) > len(_DEFAULTS):
         raise TypeError(f"there is no option {min(given.keys() - _DEFAULTS.keys())!r}")
-    if given:
-        _check(options)
+    for name, value in given.items():
+        if value is not _DEFAULTS[name] and (expected := _expected(name, value, options)):
+            raise GrammarError(f"the option {name} must be {expected}")
     return options
 
 
-def _check(options: Mapping[str, Any]) -> None:
-    orders = declared_in(SchemaOptions)["property_order"].words
-    _expect("property_order", options["property_order"] in orders, " or ".join(f'"{o}"' for o in orders))
-    whitespace, pattern = options["whitespace"], options["whitespace_pattern"]
-    is_indent = type(whitespace) is int and 0 <= whitespace <= _MAX_INDENT
-    expected = f'"flexible", "compact" or an indent from 0 to {_MAX_INDENT}'
-    _expect("whitespace", is_indent or whitespace in ("flexible", "compact"), expected)
-    if pattern is not None:
-        _expect("whitespace_pattern", isinstance(pattern, str), "a regular expression")
-        _expect("whitespace", whitespace == "flexible", "left out beside whitespace_pattern")
-    for name in ("extra_keys", "ascii_escapes", "lenient"):
-        _expect(name, isinstance(options[name], bool), "True or False")
-    for name, least in (("max_digits", 1), ("max_string_length", 0), ("max_items", 0)):
-        cap = options[name]
-        _expect(name, cap is None or (type(cap) is int and cap >= least), f"an integer from {least}")
-    documents = {} if options["documents"] is None else options["documents"]
-    is_map = isinstance(documents, Mapping) and all(isinstance(uri, str) for uri in documents)
-    _expect("documents", is_map, "a mapping from URIs to schemas")
-
-
-def _expect(name: str, holds: bool, expected: str) -> None:
-    if not holds:
-        raise GrammarError(f"the option {name} must be {expected}")
+def _expected(name: str, value: Any, options: CompileOptions) -> str | None:
+    """What the option must be, if it is not."""
+    if name in _FLAGS and not isinstance(value, bool):
+        return "True or False"
+    if name in _LEAST_CAPS and not (type(value) is int and value >= _LEAST_CAPS[name]):
+        return f"an integer from {_LEAST_CAPS[name]}"
+    if name == "property_order" and value not in _ORDERS:
+        return " or ".join(f'"{order}"' for order in _ORDERS)
+    if name == "whitespace" and value != "flexible":
+        if value != "compact" and not (type(value) is int and 0 <= value <= _MAX_INDENT):
+            return f'"flexible", "compact" or an indent from 0 to {_MAX_INDENT}'
+        if options["whitespace_pattern"] is not None:
+            return "left out beside whitespace_pattern"
+    if name == "whitespace_pattern" and not isinstance(value, str):
+        return "a regular expression"
+    if name == "documents" and not (
+        isinstance(value, Mapping) and all(isinstance(key, str) for key in value)
+    ):
+        return "a mapping from URIs to schemas"
+    return None

@@ -9,7 +9,7 @@ from maskwright.frontends import instructions
 from maskwright.frontends.json_schema.options import SchemaOptions
 from maskwright.frontends.kinds.kind import Given, Labeller, TextKind
 from maskwright.frontends.observer import Observer
-from maskwright.frontends.options import About, WritingOption, declared_in
+from maskwright.frontends.options import About, WritingOption, writing_defaults_in
 from maskwright.ir.nodes import Node
 from maskwright.limits import Work
 
@@ -80,11 +80,7 @@ class Lark(TextKind):
         """A grammar for writing hands the defaults for writing on to its `%json`."""
         options = super().parser_options(given)
         if given.get("for_writing"):
-            declared = declared_in(SchemaOptions).items()
-            changed = {
-                name: each.when_writing for name, each in declared if each.when_writing != each.default
-            }
-            options["schema_options"] = changed
+            options["schema_options"] = writing_defaults_in(SchemaOptions)
         return options
 
     def build(self, source: str, given: Given, work: Work, observer: Observer) -> Node:
