@@ -136,3 +136,12 @@ def test_a_dense_web_of_rules(branch):
     ]
     accept, reject = ["a", "ahpcja", "aaca"], ["b", "aba", "acdca"]
     check(gbnf.parse, "\n".join(rules), accept, reject, root="r0")
+
+
+def test_a_lark_file_costs_the_same_work_when_it_has_just_been_read():
+    source, first, second = 'start: "just" | "read"', Work(), Work()
+    lark.parse(source, first)
+    lark.parse(source, second)
+    assert first.left == second.left
+    with pytest.raises(LimitError, match="max_compile_work"):
+        lark.parse(source + "\n// comment" * 1000, Work(Limits(max_compile_work=2000)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 from maskwright.compiler.product import Product
@@ -19,7 +20,7 @@ class LoadedGrammar:
         self.key = key
         self.product = product
         self.program = load(product.node, limits, state_bytes)
-        self.marked_at = float("-inf")
+        self.marked_at = -math.inf
         """When the disk cache was last told that this is in use."""
         self._fixed_bytes = _BOOKKEEPING_BYTES + len(product.node.table)
         if product.unenforced or product.warnings:

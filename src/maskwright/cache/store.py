@@ -87,7 +87,7 @@ class Store:
         return entry
 
     def _build(self, key: str, recipe: Recipe, work: Work) -> LoadedGrammar:
-        disk = None if recipe.front_end.has_parts else self.disk
+        disk = None if self.disk is None or recipe.front_end.has_parts else self.disk
         if disk and (entry := self._read(disk, key, work.limits)):
             return entry
         started = time.perf_counter()

@@ -27,9 +27,10 @@ def fingerprint(
 
 def fingerprint_of(recipe: Recipe) -> str:
     kind, source, options = recipe
-    if recipe.front_end.has_parts:
+    front_end = recipe.front_end
+    if front_end.has_parts:
         source = [part.fingerprint for part in source]
-    return digest(kind, recipe.front_end.canonical(source, options), options)
+    return digest(kind, front_end.canonical(source, options), options)
 
 
 def digest(*data: Any) -> str:

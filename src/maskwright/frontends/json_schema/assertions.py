@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, Protocol
@@ -143,7 +143,7 @@ class Keywords:
         return value
 
     def _names(self, keyword: str, value: Any) -> dict[str, None]:
-        if type(value) is not list or not set(map(type, value)) <= _ONLY_STRINGS:
+        if type(value) is not list or not _ONLY_STRINGS.issuperset(map(type, value)):
             raise self._wrong(keyword, "an array of property names", value)
         self.reader.work.spend(len(value))
         return dict.fromkeys(value)
@@ -183,19 +183,20 @@ class Keywords:
     def own_form(self) -> Form:
         """What `type` and the keywords for each type allow."""
         present = self.present
-        shapes: list[Shape | None] = []
+        form: Form = ()
+        shape: Shape | None
         for shape in self._types() if "type" in present else EVERYTHING:
             if shape is ANY_OBJECT and not present.isdisjoint(OBJECT_KEYWORDS):
-                shapes.append(self._object())
+                shape = self._object()
             elif shape is ANY_STRING and not present.isdisjoint(STRING_KEYWORDS):
-                shapes.append(self._string())
+                shape = self._string()
             elif shape is ANY_ARRAY and not present.isdisjoint(ARRAY_KEYWORDS):
-                shapes.append(self._array())
+                shape = self._array()
             elif type(shape) is Number and not present.isdisjoint(NUMBER_KEYWORDS):
-                shapes.append(self._number(shape))
-            else:
-                shapes.append(shape)
-        return tuple(filter(None, shapes))
+                shape = self._number(shape)
+            if shape is not None:
+                form += (shape,)
+        return form
 
     def _types(self) -> Form:
         types = DRAFT_4_TYPES if self.schema.scope.resource.draft is DRAFT_4 else TYPES
@@ -211,7 +212,7 @@ class Keywords:
         chosen = dict.fromkeys([*names, "null"] if self._flag("nullable") else names)
         if "number" in chosen:
             chosen.pop("integer", None)
-        return tuple(shape for name in chosen for shape in types[name])
+        return sum(map(types.__getitem__, chosen), ())
 
     def _number(self, base: Number) -> Number | None:
         step = origin = None
@@ -275,12 +276,18 @@ class Keywords:
         return Array(prefix, rest, low, high, counts, unique) if high is None or low <= high else None
 
     def _object(self) -> Object:
-        present, term = self.present, self.reader.term
-        place, scope = Place(self.schema.place, ("properties",)), self.schema.scope
-        properties = {
-            name: term(data, place, (name,), scope) for name, data in self.mapping("properties").items()
-        }
-        shape = Object(properties, orders=(tuple(properties),) if "properties" in present else ())
+        present = self.present
+        properties: dict[str, Term] = {}
+        shape = Object(properties)
+        if "properties" in present:
+            term, place, scope = (
+                self.reader.term,
+                Place(self.schema.place, ("properties",)),
+                self.schema.scope,
+            )
+            for name, data in self.mapping("properties").items():
+                properties[name] = term(data, place, (name,), scope)
+            shape.orders = (tuple(properties),)
         if type(ordering := self.data.get("propertyOrdering")) is list:
             self.reader.work.spend(len(ordering))
             names = (name for name in ordering if type(name) is str and name in properties)
@@ -290,7 +297,8 @@ class Keywords:
                 KeyRule(self.child("patternProperties", source), self.pattern("patternProperties", source))
                 for source in self.mapping("patternProperties")
             )
-            self._apply_rules(shape, properties, tuple(properties))
+            for name in tuple(properties):
+                self._apply_rules(shape, properties, name)
         if "additionalProperties" in present:
             patterns = tuple(rule.pattern for rule in shape.rules if rule.pattern) if shape.rules else ()
             shape.rules += (KeyRule(self.child("additionalProperties"), None, patterns),)
@@ -300,19 +308,18 @@ class Keywords:
         if "dependencies" in present or "dependentRequired" in present:
             shape.implies = self._implications()
             mentioned = dict.fromkeys([*mentioned, *(name for pair in shape.implies for name in pair)])
-        undeclared = [name for name in mentioned if name not in properties]
-        if undeclared:
-            self._apply_rules(shape, properties, undeclared)
+        for name in mentioned:
+            if name not in properties:
+                self._apply_rules(shape, properties, name)
         if "propertyNames" in present:
             shape.keys = self.child("propertyNames")
         if "minProperties" in present or "maxProperties" in present:
             shape.low, shape.high = self._least("minProperties"), self._most("maxProperties")
         return shape
 
-    def _apply_rules(self, shape: Object, properties: dict[str, Term], names: Collection[str]) -> None:
-        for name in names:
-            values = [rule.value for rule in shape.rules if rule.applies_to(name)]
-            properties[name] = self.reader.terms.all_of([properties.get(name, TRUE), *values])
+    def _apply_rules(self, shape: Object, properties: dict[str, Term], name: str) -> None:
+        values = [rule.value for rule in shape.rules if rule.applies_to(name)]
+        properties[name] = self.reader.terms.all_of([properties.get(name, TRUE), *values])
 
     def _implications(self) -> tuple[tuple[str, str], ...]:
         return tuple(

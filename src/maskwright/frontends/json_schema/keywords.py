@@ -60,12 +60,15 @@ class Draft:
     name: str
     assertions: frozenset[str]
     known: frozenset[str]
+    ordinary: frozenset[str]
+    """Those of `known` that cannot begin a new resource."""
     id_keyword: str
     reference_hides_siblings: bool
 
 
 def _draft(name: str, assertions: frozenset[str], id_keyword: str = "$id", old: bool = False) -> Draft:
-    return Draft(name, assertions, assertions | ANNOTATIONS | _STRUCTURE, id_keyword, old)
+    known = assertions | ANNOTATIONS | _STRUCTURE
+    return Draft(name, assertions, known, known - {id_keyword}, id_keyword, old)
 
 
 _IN_2019 = ASSERTIONS - {"prefixItems", "$dynamicRef"}

@@ -84,7 +84,7 @@ class Reader:
         self._resolver = Resolver(data, options["documents"] or {}, work)
         self._subschemas: dict[Hashable, Term] = {}
         self._last_with_names: dict[tuple[str, ...], dict[str, Any]] = {}
-        self._harmless = set(DRAFT_4.known)
+        self._harmless: set[str] = set()
         self._targets: dict[tuple[str, Scope], Term] = {}
         self._doubts: dict[str, str] = {}
         self._following = False
@@ -97,13 +97,10 @@ class Reader:
         if not isinstance(data, dict):
             return self._boolean(data, Place(parent, steps))
         draft = scope.resource.draft
-        keywords = draft.assertions.intersection(data)
-        if draft.id_keyword in data and ("$schema" in data or not keywords <= SCALAR_KEYWORDS):
-            scope = self._enter(scope, self._resolver.resource_of(data, Place(parent, steps), scope.resource))
+        if not draft.ordinary.issuperset(data):
+            scope = self._scope_of(data, parent, steps, scope)
             draft = scope.resource.draft
-            keywords = draft.assertions.intersection(data)
-        if not (draft.known.issuperset(data) or self._harmless.issuperset(data)):
-            self._doubt_keys(data, draft, Place(parent, steps))
+        keywords = draft.assertions.intersection(data)
         if keywords == _TYPE_ALONE and type(data["type"]) is str:
             term: Term | None = (DRAFT_4_TYPE_LEAVES if draft is DRAFT_4 else TYPE_LEAVES).get(data["type"])
             if term is not None:
@@ -127,6 +124,20 @@ class Reader:
                 term = self._subschemas[key] = self._follow(term)
         return term
 
+    def _scope_of(
+        self, data: dict[str, Any], parent: Place, steps: tuple[str | int, ...], scope: Scope
+    ) -> Scope:
+        """For a subschema that has an identifier or unknown keys. Those are doubted too."""
+        draft = scope.resource.draft
+        if draft.id_keyword in data and (
+            "$schema" in data or not draft.assertions.intersection(data) <= SCALAR_KEYWORDS
+        ):
+            scope = self._enter(scope, self._resolver.resource_of(data, Place(parent, steps), scope.resource))
+            draft = scope.resource.draft
+        if not self._harmless.issuperset(data.keys() - draft.known):
+            self._doubt_keys(data, draft, Place(parent, steps))
+        return scope
+
     def _identity(self, data: dict[str, Any], keywords: frozenset[str], scope: Scope) -> Hashable:
         """Large schemas repeat themselves, so copies share a term, unless `lenient` must list each."""
         if not self.lenient:
@@ -134,10 +145,11 @@ class Reader:
                 return self._text([(keyword, data[keyword]) for keyword in keywords]), scope.resource.draft
             if type(data.get("properties")) is dict:
                 last = self._last_with_names.setdefault(names := tuple(data["properties"]), data)
-                # `==` is quick to fail, but takes `true` for 1 and ignores the order of keys.
-                if last is not data and last == data and self._text(last) == self._text(data):
-                    return id(last), scope
-                self._last_with_names[names] = data
+                if last is not data:
+                    # `==` is quick to fail, but takes `true` for 1 and ignores the order of keys.
+                    if last == data and self._text(last) == self._text(data):
+                        return id(last), scope
+                    self._last_with_names[names] = data
         return id(data), scope
 
     def _text(self, data: object) -> str:
@@ -217,14 +229,17 @@ class Reader:
         present = keywords.present
         form = keywords.own_form()
         own: Term = TRUE if form == EVERYTHING else Leaf(form)
-        for keyword in ("enum", "const"):
-            if keyword in present:
-                listed = keywords.constants(keyword)
-                is_implied = own is not TRUE and own.form == (ANY_STRING,) and _lists_strings(listed)
-                own = listed if is_implied else self.terms.both(own, listed)
+        if "enum" in present:
+            own = self._among(own, keywords.constants("enum"))
+        if "const" in present:
+            own = self._among(own, keywords.constants("const"))
         if present.isdisjoint(APPLICATORS):
             return own
         return self.terms.all_of([own, *self._applicators(keywords)])
+
+    def _among(self, term: Term, listed: Term) -> Term:
+        is_implied = term is not TRUE and term.form == (ANY_STRING,) and _lists_strings(listed)
+        return listed if is_implied else self.terms.both(term, listed)
 
     def _applicators(self, keywords: Keywords) -> Iterator[Term]:
         terms, present, place = self.terms, keywords.present, keywords.schema.place

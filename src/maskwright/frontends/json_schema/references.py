@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -20,7 +21,8 @@ from maskwright.limits import Work
 _RECURSIVE_ANCHOR = ""
 
 
-class Place(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Place:
     """A spot in a document, as steps from an earlier one. Its pointer is spelled only for a message."""
 
     parent: Place | None
@@ -71,7 +73,9 @@ def pointer_steps(fragment: str) -> list[str]:
 class Resolver:
     def __init__(self, data: Any, documents: Mapping[str, object], work: Work) -> None:
         self._work = work
-        self._documents = {uri.removesuffix("#"): document for uri, document in documents.items()}
+        self._documents = (
+            {uri.removesuffix("#"): each for uri, each in documents.items()} if documents else {}
+        )
         self._resources: dict[int, Resource] = {}
         self._by_uri: dict[str, Resource] = {}
         self._unindexed: list[Resource] = []

@@ -58,7 +58,7 @@ def _case(
     if shape.witnesses or shape.unfinished:
         return NOTHING
     speller.work.spend(24 + 6 * len(shape.properties))
-    ordered = dict.fromkeys(ordered_names(shape, speller.options["property_order"]))
+    ordered = ordered_names(shape, speller.options["property_order"])
     members = []
     for name in {**ordered, **shape.properties}:
         is_writable = re.fullmatch(syntax.declared, name) and keys.is_allowed(speller, shape.keys, name)

@@ -14,6 +14,7 @@ from maskwright.ir.nodes import NOTHING, Meet, Node, Words
 
 MAX_OVERLAPS = 64
 """Past this many sets, keys that match yet more patterns at once are left out."""
+_CLOSED = (KeyRule(FALSE),)
 
 
 def is_allowed(speller: Spelling, keys: Term, name: str) -> bool:
@@ -51,20 +52,17 @@ def witness_regions(speller: Spelling, shape: Object) -> list[tuple[Node, Term]]
 def _with_closure(speller: Spelling, shape: Object) -> tuple[KeyRule, ...]:
     """With `extra_keys=False`, an object that lists its keys and says nothing of others has no others."""
     rules = shape.rules
-    if (
-        speller.options["extra_keys"]
-        or not (shape.orders or rules)
-        or any(rule.pattern is None for rule in rules)
-        or _needs_other_keys(shape)
-    ):
+    if speller.options["extra_keys"] or not (shape.orders or rules):
+        return rules
+    if not rules:
+        return rules if shape.low and _needs_other_keys(shape) else _CLOSED
+    if any(rule.pattern is None for rule in rules):
         return rules
     return (*rules, KeyRule(FALSE, None, tuple(rule.pattern for rule in rules if rule.pattern)))
 
 
 def _needs_other_keys(shape: Object) -> bool:
-    """Closing such an object would leave nothing to write."""
-    if any(rule.pattern for rule in shape.rules):
-        return False
+    """Closing such an object, which has no patterns for keys, would leave nothing to write."""
     return shape.low > sum(value is not FALSE for value in shape.properties.values())
 
 

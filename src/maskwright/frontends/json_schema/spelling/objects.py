@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 from maskwright.frontends.json_schema.containers import meet_objects
@@ -19,16 +19,11 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
         return either([spell_object(speller, case, level) for case in _without_counts(speller, shape)])
     below = level + speller.layout.step
     ordered = ordered_names(shape, speller.options["property_order"])
-    properties, required, node = shape.properties, shape.required, speller.node
+    properties, required = shape.properties, shape.required
     speller.work.spend(24 + 4 * len(properties))
-    members = [Member(name, node(properties[name], below), name in required) for name in ordered]
-    if len(ordered) < len(properties):
-        listed = set(ordered)
-        members += [
-            Member(name, node(value, below), name in required, ordered=False)
-            for name, value in properties.items()
-            if name not in listed
-        ]
+    members = []
+    for name in {**ordered, **properties}:
+        members.append(Member(name, speller.node(properties[name], below), name in required, name in ordered))
     if shape.keys is not TRUE or speller.strings.barred:
         for member in members:
             if not keys.is_allowed(speller, shape.keys, member.name):
@@ -38,13 +33,18 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
             return NOTHING
     if shape.implies:
         _add_implications(speller, shape, members)
-    most = speller.work.limits.max_repeat
-    high = None if shape.high is None else min(shape.high, most)
-    if (shape.low or high is not None) and max(shape.low, len(required)) > (most if high is None else high):
-        return NOTHING
-    speller.may_be_empty |= bool(shape.low or shape.implies or shape.witnesses)
+    high = shape.high
+    if shape.low or high is not None:
+        most = speller.work.limits.max_repeat
+        high = None if high is None else min(high, most)
+        if max(shape.low, len(required)) > (most if high is None else high):
+            return NOTHING
+    if shape.low or shape.implies or shape.witnesses:
+        speller.may_be_empty = True
     marks = speller.layout.marks(level)
-    extras = [(names, node(value, below)) for names, value in keys.regions(speller, shape)]
+    extras = []
+    for names, value in keys.regions(speller, shape):
+        extras.append((names, speller.node(value, below)))
     # Extra keys last steers a model through the required ones. Where those are few, it must choose anyway.
     is_loose = 2 * len(required) < len(properties)
     plain = speller.strings.plain
@@ -52,19 +52,23 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     return _with_witness(speller, shape, whole, below) if shape.witnesses else whole
 
 
-def ordered_names(shape: Object, property_order: str) -> Sequence[str]:
+def ordered_names(shape: Object, property_order: str) -> dict[str, None]:
     """The keys that keep their order among themselves. The others may stand anywhere."""
     if property_order != "required":
-        return declared_order(shape) if property_order == "declared" else ()
+        return dict.fromkeys(declared_order(shape)) if property_order == "declared" else {}
     if len(shape.fixed_orders) == 1 and shape.fixed_orders[0]:
-        return shape.fixed_orders[0]
+        return dict.fromkeys(shape.fixed_orders[0])
     # An optional key in a fixed place is lost for good once the model starts on a later one.
-    return [name for name in declared_order(shape) if name in shape.required]
+    required: dict[str, None] = {}
+    for name in declared_order(shape):
+        if name in shape.required:
+            required[name] = None
+    return required
 
 
 def declared_order(shape: Object) -> tuple[str, ...]:
     """The names in `properties`. Several `properties` lists declare no single order."""
-    orders = list(filter(None, shape.orders))
+    orders = shape.orders if len(shape.orders) < 2 else list(filter(None, shape.orders))
     return orders[0] if len(orders) == 1 else ()
 
 
