@@ -4,6 +4,7 @@
 for `SGLANG` and `MASKWRIGHT`. With none set, it is `maskwright serve`. The tests expect SmolLM2's tokenizer.
 """
 
+import json
 import os
 import re
 import shlex
@@ -57,6 +58,10 @@ class Server:
         if options.get("stream"):
             return "".join(choice.delta.content or "" for chunk in reply for choice in chunk.choices)
         return reply.choices[0].message.content
+
+    def get(self, route):
+        with urllib.request.urlopen(self.url + route) as reply:
+            return json.load(reply)
 
     def metric(self, name):
         with urllib.request.urlopen(f"{self.url}/metrics") as reply:

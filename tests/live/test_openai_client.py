@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
+from maskwright.integrations.vllm.versions import NEWEST, series_of
 from tests.live.servers import ASK
 from tests.live.weather import COMPACT, TOOL, Weather
 
@@ -41,7 +42,9 @@ def test_tool_calls(server, choice):
 
 
 def test_optional_tools_beside_a_response_format(server):
-    message = server.chat({"json": {"type": "boolean"}}, tools=[TOOL], tool_choice="auto").choices[0].message
+    # Without the budget, a call that the model drags out would be cut off.
+    options = {"tools": [TOOL], "tool_choice": "auto", "max_tokens": 80, "arguments": {"budget": True}}
+    message = server.chat({"json": {"type": "boolean"}}, **options).choices[0].message
     assert message.tool_calls or message.content.strip() in ("true", "false")
 
 
@@ -145,12 +148,16 @@ def test_a_tool_call_is_never_closed_by_the_budget(server):
 
 def test_twelve_faulty_requests_equal_the_fault_free_ones(server, fault_switch):
     constraints = [COMPACT, {"regex": "[A-Z][a-z ]{30,40}[.]"}, {"grammar": 'root ::= "[" [0-9]{9} "]"'}]
+    # SGLang heeds a seed only with its deterministic kernels. vLLM's older model runner, the last of which is
+    # in 0.33, draws from one stream for each request, which a refused token moves on.
+    is_repeatable = server.name == "vllm" and (series_of(server.get("/version")["version"]) or NEWEST) > (
+        0,
+        33,
+    )
 
     def run(number):
         messages = [{"role": "user", "content": f"Describe day {number} of the trip."}]
-        # SGLang heeds a seed only with its deterministic kernels.
-        is_sampled = number % 4 == 3 and server.name != "sglang"
-        sampling = {"temperature": 0.8, "seed": number} if is_sampled else {}
+        sampling = {"temperature": 0.8, "seed": number} if number % 4 == 3 and is_repeatable else {}
         return server.text(constraints[number % 3], messages=messages, stream=number % 2 == 1, **sampling)
 
     with ThreadPoolExecutor(12) as pool:

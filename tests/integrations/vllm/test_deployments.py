@@ -18,6 +18,7 @@ import pytest
 from benchmarks.hosts import HOSTS
 from benchmarks.servers import serve
 from maskwright.guard import client_id
+from tests.live.weather import SCHEMA, Weather
 
 ROOT = Path(__file__).parents[3]
 GUARD = ("--middleware", "maskwright.guard.GuardMiddleware")
@@ -186,6 +187,25 @@ def test_the_rust_front_end(tmp_path):
         assert re.fullmatch(r'"[a-z ]{40,}"\.', choice["message"]["content"])
         assert server.chat("any", {"regex": "("}).status_code >= 400
         assert server.chat("any", {"choice": ["a"]}).status_code == 200
+
+
+@needs_its_own_server
+def test_the_manuals_command_holds_every_tool_to_its_schema_on_two_api_servers(scripted, tmp_path):
+    if scripted.SERIES < (0, 31):
+        pytest.skip("this vLLM has no --tool-strict-level")
+    flags = ["--tool-strict-level", "parameter", "--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    body = {
+        "tools": [{"type": "function", "function": {"name": "report", "parameters": SCHEMA}}],
+        "tool_choice": "required",
+        "parallel_tool_calls": False,
+        "max_tokens": 70,
+        "vllm_xargs": {"maskwright_budget": True},
+    }
+    with deploy(tmp_path, *flags, *GUARD, "--api-server-count", "2") as server:
+        assert server.logs("Quotas are not shared")
+        assert "`strict: true`" not in server.log.read_text()
+        (choice,) = server.chat("any", None, **body).json()["choices"]
+        Weather.model_validate_json(choice["message"]["tool_calls"][0]["function"]["arguments"])
 
 
 @needs_its_own_server
