@@ -12,6 +12,7 @@ import argparse
 import json
 import re
 import statistics
+import sys
 import tempfile
 import time
 import uuid
@@ -138,15 +139,16 @@ def throughput(client, constraint, args, pid):
         return timed([args.max_tokens] * args.streams, constraint=constraint)
 
     counts, _ = constrained()
+    print(f"Tokens in each reply: {counts}", file=sys.stderr)
     timed([4] * args.streams)
     bound, free = [], []
     for number in range(args.rounds):
         # Each goes first in turn, so that drift favours neither.
         for is_bound in (number % 2, not number % 2):
-            if is_bound:
-                bound.append(constrained()[1])
-            else:
-                free.append(timed(counts, ignore_eos=True)[1])
+            written, speed = constrained() if is_bound else timed(counts, ignore_eos=True)
+            (bound if is_bound else free).append(speed)
+            if written != counts:
+                print(f"Round {number + 1} is no twin: {written} tokens, not {counts}", file=sys.stderr)
     shares = [with_masks / without for with_masks, without in zip(bound, free, strict=True)]
     kept = f"{statistics.median(shares):.1%} ({min(shares):.0%} to {max(shares):.0%})"
     return f"{statistics.median(bound):.1f}", f"{statistics.median(free):.1f}", kept
