@@ -142,8 +142,8 @@ class _StatementReader(ExpressionReader):
             raise self.source.error(message if self.peek().kind == "=" else PARAMETRIC, colon.offset)
         first_mention = len(self.mentions)
         definition.body = run(self.alternatives())
-        if parameters := set(definition.parameters):
-            mentions = self.mentions[first_mention:]
+        if definition.parameters:
+            parameters, mentions = set(definition.parameters), self.mentions[first_mention:]
             self.mentions[first_mention:] = [each for each in mentions if each.name not in parameters]
         return definition
 

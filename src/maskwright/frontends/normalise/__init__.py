@@ -120,23 +120,26 @@ class _Normaliser:
         parts: list[tuple[Node, Sequence[Node]]] = []
         rules: list[Rule] = []
         seen: set[Node] = set()
-        stack: list[tuple[Node, Sequence[Node], Iterator[Node]]] = [(start, (), iter((start,)))]
+        stack: list[tuple[Node, Sequence[Node], Iterator[Node]]] = [(start, (start,), iter((start,)))]
         edges = 0
         while stack:
             for node in stack[-1][2]:
-                if type(node) is Rule:
-                    rules.append(node)
-                elif (node not in shortest or node in is_open) and node not in seen and node not in done:
+                if type(node) is Rule or (node in shortest and node not in is_open):
+                    continue
+                if node not in seen and node not in done:
                     seen.add(node)
-                    below = node.items if type(node) is Seq or type(node) is Alt else children(node)
+                    below = children(node)
                     stack.append((node, below, iter(below)))
                     break
             else:
                 node, below, _ = stack.pop()
                 parts.append((node, below))
                 edges += len(below)
+                for child in below:
+                    if type(child) is Rule:
+                        rules.append(child)
         parts.pop()  # The entry that the walk began with.
-        self.work.spend(1 + len(parts) + edges)
+        self.work.spend(len(parts) + edges)
         return _Outline(parts, rules)
 
     def _rules_used_by(self, rule: Rule) -> list[Rule]:
@@ -156,7 +159,9 @@ class _Normaliser:
         for part, below in outline.parts:
             if part in built:
                 continue
-            items = list(map(built.get, below, below))
+            items = []
+            for child in below:
+                items.append(built.get(child, child))
             if type(part) is Seq:
                 built[part] = build.seq(items)
             elif type(part) is Repeat:
@@ -193,12 +198,16 @@ class _Normaliser:
         for part, below in self._outlines[rule].parts:
             edges += len(below)
             if type(part) is Alt:
-                least[part] = min(map(least.__getitem__, below)) if below else _NO_TEXT
-            elif not below or (type(part) is Repeat and not part.low):
-                least[part] = _EMPTY
+                found = _NO_TEXT
+                for child in below:
+                    if least[child] < found:
+                        found = least[child]
             else:
-                most = max(map(least.__getitem__, below))
-                least[part] = max(most, _TEXT) if type(part) is NonEmpty else most
+                found = _TEXT if type(part) is NonEmpty else _EMPTY
+                for child in below if type(part) is not Repeat or part.low else ():
+                    if least[child] > found:
+                        found = least[child]
+            least[part] = found
         self.work.spend(3 * edges)
         return least[rule.body]
 

@@ -160,16 +160,22 @@ class Builder:
             else:
                 flat.append(item)
         self.work.spend(3 + len(flat) * 3 // 2)
-        has_texts = not _TEXTS.isdisjoint(map(type, flat))
-        if _may_join_repeats(flat):
+        # Most sequences of a large grammar have nothing to join.
+        has_texts = has_repeats = False
+        last = None
+        for item in flat:
+            if type(item) is Repeat or item is last:
+                has_repeats = True
+            if type(item) is Chars or type(item) is Words:
+                has_texts = True
+            last = item
+        if has_repeats and _may_join_repeats(flat):
             flat = self._join_repeats(flat)
         parts = self._join_texts(flat) if has_texts else tuple(flat)
         if len(parts) < 2:
             return parts[0] if parts else EMPTY_TEXT
         key = (Seq, parts)
-        return self._interned.get(key) or self._add(
-            key, Seq(parts), sum(map(self.shortest.__getitem__, parts)), parts
-        )
+        return self._interned.get(key) or self._add(key, Seq(parts), self._sum_of_shortest(parts), parts)
 
     def alt(self, items: Sequence[Node], *, _depth: int = 0) -> Node:
         if len(items) == 1:
@@ -202,6 +208,12 @@ class Builder:
                 key, Alt(parts), min(map(self.shortest.__getitem__, parts)), parts
             )
         return self.repeat(node, 0, 1) if optional else node
+
+    def _sum_of_shortest(self, parts: Sequence[Node]) -> int:
+        total = 0
+        for part in parts:
+            total += self.shortest[part]
+        return total
 
     def _add(self, key: Hashable, node: Node, shortest: int, parts: Iterable[Node] = ()) -> Node:
         self.work.spend(_NODE_COST)
@@ -281,7 +293,10 @@ class Builder:
         return tuple(joined)
 
     def _factor(self, items: list[Node], depth: int) -> list[Node] | None:
-        """Turn `x y | x z` into `x (y | z)`: nested, each such choice would double the ways to be in `x`."""
+        """Turn `x y | x z` into `x (y | z)`: nested, each such choice would double the ways to be in `x`.
+
+        `None` if no two begin alike.
+        """
         by_first: dict[Node, list[Node]] = {}
         for item in items:
             by_first.setdefault(item.items[0] if type(item) is Seq else item, []).append(item)
@@ -357,7 +372,7 @@ def branches(node: Node) -> Sequence[Node]:
 
 
 def _may_join_repeats(items: list[Node]) -> bool:
-    """A quick test, since most sequences have nothing that comes twice, be it alone or in a repeat."""
+    """Whether anything comes twice, be it alone or in a repeat. That is far quicker to see than where."""
     met = set(items)
     if len(met) < len(items) and any(map(is_, items, items[1:])):
         return True

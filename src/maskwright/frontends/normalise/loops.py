@@ -80,12 +80,12 @@ def _recursive_size(nodes: Sequence[Node], builder: Builder) -> int:
     edges = 0
     for node in pending:
         if type(node) is not Rule:
-            below = children(node)
-            fresh = builder.open.intersection(below) - seen
-            seen |= fresh
-            pending += fresh
-            edges += len(below)
-    builder.work.spend(2 + len(seen) + edges // 8)
+            for child in children(node):
+                edges += 1
+                if child in builder.open and child not in seen:
+                    seen.add(child)
+                    pending.append(child)
+    builder.work.spend(2 + len(seen) + edges // 2)
     return 1 + len(seen)
 
 

@@ -14,8 +14,13 @@ from maskwright.ir.nodes import MAX_CODE_POINT
 # No later plane has a letter, a digit or a space, and no later code point has a case.
 _END_OF_LETTERS = 0x40000
 _END_OF_CASES = 0x1F000
-# The last space is the ideographic one.
-_END_OF_SPACES = 0x3001
+# These few have long been the same. Listing them spares a first grammar the search.
+_SPACES = charset.merge(
+    (
+        *charset.of(" \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"),
+        (0x2000, 0x200A),
+    )
+)
 # The Kelvin sign and the long s. Knowing them spares an ASCII pattern the whole table.
 _FOLDED_INTO_ASCII = ((ord("k"), 0x212A), (ord("s"), 0x17F))
 
@@ -23,9 +28,9 @@ _FOLDED_INTO_ASCII = ((ord("k"), 0x212A), (ord("s"), 0x17F))
 @cache
 def shorthand(letter: str) -> Ranges:
     """What `\\d`, `\\s` or `\\w` means to Python's `re`."""
-    runs = re.finditer(
-        rf"\{letter}+", _characters_below(_END_OF_SPACES if letter == "s" else _END_OF_LETTERS)
-    )
+    if letter == "s":
+        return _SPACES
+    runs = re.finditer(rf"\{letter}+", _characters_below(_END_OF_LETTERS))
     return tuple((run.start(), run.end() - 1) for run in runs)
 
 
