@@ -37,6 +37,18 @@ struct ByteSet {
   bool within(const ByteSet& other) const { return !(*this - other).any(); }
   u32 count() const { return rank(255) + has(255); }
 
+  // The least and the greatest member, of a set that has one.
+  u8 first() const {
+    int i = 0;
+    while (!words[i]) ++i;
+    return u8(i * 64 + std::countr_zero(words[i]));
+  }
+  u8 last() const {
+    int i = 3;
+    while (!words[i]) --i;
+    return u8(i * 64 + 63 - std::countl_zero(words[i]));
+  }
+
   // How many members are smaller than `byte`.
   u32 rank(u8 byte) const {
     u32 below = std::popcount(words[byte >> 6] & ((u64(1) << (byte & 63)) - 1));

@@ -106,14 +106,22 @@ class NodeBuilder {
       group.clear();
       group_size = 0;
     };
+    auto is_letters = [&](u32 index) {
+      const Term* term = pieces_[index].term;
+      return term->first.meets(ByteSet::of("eE")) && !term->is_word_list();
+    };
     for (u32 index : record.children) {
       const Piece& piece = pieces_[index];
       // A wide loop stands alone as a rule. But in [A-Z][^.]*, a head for the first class would end inside
       // most tokens that it takes. So the loop is joined to a class of letters before it, for which e and E
       // stand.
       if (record.op == Op::Seq && piece.wide && piece.is_head() && !group.empty() &&
-          pieces_[group.back()].term->first.meets(ByteSet::of("eE")) &&
-          !pieces_[group.back()].term->is_word_list()) {
+          is_letters(group.back())) {
+        std::vector<u32> letters(std::find_if_not(group.rbegin(), group.rend(), is_letters).base(),
+                                 group.end());
+        group.resize(group.size() - letters.size());
+        end_group();
+        group = std::move(letters);
         group.push_back(index);
         end_group();
         continue;

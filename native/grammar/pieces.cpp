@@ -9,13 +9,22 @@ namespace {
 constexpr u32 kMaxJoinedCount = 64, kMaxJoinedLetters = 15;
 // A repeat of at most this many characters is too short to hold most tokens, however large its class.
 constexpr u32 kMaxNarrowCount = 3;
+constexpr ByteSet kSmallLetters = ByteSet::range('a', 'z');
 // Leaves a quarter of the depth for the levels that joining and derivatives add.
 constexpr u32 kMaxPieceDepth = kMaxTermDepth * 3 / 4;
+
+// Front ends keep a rule only where it is recursive.
+bool is_recursive_text(const Table& table) {
+  auto has = [&](Op op) {
+    return std::ranges::find(table.records(), op, &Record::op) != table.records().end();
+  };
+  return has(Op::Rule) && !has(Op::JsonString) && !has(Op::JsonObject) && !has(Op::Lexed);
+}
 
 class PieceBuilder {
  public:
   PieceBuilder(const Table& table, std::vector<Piece>& pieces, TermStore& terms)
-      : table_(table), pieces_(pieces), terms_(terms) {}
+      : table_(table), pieces_(pieces), terms_(terms), names_are_wide_(is_recursive_text(table)) {}
 
   Piece build(const Record& record) {
     Piece piece;
@@ -69,8 +78,11 @@ class PieceBuilder {
             high - low > (piece.term->first.meets(kLetterLeads) ? kMaxJoinedLetters : kMaxJoinedCount);
         // Only the innermost wide loop is a head. A loop around it is matched on the stack, unless its rounds
         // run together: the stack would then hold every way to divide the text.
+        bool is_name =
+            names_are_wide_ && piece.term->is_class_repeat() && kSmallLetters.within(piece.term->first);
         bool wide_loop =
-            !piece.wide && (long_count || (high > kMaxNarrowCount && takes_most_ascii(piece.term)));
+            !piece.wide &&
+            (long_count || (high > kMaxNarrowCount && (is_name || takes_most_ascii(piece.term))));
         piece.atomic = (wide_loop || (piece.wide && high > 1 && runs_together(operands_[0]))) &&
                        piece.size <= Piece::kMaxHeadSize;
         piece.wide |= wide_loop;
@@ -117,6 +129,9 @@ class PieceBuilder {
   const Table& table_;
   std::vector<Piece>& pieces_;
   TermStore& terms_;
+  // A programming language has names in many places, each with other marks around it, and its masks cross
+  // from head to head cheaply (masks/readings.hpp).
+  bool names_are_wide_;
   TermList operands_;
 };
 

@@ -1,5 +1,6 @@
 #include "lexer/indentation.hpp"
 
+#include <functional>
 #include <unordered_set>
 
 #include "lexer/product.hpp"
@@ -18,14 +19,15 @@ bool is_block(const GrammarNode* node) {
   return node->kind == GrammarNode::Kind::Label && node->tag == kBlockTag;
 }
 
-// The nodes under `root` that are wanted, or have a wanted one under them.
-template <class IsWanted>
-NodeSet nodes_above(GrammarNode* root, Work& work, IsWanted is_wanted) {
+// The nodes under `root` that are wanted, or have a wanted one under them, by way of `children_of(node)`.
+template <class IsWanted, class ChildrenOf = decltype(&GrammarNode::children)>
+NodeSet nodes_above(GrammarNode* root, Work& work, IsWanted is_wanted,
+                    ChildrenOf children_of = &GrammarNode::children) {
   std::unordered_map<GrammarNode*, std::vector<GrammarNode*>> parents;
   std::vector<GrammarNode*> pending;
   nodes_under(root, work, [&](GrammarNode* node) {
     if (is_wanted(node)) pending.push_back(node);
-    for (GrammarNode* child : node->children) parents[child].push_back(node);
+    for (GrammarNode* child : std::invoke(children_of, node)) parents[child].push_back(node);
     return true;
   });
   NodeSet found;
@@ -43,6 +45,9 @@ class Indentation : Product {
       return op_of(node) == Op::LineEnd || op_of(node) == Op::Block;
     };
     has_lines_ = nodes_above(body_, work, is_line_end);
+    may_open_block_ = nodes_above(
+        body_, work, [&](GrammarNode* node) { return op_of(node) == Op::Block; },
+        [&](GrammarNode* node) { return first_children(node); });
   }
 
   GrammarNode* spell() {
@@ -62,6 +67,14 @@ class Indentation : Product {
   Op op_of(const GrammarNode* node) const {
     auto found = lexical_.find(node);
     return found == lexical_.end() ? Op::Alt : found->second->op;
+  }
+
+  // The children that the node can begin with.
+  std::span<GrammarNode*> first_children(GrammarNode* node) {
+    if (node->kind != GrammarNode::Kind::Seq || !has_lines_.contains(node)) return node->children;
+    size_t count = 1;
+    while (count < node->children.size() && can_be_empty(node->children[count - 1])) ++count;
+    return node->children.first(count);
   }
 
   bool add_leaf_ends(GrammarNode* node, u32 from, Ends& found) override {
@@ -84,7 +97,13 @@ class Indentation : Product {
     if (op_of(node) == Op::Block) return block(node->children[0]);
     if (op_of(node) == Op::LineEnd)
       return part.from == kInLine ? node->children[0] : sequence({margin_, node->children[0]});
-    if (has_lines_.contains(node)) return nullptr;
+    if (has_lines_.contains(node)) {
+      // One margin before a whole statement, rather than one in each of its kinds, is read and copied once.
+      bool has_other_start =
+          can_be_empty(node) || (part.from == kAfterLineEnd && may_open_block_.contains(node));
+      if (part.from == kInLine || has_other_start) return nullptr;
+      return sequence({margin_, node_for({node, kInLine, part.to})});
+    }
     if (part.from == kInLine) return node;
     if (part.from == part.to) return can_be_empty(node) ? sequence({}) : choice({});
     return can_be_empty(node) ? nullptr : sequence({margin_, node});
@@ -101,7 +120,7 @@ class Indentation : Product {
   GrammarNode* body_;
   GrammarNode* margin_;
   const LexicalRecords& lexical_;
-  NodeSet has_lines_;
+  NodeSet has_lines_, may_open_block_;
 };
 
 }  // namespace

@@ -56,6 +56,7 @@ class Lexicon : public Scanner {
   const Term* term(Unit unit, u32 before, u32 promise);
 
   const Term* derive(const Scan& scan, u32 c) override;
+  std::span<const Symbol> symbols() const override { return symbols_; }
   const Alphabet* alphabet(const Scan& scan) override;
   const Term* begin(const Scan& stand_in, const Boundary& boundary) override;
   size_t bytes() const override { return bytes_; }
@@ -89,7 +90,7 @@ class Lexicon : public Scanner {
   Work& work_;
   TermStore& terms_;
   ScanGraph graph_;
-  std::vector<Patterns::Symbol> symbols_;
+  std::vector<Symbol> symbols_;
   std::vector<Alphabet::Segment> segments_;
   std::vector<std::vector<u32>> gaps_;
   std::vector<Boundary> boundaries_;

@@ -52,10 +52,6 @@ class Patterns {
   // Where each lookbehind's pattern begins. One that lies in another comes first.
   const std::vector<u32>& lookbehinds() const { return lookbehinds_; }
 
-  struct Symbol {
-    u32 sample;  // its first character, which is also its shortest
-    ByteSet leads;
-  };
   const std::vector<Symbol>& symbols() const { return symbols_; }
   // Sorted.
   const std::vector<u32>& symbols_in(u32 char_class) const { return members_[char_class]; }

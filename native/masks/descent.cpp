@@ -3,6 +3,24 @@
 #include "masks/masks.hpp"
 
 namespace mw {
+namespace {
+
+// A fill sets a list's tokens one by one, and a list is not shared as a row of bits is.
+constexpr size_t kMaxListedTokens = 512;
+
+// In several strands, since each multiplication of one strand has to wait for the last.
+Hash hash_of_words(std::span<const u32> words) {
+  constexpr size_t kStrands = 4;
+  std::array<Hash, kStrands> strands{};
+  for (; words.size() >= 2 * kStrands; words = words.subspan(2 * kStrands))
+    for (size_t i = 0; i < kStrands; ++i) strands[i] = strands[i].with(words[2 * i], words[2 * i + 1]);
+  Hash hash;
+  for (Hash strand : strands) hash = hash.with(strand);
+  for (u32 word : words) hash = hash.with(word);
+  return hash;
+}
+
+}  // namespace
 
 const Mask* Descent::build(const State& state) {
   if (is_too_deep_) return nullptr;
@@ -66,15 +84,13 @@ const Mask* Descent::gather(const State& state) {
       if (!is_repeat(part)) found_.push_back(part);
   }
   Arena& arena = states_.arena;
-  // A list takes less memory than a row of bits while it is shorter, and a fill sets its tokens one by one.
-  bool is_long = tokens_.size() > vocabulary_.words() / 2;
-  std::vector<std::span<const u32>> lists{is_long ? std::span(tokens_) : arena.copy(tokens_)};
   if (bit_sets.size() > 1) bit_sets.assign(1, union_of(bit_sets));
-  if (is_long) {
-    u32* row = arena.array<u32>(vocabulary_.words()).data();
-    Mask{bit_sets, lists, {}}.write(row, vocabulary_.words());
-    bit_sets.assign(1, row);
+  std::vector<std::span<const u32>> lists{tokens_};
+  if (tokens_.size() > kMaxListedTokens) {
+    bit_sets.assign(1, row_of({bit_sets, lists, {}}));
     lists.clear();
+  } else {
+    lists[0] = arena.copy(tokens_);
   }
   return masks_.insert(key, &(*arena.make<Mask>() = {arena.copy(bit_sets), arena.copy(lists), {}}));
 }
@@ -85,9 +101,16 @@ const u32* Descent::union_of(std::vector<const u32*>& bit_sets) {
   Hash key;
   for (const u32* bits : bit_sets) key = key.at(bits);
   if (const u32* known = rows_.find(key)) return known;
-  u32* row = states_.arena.array<u32>(vocabulary_.words()).data();
-  Mask{bit_sets, {}, {}}.write(row, vocabulary_.words());
-  return rows_.insert(key, row);
+  return rows_.insert(key, row_of({bit_sets, {}, {}}));
+}
+
+// Different readings often come to the same tokens, as in one statement at each column, and share a row.
+const u32* Descent::row_of(const Mask& parts) {
+  row_.resize(vocabulary_.words());
+  parts.write(row_.data(), row_.size());
+  Hash key = hash_of_words(row_);
+  const u32* known = rows_.find(key);
+  return known ? known : rows_.insert(key, states_.arena.copy(row_).data());
 }
 
 }  // namespace mw

@@ -27,7 +27,7 @@ class Descent {
  private:
   struct Arrival {
     const Stack* stack;
-    Positions positions;
+    PositionList positions;
 
     // The deepest stack comes first, so that each is read once, after all that lie on it.
     bool operator<(const Arrival& other) const {
@@ -38,6 +38,7 @@ class Descent {
   void take(const Reading& reading, const Stack* stack);
   const Mask* gather(const State& state);
   const u32* union_of(std::vector<const u32*>& bit_sets);
+  const u32* row_of(const Mask& parts);
 
   States& states_;
   const Vocabulary& vocabulary_;
@@ -50,7 +51,7 @@ class Descent {
   std::vector<Arrival> arrivals_;
   std::vector<Position*> positions_;
   std::vector<const Reading*> found_;
-  std::vector<u32> tokens_;
+  std::vector<u32> tokens_, row_;
   u32 farthest_ = 0;
 };
 

@@ -14,11 +14,13 @@ constexpr u32 kMinWeightToSplit = 64;
 constexpr ByteSet kEveryByte = ByteSet::range(0, 255);
 
 // A larger set of the bytes that may follow a head is safe, and lets more places share its split. What
-// matters for speed is whether they can be the head's own, and whether they can be the many that are not
-// ASCII.
+// matters for speed is which of the head's own they can be, small letters above all, and whether they can
+// be the many that are not ASCII.
 ByteSet coarse(const ByteSet& follow, const Head* head) {
   ByteSet bytes = follow.meets(ByteSet::range(0x80, 0xFF)) ? kEveryByte : ByteSet::range(0, 0x7F);
-  return follow.meets(head->first) ? bytes : bytes - head->first;
+  ByteSet letters = head->first & kLetterLeads;
+  if (follow.meets(letters)) return bytes;
+  return bytes - (follow.meets(head->first) ? letters : head->first);
 }
 
 // No keyword is spelled so. A head that takes it is a name or free text, and would be slow to walk.
@@ -36,15 +38,29 @@ struct Readings::Draft {
   std::vector<u32> tokens;
   std::vector<const Reading*> parts;
   u32 farthest = 0;
+  const Twig* twig = nullptr;  // if it is of one, it has `twig_tokens` in place of `tokens` and `parts`
+  u64 twig_tokens = 0;
+
+  // `tail` is the trie's own, and `cost` what is left to read after it.
+  void add(const Tail& tail, u32 cost) {
+    MW_ASSERT(!twig || size_t(&tail - twig->tokens) < Twig::kMaxTokens);
+    if (twig)
+      twig_tokens |= u64(1) << (&tail - twig->tokens);
+    else
+      tokens.push_back(tail.token);
+    farthest = std::max(farthest, cost);
+  }
 
   void add(const Reading& part, u32 cost_after) {
+    MW_ASSERT(!twig);
     if (!part.has_tokens()) return;
     parts.push_back(&part);
     farthest = std::max(farthest, plus(part.farthest, cost_after));
   }
 };
 
-Readings::Readings(States& states, const Vocabulary& vocabulary) : states_(states), vocabulary_(vocabulary) {
+Readings::Readings(States& states, const Vocabulary& vocabulary)
+    : states_(states), vocabulary_(vocabulary), positions_(states.arena, vocabulary.texts()) {
   find_ends();
 }
 
@@ -105,22 +121,6 @@ const ByteSet& Readings::first_of(const Stack* stack, u32 depth) {
   return *stack_firsts_.insert(Hash{}.at(stack), &(*states_.arena.make<ByteSet>() = first));
 }
 
-Position* Readings::position(const Trie& trie, u32 node, const Boundary* boundary) {
-  Hash hash = Hash{}.at(&trie).with(node).at(boundary);
-  if (Position* known = positions_.find(hash)) return known;
-  Position* made = states_.arena.make<Position>();
-  *made = {hash, &trie, node, boundary, {}};
-  trie.each_child(trie[node], boundary ? boundary->next : kEveryByte,
-                  [&](u32, u8 byte) { made->next.add(byte); });
-  return positions_.insert(hash, made);
-}
-
-void Readings::remove_repeats(std::vector<Position*>& positions) {
-  u64 stamp = new_stamp();
-  std::erase_if(positions,
-                [&](Position* position) { return std::exchange(position->stamp, stamp) == stamp; });
-}
-
 // Most nodes only hand on what one child has read, and then share its reading.
 const Reading& Readings::publish(Draft& draft) {
   states_.work.spend(1 + (draft.exits.size() + draft.parts.size()) / 8);
@@ -143,7 +143,7 @@ const Reading& Readings::of(const Item& item) {
   return read_head(item.head, vocabulary_.trie(), Trie::kRoot, follow);
 }
 
-const Reading& Readings::of(const Edge& edge, Positions from) {
+const Reading& Readings::of(const Edge& edge, PositionList from) {
   Hash sum;
   for (const Position* position : from) sum.a += position->hash.a, sum.b += position->hash.b;
   Hash key = Hash{}.with(1).at(edge.node).with(edge.place).with(sum);
@@ -158,19 +158,46 @@ const Reading& Readings::of(const Edge& edge, Positions from) {
   return *readings_.insert(key, &publish(draft));
 }
 
-// Reads the node's texts that are not empty.
+Head* Readings::head_at(const GrammarNode* node, const Position& from) {
+  return from.boundary ? states_.after_boundary(node->head, *from.boundary) : node->head;
+}
+
+// These read the node's texts that are not empty.
 const Reading& Readings::read(const GrammarNode* node, Position* from, u32 depth) {
-  if (!ends_[node->rank].first.meets(from->next)) return nothing_;
-  while (node->children.size() == 1 && node->kind != GrammarNode::Kind::Repeat) node = node->children[0];
   if (node->head) {
-    Head* head = from->boundary ? states_.after_boundary(node->head, *from->boundary) : node->head;
+    Head* head = head_at(node, *from);
     if (!head->first.meets(from->next)) return nothing_;
     return read_head(head, *from->trie, from->node, ends_[node->rank].follow);
   }
   Hash key = from->hash.at(node);
   if (const Reading* known = readings_.find(key)) return *known;
-  if (depth == kMaxReadingDepth) throw TooDeep{};
   Draft draft;
+  read_children(node, from, depth, draft);
+  return *readings_.insert(key, &publish(draft));
+}
+
+const Readings::TwigReading& Readings::read(const GrammarNode* node, Position* from, const Twig& twig,
+                                            u32 depth) {
+  Hash key = twig.spelling.at(node).at(from->boundary);
+  if (const TwigReading* known = twigs_.find(key)) return *known;
+  Draft draft;
+  draft.twig = &twig;
+  if (Head* head = node->head ? head_at(node, *from) : nullptr)
+    walk(head, *from->trie, from->node, head->scan() ? head->scan()->follow : ends_[node->rank].follow,
+         draft);
+  else
+    read_children(node, from, depth, draft);
+  states_.work.spend(1 + draft.exits.size() / 8);
+  if (!draft.twig_tokens && draft.exits.empty()) return *twigs_.insert(key, &no_twig_);
+  positions_.remove_repeats(draft.exits);
+  auto exits = states_.arena.array<Twig::Place>(draft.exits.size());
+  std::ranges::transform(draft.exits, exits.begin(), [&](Position* exit) { return twig.place_of(*exit); });
+  return *twigs_.insert(key,
+                        &(*states_.arena.make<TwigReading>() = {draft.twig_tokens, exits, draft.farthest}));
+}
+
+void Readings::read_children(const GrammarNode* node, Position* from, u32 depth, Draft& draft) {
+  if (depth == kMaxReadingDepth) throw TooDeep{};
   if (node->kind == GrammarNode::Kind::Seq)
     read_sequence(node, 0, {&from, 1}, depth + 1, draft);
   else if (node->kind == GrammarNode::Kind::Repeat)
@@ -179,22 +206,29 @@ const Reading& Readings::read(const GrammarNode* node, Position* from, u32 depth
     for (const GrammarNode* child : node->children)
       read_each(child, {&from, 1}, 0, depth + 1, draft, draft.exits);
   std::erase(draft.exits, from);
-  return *readings_.insert(key, &publish(draft));
 }
 
-void Readings::read_each(const GrammarNode* node, Positions from, u32 cost_after, u32 depth, Draft& draft,
+void Readings::read_each(const GrammarNode* node, PositionList from, u32 cost_after, u32 depth, Draft& draft,
                          std::vector<Position*>& exits) {
   states_.work.spend(1 + from.size() / 16);
   const ByteSet& first = ends_[node->rank].first;
   for (Position* position : from) {
     if (!first.meets(position->next)) continue;
-    const Reading& reading = read(node, position, depth);
-    draft.add(reading, cost_after);
-    exits.insert(exits.end(), reading.exits.begin(), reading.exits.end());
+    while (node->children.size() == 1 && node->kind != GrammarNode::Kind::Repeat) node = node->children[0];
+    if (std::optional<Twig> twig = Positions::twig(*position, first)) {
+      const TwigReading& reading = read(node, position, *twig, depth);
+      for (u64 rest = reading.tokens; rest; rest &= rest - 1)
+        draft.add(twig->tokens[std::countr_zero(rest)], plus(reading.farthest, cost_after));
+      for (const Twig::Place& exit : reading.exits) exits.push_back(positions_.at(*twig, exit));
+    } else {
+      const Reading& reading = read(node, position, depth);
+      draft.add(reading, cost_after);
+      exits.insert(exits.end(), reading.exits.begin(), reading.exits.end());
+    }
   }
 }
 
-void Readings::read_sequence(const GrammarNode* node, u32 place, Positions from, u32 depth, Draft& draft) {
+void Readings::read_sequence(const GrammarNode* node, u32 place, PositionList from, u32 depth, Draft& draft) {
   for (std::vector<Position*> next; place < node->children.size() && !from.empty(); ++place) {
     const GrammarNode* child = node->children[place];
     next.clear();
@@ -208,7 +242,7 @@ void Readings::read_sequence(const GrammarNode* node, u32 place, Positions from,
 
 // Goes a round at a time. Once the least count is met, a position that comes up again has less room than
 // before, and nothing to add.
-void Readings::read_repeat(const GrammarNode* node, u32 count, Positions from, u32 depth, Draft& draft) {
+void Readings::read_repeat(const GrammarNode* node, u32 count, PositionList from, u32 depth, Draft& draft) {
   const GrammarNode* body = node->children[0];
   u32 low = body->nullable() ? 0 : node->min_count;
   for (std::vector<Position*> round(from.begin(), from.end()), next; !round.empty();
@@ -239,18 +273,21 @@ const Reading& Readings::read_head(Head* head, const Trie& trie, u32 node, const
 
 // Adds what lies below `node`, where `head` is the one after the bytes that lead to it.
 void Readings::walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft) {
-  if (trie[node].weight >= kMinWeightToSplit && take_split(head, trie, node, follow, draft)) return;
-  trie.each_child(trie[node], head->first, [&](u32 child, u8 byte) {
+  if (!draft.twig && trie[node].weight >= kMinWeightToSplit && take_split(head, trie, node, follow, draft))
+    return;
+  // A boundary may forbid a byte that the head's `first` holds, and a twig lacks the tokens that begin so.
+  bool is_twigs_start = draft.twig && node == draft.twig->from->node;
+  ByteSet wanted = is_twigs_start ? head->first & draft.twig->from->next : head->first;
+  trie.each_child(trie[node], wanted, [&](u32 child, u8 byte) {
     Head* next = states_.heads.step(head, byte);
     if (next == states_.heads.dead) return;
-    for (Tail tail : trie.own(trie[child])) draft.tokens.push_back(tail.token);
-    if (trie[child].own) draft.farthest = std::max(draft.farthest, next->cost);
+    for (const Tail& tail : trie.own(trie[child])) draft.add(tail, next->cost);
     if (!trie[child].child_count) return;
     if (next->accepting) {
       bool goes_on = false;
       const Boundary* boundary = next->boundary();
       trie.each_child(trie[child], boundary ? boundary->next : follow, [&](u32, u8) { goes_on = true; });
-      if (goes_on) draft.exits.push_back(position(trie, child, boundary));
+      if (goes_on) draft.exits.push_back(positions_.at(trie, child, boundary));
     }
     if (next->first.any()) walk(next, trie, child, follow, draft);
   });
@@ -281,10 +318,10 @@ bool Readings::take_split(Head* head, const Trie& trie, u32 node, const ByteSet&
   for (u32 fork : split->forks) {
     std::string_view text = vocabulary_.texts()[trie.subtree(trie[fork])[0]].substr(0, trie[fork].depth);
     draft.exits.push_back(
-        position(trie, fork, ends_alike ? head->boundary() : boundary_after(head, text.substr(start))));
+        positions_.at(trie, fork, ends_alike ? head->boundary() : boundary_after(head, text.substr(start))));
   }
   if (split->tails && ends_alike)
-    draft.exits.push_back(position(*split->tails, Trie::kRoot, head->boundary()));
+    draft.exits.push_back(positions_.at(*split->tails, Trie::kRoot, head->boundary()));
   if (split->tails && !ends_alike) sort_tails(head, start, *split->tails, draft);
   return true;
 }
@@ -323,7 +360,7 @@ void Readings::sort_tails(Head* head, u32 start, const Trie& tails, Draft& draft
     for (Tail tail : group.second) identity = identity.with(tail.token, tail.offset);
     const Trie& trie = tries_.emplace_back(vocabulary_.texts(), group.second, identity);
     own_bytes_ += trie.bytes();
-    draft.exits.push_back(position(trie, Trie::kRoot, group.first));
+    draft.exits.push_back(positions_.at(trie, Trie::kRoot, group.first));
   }
 }
 

@@ -8,30 +8,20 @@
 // token goes on. Neither depends on a stack, so a reading serves every place and every output, and no state
 // is made.
 //
-// Heads that take most words are read through their splits. At worst there is a reading for each node of the
+// Heads that take most words are read through their splits, and twigs that spell the same share one reading
+// (positions.hpp). At worst there is a reading for each node of the
 // grammar and each node of the trie.
 #pragma once
 
 #include "automaton/states.hpp"
+#include "masks/positions.hpp"
 #include "vocabulary/vocabulary.hpp"
 
 namespace mw {
 
-// A node of a trie, where a head has ended and some token goes on.
-struct Position {
-  Hash hash;
-  const Trie* trie;
-  u32 node;
-  const Boundary* boundary;  // null unless the head was a lexer's
-  ByteSet next;              // the bytes that tokens go on with, less those that the boundary forbids
-  u64 stamp = 0;
-};
-
-using Positions = std::span<Position* const>;
-
 // Its tokens are its own, and those of its parts.
 struct Reading {
-  Positions exits;
+  PositionList exits;
   std::span<const u32> tokens;
   const u32* bits = nullptr;
   std::span<const Reading* const> parts;
@@ -52,29 +42,38 @@ class Readings {
   // Of an item's head, from the root of the vocabulary's trie.
   const Reading& of(const Item& item);
   // Of what an edge has yet to do, which may be nothing. `from` holds no position twice.
-  const Reading& of(const Edge& edge, Positions from);
+  const Reading& of(const Edge& edge, PositionList from);
 
-  // A number that no position or reading has been stamped with.
+  // A number that no reading has been stamped with.
   u64 new_stamp() { return ++stamp_; }
-  void remove_repeats(std::vector<Position*>& positions);
-  size_t bytes() const { return readings_.bytes() + positions_.bytes() + stack_firsts_.bytes() + own_bytes_; }
+  void remove_repeats(std::vector<Position*>& positions) { positions_.remove_repeats(positions); }
+  size_t bytes() const {
+    return readings_.bytes() + twigs_.bytes() + positions_.bytes() + stack_firsts_.bytes() + own_bytes_;
+  }
 
  private:
   struct Draft;
+  struct TwigReading {
+    u64 tokens = 0;  // a bit for each of the twig's
+    std::span<const Twig::Place> exits;
+    u32 farthest = 0;
+  };
   struct Ends {
     ByteSet first, follow;
   };
 
   void find_ends();
   const ByteSet& first_of(const Stack* stack, u32 depth);
-  Position* position(const Trie& trie, u32 node, const Boundary* boundary);
   const Reading& publish(Draft& draft);
 
+  Head* head_at(const GrammarNode* node, const Position& from);
   const Reading& read(const GrammarNode* node, Position* from, u32 depth);
-  void read_each(const GrammarNode* node, Positions from, u32 cost_after, u32 depth, Draft& draft,
+  const TwigReading& read(const GrammarNode* node, Position* from, const Twig& twig, u32 depth);
+  void read_children(const GrammarNode* node, Position* from, u32 depth, Draft& draft);
+  void read_each(const GrammarNode* node, PositionList from, u32 cost_after, u32 depth, Draft& draft,
                  std::vector<Position*>& exits);
-  void read_sequence(const GrammarNode* node, u32 place, Positions from, u32 depth, Draft& draft);
-  void read_repeat(const GrammarNode* node, u32 count, Positions from, u32 depth, Draft& draft);
+  void read_sequence(const GrammarNode* node, u32 place, PositionList from, u32 depth, Draft& draft);
+  void read_repeat(const GrammarNode* node, u32 count, PositionList from, u32 depth, Draft& draft);
 
   const Reading& read_head(Head* head, const Trie& trie, u32 node, const ByteSet& follow);
   void walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
@@ -87,12 +86,14 @@ class Readings {
   const Vocabulary& vocabulary_;
   std::vector<Ends> ends_;  // by a node's rank
   HashTable<const Reading> readings_;
-  HashTable<Position> positions_;
+  HashTable<const TwigReading> twigs_;
+  Positions positions_;
   HashTable<const ByteSet> stack_firsts_;
   HashTable<const Split> known_splits_;
   std::vector<SharedSplit> splits_;  // all that readings point into
   std::deque<Trie> tries_;
   const Reading nothing_;
+  const TwigReading no_twig_;
   size_t own_bytes_ = 0;
   u64 stamp_ = 0;
 };

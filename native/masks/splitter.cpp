@@ -73,6 +73,8 @@ class Splitter {
     Stretch stretch;
     ByteSet starts;
     u64 must_walk;  // a summary of the bytes that can take a token out of the stretch alive
+    // Where the head has had no chance to end yet, a token must also hold one of these for that.
+    u64 must_walk_before_exit;
   };
 
   // Tries the shortcuts that find all the plain tokens inside the head at once. The walk is then only for the
@@ -110,16 +112,19 @@ class Splitter {
     bool json = head->spelling != Spelling::Utf8;
     Stretch stretch = find_stretch(terms_, head->term, json ? kLeadBytes - kEscapedInJson : kLeadBytes);
     ByteSet must_walk = stretch.beyond;
+    u64 before_exit = ~u64(0);
     if (json) {
       must_walk = (must_walk - kEscapedInJson) | ByteSet::of("\"\\");
     } else if (stretch.may_end && request_.follow.meets(stretch.leads)) {
       // What follows may take over anywhere in the stretch, and go on with any byte.
       must_walk = kLeadBytes;
+      if (stretch.length == kUnbounded)
+        before_exit = summary_of((stretch.beyond - stretch.leads) | request_.follow);
       stretch.exact = stretch.length == kUnbounded;
     } else if (stretch.may_end) {
       must_walk |= request_.follow;
     }
-    return {head->term, stretch, {}, summary_of(must_walk - stretch.leads)};
+    return {head->term, stretch, {}, summary_of(must_walk - stretch.leads), before_exit};
   }
 
   // Adds the tokens that start rightly, go on only with the stretch's class, and are short enough for it.
@@ -150,8 +155,9 @@ class Splitter {
 
   // Whether the slice has every live token under `node`: no byte there leaves the stretch alive, and a token
   // that is longer than the stretch is either dead or absent.
-  bool is_decided(u32 node, const Slice& slice) const {
-    if (trie_[node].below & slice.must_walk) return false;
+  bool is_decided(u32 node, const Slice& slice, bool has_exit) const {
+    u64 below = trie_[node].below;
+    if (below & slice.must_walk && (has_exit || below & slice.must_walk_before_exit)) return false;
     return slice.stretch.exact || u32(trie_[node].depth + trie_[node].height) <= slice.stretch.length + 1;
   }
 
@@ -182,10 +188,10 @@ class Splitter {
       ++visited_;
       const Slice* within =
           slice && (slice->stretch.leads.has(byte) || is_continuation(byte)) ? slice : nullptr;
-      if (within && is_decided(child, *within)) return;
+      bool exit_here = exits && request_.follow.has(byte);
+      if (within && is_decided(child, *within, exit_here || !exits_.empty())) return;
       bool still_plain = is_plain && !unplain_.has(byte);
       if (still_plain && !(trie_[child].below & unplain_summary_)) return;
-      bool exit_here = exits && request_.follow.has(byte);
       if (exit_here) exits_.push_back(node.depth);
       Head* next = heads_.step(head, byte);
       if (next == heads_.dead) {

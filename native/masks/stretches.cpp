@@ -1,13 +1,16 @@
 #include "masks/stretches.hpp"
 
+#include <unordered_map>
+
 namespace mw {
 namespace {
 
 // Few tokens have more characters than this, so looking further would cost more than walking them.
 constexpr u32 kMaxLevels = 18;
-// Each term that is reached costs its derivatives, and is looked for in a list. This ends the search of a
-// pattern whose terms multiply; the stretch is then only shorter.
-constexpr size_t kMaxTerms = 96;
+// Each term that is reached costs its derivatives. This ends the search of a pattern whose terms multiply;
+// the stretch is then only shorter. A lexer's are made already, and a name has one for each letter of a
+// keyword.
+constexpr size_t kMaxTerms = 96, kMaxScans = 1024;
 
 // A class is worth having only if it holds the letters that most tokens are made of. The first of these that
 // the term takes stands for them: common Latin letters in both cases, a Chinese character and a Cyrillic
@@ -40,6 +43,22 @@ bool find_plain_stretch(TermStore& terms, const Term* term, const ByteSet& candi
   return stretch.exact;
 }
 
+// Calls visit(leads, derivative) for the characters that begin with a byte of `wanted`, which may shrink
+// meanwhile. A lexer with \w has thousands of segments, but few symbols.
+template <class Visit>
+void each_step(TermStore& terms, const Term* from, const ByteSet& wanted, Visit visit) {
+  if (from->kind == Term::Kind::Scan) {
+    for (const auto& [sample, leads] : from->scan->scanner->symbols())
+      if (leads.meets(wanted)) visit(leads & wanted, terms.derive(from, sample));
+    return;
+  }
+  u32 last_char = wanted.meets(ByteSet::range(0x80, 0xFF)) ? kMaxChar : 0x7F;
+  terms.each_derivative(from, 0, last_char, [&](u32 first, u32 last, const Term* next) {
+    ByteSet leads = lead_bytes(first, last) & wanted;
+    if (leads.any() && !(first >= kFirstSurrogate && last <= kLastSurrogate)) visit(leads, next);
+  });
+}
+
 // Starts with every character that the term begins with as the class, and follows the class through the
 // term's derivatives, one character further at each level. A character that does worse than the probe is
 // dropped from the class; what was shown for the larger class still holds for the smaller. If a level brings
@@ -55,6 +74,8 @@ Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, b
 
   // Breadth first: `seen[level..]` are the terms first reached after `stretch.length` characters.
   TermList seen{term};
+  std::unordered_map<const Term*, size_t> place_of{{term, 0}};
+  size_t max_terms = term->kind == Term::Kind::Scan ? kMaxScans : kMaxTerms;
   bool looped = false;
   for (size_t level = 0;; ++stretch.length) {
     size_t end = seen.size();
@@ -70,21 +91,20 @@ Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, b
       for (size_t i = level; i < end; ++i) stretch.leads -= seen[i]->first;
       stretch.exact = true;
     }
-    if (takers < end - level || stretch.length == kMaxLevels || end > kMaxTerms) break;
+    if (takers < end - level || stretch.length == kMaxLevels || end > max_terms) break;
     for (; level < end; ++level) {
       const Term *from = seen[level], *model = terms.derive(from, *probe);
-      u32 last_char = stretch.leads.meets(ByteSet::range(0x80, 0xFF)) ? kMaxChar : 0x7F;
-      terms.each_derivative(from, 0, last_char, [&](u32 first, u32 last, const Term* next) {
-        ByteSet leads = lead_bytes(first, last) & stretch.leads;
-        if (!leads.any() || (first >= kFirstSurrogate && last <= kLastSurrogate)) return;
+      const Term* last_kept = nullptr;
+      each_step(terms, from, stretch.leads, [&](const ByteSet& leads, const Term* next) {
+        if (next == last_kept) return;
         // A character that leads somewhere narrower than the probe does would cut the stretch short.
         if (next == terms.nothing || (strict && next != model) ||
             !(model->first & stretch.leads).within(next->first) || takes_probe(next) != takes_probe(model)) {
           stretch.leads -= leads;
-        } else if (auto known = std::ranges::find(seen, next); known == seen.end()) {
+        } else if (auto [known, is_new] = place_of.try_emplace(last_kept = next, seen.size()); is_new) {
           seen.push_back(next);
         } else {
-          looped |= size_t(known - seen.begin()) < end;
+          looped |= known->second < end;
         }
       });
     }
@@ -97,9 +117,7 @@ Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, b
   return stretch;
 }
 
-}  // namespace
-
-Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates) {
+Stretch search_stretch(TermStore& terms, const Term* term, const ByteSet& candidates) {
   if (Stretch stretch; find_plain_stretch(terms, term, candidates, stretch)) return stretch;
   if (u32 cost = terms.cost_from_anywhere(term); cost != kNever && term->kind == Term::Kind::Meet)
     return {candidates, kLeadBytes, kUnbounded, cost, true, true};
@@ -123,6 +141,16 @@ Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidat
   if (letters(loose.leads) == letters(term->first)) return loose;
   Stretch strict = explore(terms, term, candidates, true);
   return letters(strict.leads) > letters(loose.leads) ? strict : loose;
+}
+
+}  // namespace
+
+// A name is split again after each mark that a token can begin with, so a lexer's stretches are kept.
+Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates) {
+  if (term->kind != Term::Kind::Scan) return search_stretch(terms, term, candidates);
+  MW_ASSERT(candidates == kLeadBytes);
+  if (!term->scan->stretch) term->scan->stretch = terms.keep(search_stretch(terms, term, candidates));
+  return *term->scan->stretch;
 }
 
 }  // namespace mw

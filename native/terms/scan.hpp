@@ -9,6 +9,7 @@
 namespace mw {
 
 class Scanner;
+struct Stretch;
 
 // The place between two terminals. It decides which terminals may begin, and how they may go on.
 struct Boundary {
@@ -29,6 +30,13 @@ struct Scan {
   const Boundary* boundary = nullptr;  // the one that it leaves here, or else its only one, or else null
   u32 onward_cost = kNever;            // its cost if it does not end here
   ByteSet follow;                      // at least the bytes that may come after it, wherever it ends
+  mutable const Stretch* stretch = nullptr;  // once it is known (masks/stretches.hpp)
+};
+
+// Characters that every terminal of a lexer treats alike.
+struct Symbol {
+  u32 sample;  // its first character, which is also its shortest
+  ByteSet leads;
 };
 
 class Scanner {
@@ -36,6 +44,7 @@ class Scanner {
   virtual ~Scanner() = default;
 
   virtual const Term* derive(const Scan& scan, u32 c) = 0;
+  virtual std::span<const Symbol> symbols() const = 0;
   virtual const Alphabet* alphabet(const Scan& scan) = 0;
   virtual const Term* begin(const Scan& stand_in, const Boundary& boundary) = 0;
   virtual size_t bytes() const = 0;

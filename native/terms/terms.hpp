@@ -99,6 +99,11 @@ class TermStore {
   bool is_length(const Term* term) const {
     return term->kind == Term::Kind::Repeat && term->left == any_char;
   }
+  // A copy of some fact about a term, which lives as long as the terms do.
+  template <class Fact>
+  const Fact* keep(const Fact& fact) {
+    return &(*arena_.make<Fact>() = fact);
+  }
   size_t bytes() const {
     return table_.bytes() + derivatives_.bytes() + alphabets_.bytes() + distances_.size() * 48;
   }

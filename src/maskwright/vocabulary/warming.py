@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from itertools import product
+from itertools import chain, product
 from typing import Any
 
 from maskwright import _core
@@ -12,6 +12,7 @@ from maskwright.frontends import json_schema
 from maskwright.frontends.json_schema.options import SchemaOptions
 from maskwright.frontends.options import declared_in
 from maskwright.ir import program
+from maskwright.ir.nodes import MAX_CODE_POINT, NOTHING, Alt, Chars, Node, Repeat, Rule, Seq, literal
 from maskwright.limits import Work
 
 # A smaller trie is walked in less time than warming takes.
@@ -43,13 +44,43 @@ def warm_up(vocabulary: _core.Vocabulary, size: int) -> None:
     if vocabulary.stats()["trie_nodes"] < _MIN_TRIE_NODES:
         return
     row = memoryview(bytearray((size + 31) // 32 * 4)).cast("i")
-    for (schema, value), options in product(_documents(), ({}, _WHEN_WRITING)):
-        compiled = program.load(json_schema.parse(schema, Work(), **options).root)
-        for indent in (None, 2, 4):
+    for root, texts in chain(_schemas(), _languages()):
+        compiled = program.load(root)
+        for text in texts:
             matcher = _core.Matcher(compiled, vocabulary, (), None, (), None)
-            for byte in json.dumps(value, indent=indent).encode():
+            for byte in text.encode():
                 matcher.fill_bitmask(row)
                 matcher.accept_bytes(bytes([byte]))
+
+
+def _schemas() -> Iterator[tuple[Node, list[str]]]:
+    for (schema, value), options in product(_documents(), ({}, _WHEN_WRITING)):
+        texts = [json.dumps(value, indent=indent) for indent in (None, 2, 4)]
+        yield json_schema.parse(schema, Work(), **options).root, texts
+
+
+def _languages() -> Iterator[tuple[Node, list[str]]]:
+    """The names and quoted texts of programming languages.
+
+    The core tells apart three things that can come straight after a name: a mark, a capital, and another name.
+    """
+    letters = ((ord("A"), ord("Z")), (ord("_"), ord("_")), (ord("a"), ord("z")))
+    name = Seq((Chars(letters), Repeat(Chars(((ord("0"), ord("9")), *letters)))))
+    quoted = [
+        Seq(
+            (
+                literal(mark),
+                Repeat(Chars(((0, ord(mark) - 1), (ord(mark) + 1, MAX_CODE_POINT)))),
+                literal(mark),
+            )
+        )
+        for mark in "'\""
+    ]
+    for after_name in (literal(";"), literal("A"), name):
+        phrase = Rule("phrase", NOTHING)
+        item = Alt((Seq((name, after_name)), *quoted, Seq((literal("("), phrase, literal(")")))))
+        phrase.body = Repeat(Seq((Repeat(literal(" ")), item)))
+        yield phrase, ["'xy' \"xy\" xyz"]
 
 
 def _documents() -> Iterator[tuple[dict[str, Any], Any]]:
