@@ -9,13 +9,14 @@
 // Allocating needs the automaton's lock.
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <memory>
 #include <span>
 #include <type_traits>
 #include <vector>
 
-#include "base/support.hpp"
+#include "base/blocks.hpp"
 
 namespace mw {
 
@@ -44,6 +45,12 @@ class Arena {
   size_t bytes() const { return bytes_; }
 
  private:
+  struct Release {
+    size_t bytes;
+    void operator()(std::byte* block) const { free_block(block, bytes); }
+  };
+  using Block = std::unique_ptr<std::byte, Release>;
+
   // Blocks start small, since a server keeps many small grammars, and grow with the arena, so that a large
   // one seldom calls the allocator. The cap bounds the space that is held and not yet used.
   static constexpr size_t kSmallestBlock = 4 << 10, kLargestBlock = 64 << 10;
@@ -53,16 +60,17 @@ class Arena {
     static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= 8);
     size_t size = (count * sizeof(T) + 7) & ~size_t(7);
     if (size > left_) {
-      left_ = std::max(size, std::clamp<size_t>(bytes_ / 2, kSmallestBlock, kLargestBlock));
-      next_ = blocks_.emplace_back(new std::byte[left_]).get();
-      bytes_ += left_;
+      size_t bytes =
+          std::max(size, std::bit_floor(std::clamp<size_t>(bytes_ / 2, kSmallestBlock, kLargestBlock)));
+      next_ = blocks_.emplace_back(Block(static_cast<std::byte*>(allocate_block(bytes)), {bytes})).get();
+      bytes_ += left_ = bytes;
     }
     left_ -= size;
     next_ += size;
     return reinterpret_cast<T*>(next_ - size);
   }
 
-  std::vector<std::unique_ptr<std::byte[]>> blocks_;
+  std::vector<Block> blocks_;
   std::byte* next_ = nullptr;
   size_t left_ = 0, bytes_ = 0;
 };

@@ -16,7 +16,7 @@
 #include <random>
 #include <vector>
 
-#include "base/support.hpp"
+#include "base/blocks.hpp"
 
 namespace mw {
 
@@ -53,20 +53,30 @@ struct HashHasher {
 };
 
 // Open addressing with linear probing, at most three quarters full, so a lookup takes constant time on
-// average. It owns no value, removes nothing, and has no lock of its own.
-template <class T>
-class HashTable {
+// average. A value that tests false marks a free slot. It has no lock of its own.
+template <class Value>
+class HashMap {
  public:
-  T* find(Hash key) const {
-    if (slots_.empty()) return nullptr;
-    return slots_[probe(key)].value;
+  // Null if there is none. It is valid until the map changes.
+  const Value* entry(Hash key) const {
+    const Value* value = slots_.empty() ? nullptr : &slots_[probe(key)].value;
+    return value && *value ? value : nullptr;
   }
 
-  T* insert(Hash key, T* value) {
-    MW_ASSERT(value);  // null marks a free slot
+  const Value& insert(Hash key, Value value) {
+    MW_ASSERT(bool(value));
     if (++size_ * 4 > slots_.size() * 3) grow();
-    slots_[probe(key)] = {key, value};
-    return value;
+    return (slots_[probe(key)] = {key, std::move(value)}).value;
+  }
+
+  // The key is there. Each later entry of its run moves back into the hole, unless its own place is past it.
+  void erase(Hash key) {
+    size_t mask = slots_.size() - 1, hole = probe(key);
+    for (size_t i = (hole + 1) & mask; slots_[i].value; i = (i + 1) & mask)
+      if (((i - slots_[i].key.a) & mask) >= ((i - hole) & mask))
+        slots_[std::exchange(hole, i)] = std::move(slots_[i]);
+    slots_[hole] = {};
+    --size_;
   }
 
   size_t bytes() const { return slots_.size() * sizeof(Slot); }
@@ -74,7 +84,7 @@ class HashTable {
  private:
   struct Slot {
     Hash key;
-    T* value = nullptr;
+    Value value{};
   };
 
   size_t probe(Hash key) const {
@@ -86,14 +96,24 @@ class HashTable {
   // A small table grows fourfold, which saves rehashing while a grammar compiles and wastes little. A large
   // one doubles.
   void grow() {
-    std::vector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 1024 ? 4 : 2));
+    BlockVector<Slot> old(slots_.empty() ? 64 : slots_.size() * (slots_.size() < 1024 ? 4 : 2));
     old.swap(slots_);
-    for (const Slot& slot : old)
-      if (slot.value) slots_[probe(slot.key)] = slot;
+    for (Slot& slot : old)
+      if (slot.value) slots_[probe(slot.key)] = std::move(slot);
   }
 
-  std::vector<Slot> slots_;
+  BlockVector<Slot> slots_;
   size_t size_ = 0;
+};
+
+// Names things that it does not own.
+template <class T>
+class HashTable : public HashMap<T*> {
+ public:
+  T* find(Hash key) const {
+    T* const* found = this->entry(key);
+    return found ? *found : nullptr;
+  }
 };
 
 }  // namespace mw

@@ -1,5 +1,9 @@
 #include "base/platform.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <new>
 #include <thread>
 
 #ifdef __linux__
@@ -42,5 +46,23 @@ u32 usable_cores() {
 #endif
   return cores;
 }
+
+// The system aligns only to its small pages, so more is mapped, and both ends are given back.
+void* map_huge_pages(size_t bytes) {
+  size_t page = size_t(sysconf(_SC_PAGESIZE));
+  bytes = (bytes + page - 1) / page * page;
+  void* mapped = mmap(nullptr, bytes + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
+  if (mapped == MAP_FAILED) throw std::bad_alloc();
+  size_t skipped = -reinterpret_cast<std::uintptr_t>(mapped) % kHugePage;
+  std::byte* start = static_cast<std::byte*>(mapped) + skipped;
+  if (skipped) munmap(mapped, skipped);
+  munmap(start + bytes, kHugePage - skipped);
+#ifdef __linux__
+  madvise(start, bytes, MADV_HUGEPAGE);  // If it refuses, small pages do as well, only more slowly.
+#endif
+  return start;
+}
+
+void unmap_pages(void* start, size_t bytes) noexcept { munmap(start, bytes); }
 
 }  // namespace mw

@@ -30,16 +30,15 @@ void Endings::offer_keys(const Frame& frame, u32 index, size_t count, std::vecto
       rest = terms.derive(rest, key.chars[i]);
     return rest->nullable;
   };
-  auto& [asked, keys] = made_up_[&region];
+  MadeUpKeys& made_up = made_up_[&region];
   for (size_t before = offers.size();; offers.resize(before)) {
+    std::span<const MadeUpKey> keys = made_up.known();
     for (size_t i = 0; i < keys.size() && offers.size() < before + count; ++i)
       if (!is_seen(keys[i]))
         offers.push_back({nullptr, &keys[i], region.value, plus(u32(keys[i].text.size()), after), index});
     states_.work.spend(keys.size() / 8);
-    if (offers.size() == before + count || keys.size() < asked) return;
-    size_t wanted = std::max(2 * asked, count);
-    keys = make_up_keys(region, wanted, terms, states_.work);
-    asked = wanted;
+    if (offers.size() == before + count || made_up.are_all_known()) return;
+    made_up.find_more(region, terms, states_.work);
   }
 }
 

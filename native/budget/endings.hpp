@@ -88,7 +88,7 @@ class Endings {
   HeadTexts head_texts_;
   Arena arena_;
   HashTable<const Ending> known_;
-  std::unordered_map<const Region*, std::pair<size_t, std::vector<MadeUpKey>>> made_up_;  // asked for, found
+  std::unordered_map<const Region*, MadeUpKeys> made_up_;
 };
 
 // Keeps the kinds of thing that Endings remembers apart in one table.

@@ -1,6 +1,7 @@
 #include "budget/made_up_keys.hpp"
 
 #include <queue>
+#include <set>
 
 namespace mw {
 namespace {
@@ -28,9 +29,10 @@ struct KeyFamily {
   }
 };
 
-}  // namespace
-
-std::vector<MadeUpKey> make_up_keys(const Region& region, size_t count, TermStore& terms, Work& work) {
+// Only the first `count` texts that lead to a term can begin any of the first `count` keys. Without that
+// rule, an estimate that is a little low would have every text of some length tried.
+std::vector<MadeUpKey> shortest_keys(const Region& region, size_t count, TermStore& terms, Work& work) {
+  std::unordered_map<const Term*, size_t> arrivals;
   std::vector<MadeUpKey> keys;
   std::priority_queue<KeyFamily> queue;
   u32 made = 0;
@@ -57,12 +59,26 @@ std::vector<MadeUpKey> make_up_keys(const Region& region, size_t count, TermStor
   while (keys.size() < count && !queue.empty()) {
     KeyFamily family = queue.top();
     queue.pop();
+    if (arrivals[family.rest]++ >= count) continue;
     std::vector<u32> chars = family.before;
     chars.push_back(family.range.first++);
     reach(chars, family.spent + bytes_of(chars.back()), family.rest);
     if (family.range.first <= family.range.last) push(std::move(family));
   }
   return keys;
+}
+
+}  // namespace
+
+// The count doubles, and known keys keep their places, so the list does not depend on who asked for how many.
+void MadeUpKeys::find_more(const Region& region, TermStore& terms, Work& work) {
+  size_t count = std::max<size_t>(2 * asked_, 2);
+  std::vector<MadeUpKey> found = shortest_keys(region, count, terms, work);
+  std::set<std::vector<u32>> known;
+  for (const MadeUpKey& key : keys_) known.insert(key.chars);
+  for (MadeUpKey& key : found)
+    if (!known.contains(key.chars)) keys_.push_back(std::move(key));
+  asked_ = count;
 }
 
 }  // namespace mw

@@ -14,7 +14,15 @@ struct MadeUpKey {
   Symbols text;  // with its quotes, if it has any
 };
 
-// Fewer than `count` only if the region has no more.
-std::vector<MadeUpKey> make_up_keys(const Region& region, size_t count, TermStore& terms, Work& work);
+class MadeUpKeys {
+ public:
+  std::span<const MadeUpKey> known() const { return keys_; }
+  bool are_all_known() const { return keys_.size() < asked_; }
+  void find_more(const Region& region, TermStore& terms, Work& work);
+
+ private:
+  std::vector<MadeUpKey> keys_;
+  size_t asked_ = 0;
+};
 
 }  // namespace mw

@@ -51,7 +51,8 @@ class Descent {
   std::vector<Arrival> arrivals_;
   std::vector<Position*> positions_;
   std::vector<const Reading*> found_;
-  std::vector<u32> tokens_, row_;
+  std::vector<u32> tokens_;
+  TokenBits row_;
   u32 farthest_ = 0;
 };
 

@@ -127,21 +127,30 @@ class Splitter {
     return {head->term, stretch, {}, summary_of(must_walk - stretch.leads), before_exit};
   }
 
+  // The tokens of a class depend on no head, so they are cached too, as a split under a key of their own
+  // kind.
+  template <class Find>
+  SharedSplit class_tokens(const ByteSet& leads, const ByteSet& starts, Find find) {
+    Hash key = Hash{}.with(kUnbounded, kUnbounded);
+    for (size_t i = 0; i < leads.words.size(); ++i) key = key.with(leads.words[i]).with(starts.words[i]);
+    if (SharedSplit known = vocabulary_.cache().find(key)) return known;
+    auto made = std::make_shared<Split>();
+    made->inside_bits = find();
+    vocabulary_.cache().insert(key, made);
+    return made;
+  }
+
   // Adds the tokens that start rightly, go on only with the stretch's class, and are short enough for it.
   void add_slice(const Slice& slice) {
     const TokenIndex& index = vocabulary_.index();
-    // The tokens of a class depend on no head, so they are cached too, as a split under a key of their own
-    // kind.
-    Hash key = Hash{}.with(kUnbounded, kUnbounded);
-    for (u64 word : slice.stretch.leads.words) key = key.with(word);
-    SharedSplit continuing = vocabulary_.cache().find(key);
-    if (!continuing) {
-      auto made = std::make_shared<Split>();
-      made->inside_bits = index.continuing_with(slice.stretch.leads);
-      vocabulary_.cache().insert(key, continuing = made);
-    }
-    TokenBits bits = index.starting_with(slice.starts);
-    keep_bits(bits.data(), continuing->inside_bits.data(), bits.size());
+    SharedSplit of_class = class_tokens(slice.stretch.leads, slice.starts, [&] {
+      TokenBits bits = index.starting_with(slice.starts);
+      SharedSplit continuing =
+          class_tokens(slice.stretch.leads, {}, [&] { return index.continuing_with(slice.stretch.leads); });
+      keep_bits(bits.data(), continuing->inside_bits.data(), bits.size());
+      return bits;
+    });
+    TokenBits bits = of_class->inside_bits;
     index.keep_at_most(plus(slice.stretch.length, 1), bits);
     // Under a node one byte in, these bits include that byte's own token, of which the head took nothing.
     // That is harmless: whoever walked to the node has allowed the token already.

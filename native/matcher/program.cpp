@@ -9,6 +9,7 @@ Program::Program(std::string_view table, const Limits& limits)
     : table_(std::make_shared<Table>(table, limits)), limits_(limits) {
   auto automaton = unbound();
   is_empty_ = automaton->start() == automaton->dead();
+  prepare_blocks();
 }
 
 size_t Program::bytes() {

@@ -35,14 +35,14 @@ void Grade::add_to(TokenBits& row) const {
 SharedSplit SplitCache::find(Hash key) {
   Shard& shard = shard_of(key);
   std::lock_guard lock(shard.mutex);
-  auto found = shard.entries.find(key);
-  if (found == shard.entries.end()) {
+  const CachedSplit* found = shard.entries.entry(key);
+  if (!found) {
     ++shard.counts.misses;
     return nullptr;
   }
   ++shard.counts.hits;
-  found->second.used = true;
-  return found->second.split;
+  found->used = true;
+  return found->split;
 }
 
 void SplitCache::insert(Hash key, SharedSplit split) {
@@ -50,8 +50,10 @@ void SplitCache::insert(Hash key, SharedSplit split) {
   std::lock_guard lock(shard.mutex);
   size_t bytes = split->bytes();
   // Two grammars may both miss and both compute the split. They must then agree.
-  MW_ASSERT(!shard.entries.contains(key) || same_tokens(*shard.entries.at(key).split, *split));
-  if (!shard.entries.try_emplace(key, CachedSplit{std::move(split)}).second) return;
+  const CachedSplit* known = shard.entries.entry(key);
+  MW_ASSERT(!known || same_tokens(*known->split, *split));
+  if (known) return;
+  shard.entries.insert(key, {std::move(split)});
   shard.queue.push_back(key);
   shard.counts.bytes += bytes;
   trim(shard);
@@ -59,15 +61,16 @@ void SplitCache::insert(Hash key, SharedSplit split) {
 
 void SplitCache::trim(Shard& shard) {
   while (shard.counts.bytes > limit_ / kShards) {
-    MW_ASSERT(!shard.queue.empty() && shard.queue.size() == shard.entries.size());
-    auto oldest = shard.entries.find(shard.queue.front());
-    if (std::exchange(oldest->second.used, false)) {
-      shard.queue.splice(shard.queue.end(), shard.queue, shard.queue.begin());
-      continue;
+    MW_ASSERT(!shard.queue.empty());
+    Hash key = shard.queue.front();
+    const CachedSplit& oldest = *shard.entries.entry(key);
+    if (std::exchange(oldest.used, false)) {
+      shard.queue.push_back(key);
+    } else {
+      shard.counts.bytes -= oldest.split->bytes();
+      ++shard.counts.evictions;
+      shard.entries.erase(key);
     }
-    shard.counts.bytes -= oldest->second.split->bytes();
-    ++shard.counts.evictions;
-    shard.entries.erase(oldest);
     shard.queue.pop_front();
   }
 }

@@ -16,10 +16,9 @@
 #pragma once
 
 #include <atomic>
-#include <list>
+#include <deque>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
 #include "vocabulary/token_bits.hpp"
 #include "vocabulary/trie.hpp"
@@ -53,7 +52,7 @@ struct Split {
 
   bool operator==(const Split&) const = default;
   size_t bytes() const {
-    constexpr size_t kBookkeeping = 128;  // roughly, its nodes in the cache's map and queue
+    constexpr size_t kBookkeeping = 128;  // roughly, its places in the cache's map and queue
     size_t graded = 0;
     for (const Grade& grade : grades)
       graded += sizeof(Grade) + (grade.bits.capacity() + grade.tokens.capacity()) * sizeof(u32);
@@ -87,12 +86,14 @@ class SplitCache {
 
   struct CachedSplit {
     SharedSplit split;
-    bool used = false;
+    mutable bool used = false;
+
+    explicit operator bool() const { return bool(split); }
   };
   struct Shard {
     std::mutex mutex;
-    std::unordered_map<Hash, CachedSplit, HashHasher> entries;
-    std::list<Hash> queue;
+    HashMap<CachedSplit> entries;
+    std::deque<Hash> queue;
     Counts counts;
   };
 

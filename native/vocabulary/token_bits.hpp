@@ -7,11 +7,11 @@
 #include <span>
 #include <vector>
 
-#include "base/support.hpp"
+#include "base/blocks.hpp"
 
 namespace mw {
 
-using TokenBits = std::vector<u32>;
+using TokenBits = BlockVector<u32>;
 
 inline void set_bit(u32* bits, u32 token) { bits[token / 32] |= 1u << token % 32; }
 inline void clear_bit(u32* bits, u32 token) { bits[token / 32] &= ~(1u << token % 32); }

@@ -25,23 +25,35 @@ struct Tail {
   u32 offset;
 };
 
-// The bytes of every token, in one buffer.
+// The bytes of every token. Each accepted token is looked up here, in memory that is seldom in the
+// processor's cache, so a short one stands in its own slot and takes one read.
 class TokenTexts {
  public:
   void add(std::string_view text) {
-    bytes_ += text;
-    starts_.push_back(u32(bytes_.size()));
+    Slot& slot = slots_.emplace_back(Slot{u32(text.size()), {}});
+    if (text.size() <= sizeof slot.bytes) return void(text.copy(slot.bytes, text.size()));
+    slot.start = u32(long_texts_.size());
+    long_texts_ += text;
   }
   std::string_view operator[](u32 token) const {
-    return {bytes_.data() + starts_[token], starts_[token + 1] - starts_[token]};
+    const Slot& slot = slots_[token];
+    return {slot.size <= sizeof slot.bytes ? slot.bytes : long_texts_.data() + slot.start, slot.size};
   }
   std::string_view operator[](Tail tail) const { return (*this)[tail.token].substr(tail.offset); }
-  u32 size() const { return u32(starts_.size() - 1); }
-  size_t bytes() const { return bytes_.capacity() + starts_.capacity() * sizeof(u32); }
+  u32 size() const { return u32(slots_.size()); }
+  size_t bytes() const { return long_texts_.capacity() + slots_.capacity() * sizeof(Slot); }
 
  private:
-  std::string bytes_;
-  std::vector<u32> starts_{0};
+  struct Slot {
+    u32 size;
+    union {
+      char bytes[12];
+      u32 start;  // in `long_texts_`
+    };
+  };
+
+  BlockVector<Slot> slots_;
+  std::string long_texts_;
 };
 
 // A set of bytes squeezed into one word. Each mark of punctuation has its own bit, since marks are what end a
@@ -115,10 +127,10 @@ class Trie {
 
   void build(u32 index, const std::vector<std::string_view>& texts);
 
-  std::vector<TrieNode> nodes_;
-  std::vector<u8> labels_;
-  std::vector<Tail> tails_;
-  std::vector<ByteSet> child_sets_;
+  BlockVector<TrieNode> nodes_;
+  BlockVector<u8> labels_;
+  BlockVector<Tail> tails_;
+  BlockVector<ByteSet> child_sets_;
   Hash identity_;
 };
 

@@ -10,6 +10,7 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
 
 #include "vocabulary/split_cache.hpp"
 #include "vocabulary/token_index.hpp"
