@@ -135,17 +135,17 @@ Head* HeadTexts::take_filler(Head* head, Symbols& text) {
 SharedSplit HeadTexts::fillers_of(const ByteSet& bytes) const {
   const Vocabulary& vocabulary = speller_.vocabulary;
   Hash key = Hash{}.with(kUnbounded, 1).with(bytes.words[0]).with(bytes.words[1]);
-  if (SharedSplit known = vocabulary.cache().find(key)) return known;
-  TokenBits bits = vocabulary.index().continuing_with(bytes);
-  keep_bits(bits.data(), vocabulary.index().starting_with(bytes).data(), bits.size());
-  std::vector<u32> of_length(vocabulary.longest_token() + 1, kNever);
-  for (u32 token = vocabulary.size(); token--;)
-    if (test_bit(bits.data(), token)) of_length[vocabulary.texts()[token].size()] = token;
-  auto fillers = std::make_shared<Split>();
-  for (size_t length = of_length.size(); length-- > kMinFillerBytes;)
-    if (of_length[length] != kNever) fillers->inside.push_back(of_length[length]);
-  vocabulary.cache().insert(key, fillers);
-  return fillers;
+  return vocabulary.cache().find_or_make(key, [&] {
+    TokenBits bits = vocabulary.index().continuing_with(bytes);
+    keep_bits(bits.data(), vocabulary.index().starting_with(bytes).data(), bits.size());
+    std::vector<u32> of_length(vocabulary.longest_token() + 1, kNever);
+    for (u32 token = vocabulary.size(); token--;)
+      if (test_bit(bits.data(), token)) of_length[vocabulary.texts()[token].size()] = token;
+    auto fillers = std::make_shared<Split>();
+    for (size_t length = of_length.size(); length-- > kMinFillerBytes;)
+      if (of_length[length] != kNever) fillers->inside.push_back(of_length[length]);
+    return fillers;
+  });
 }
 
 }  // namespace mw

@@ -1,7 +1,7 @@
 #include "budget/pricer.hpp"
 
-#include "masks/grading.hpp"
 #include "masks/relaxation.hpp"
+#include "masks/word_steps.hpp"
 
 namespace mw {
 namespace {
@@ -19,6 +19,15 @@ Head* without_greatest_count(Head* head, States& states) {
   HeadKey key = *head;
   key.term = states.terms.repeat(key.term->left, key.term->min_count, kUnbounded);
   return states.heads.intern(key);
+}
+
+Head* without_lengths(Head* head, States& states) {
+  HeadKey key = *head;
+  if (key.term->is_class_repeat() && key.term->min_count > 1)
+    key.term = states.terms.repeat(key.term->left, 0, kUnbounded);
+  else if (const Term* length = states.terms.length_in(key.term))
+    key.term = states.terms.without(key.term, length);
+  return without_greatest_count(states.heads.intern(key), states);
 }
 
 }  // namespace
@@ -153,11 +162,11 @@ void Pricer::visit(const Trie& trie, u32 index, const Item& item) {
   if (item.head->first.any()) take(trie, index, item);
 }
 
-// Walks the trie and a sorted word list side by side, as MaskBuilder::walk_names does.
+// `words` are those that agree with `path`.
 void Pricer::walk_words(const Trie& trie, u32 index, const Item& item, std::span<const Word> words,
                         std::string& path) {
   const TrieNode& node = trie[index];
-  u32 length = u32(path.size()), passed = item.head->term->passed_chars + length;
+  u32 length = u32(path.size());
   bool json = item.head->spelling != Spelling::Utf8;
   // If all these words fit, only a token that goes on past the closing quote can fail to.
   bool all_fit = !collecting_ && json && std::ranges::all_of(words, [&](const Word& word) {
@@ -165,30 +174,15 @@ void Pricer::walk_words(const Trie& trie, u32 index, const Item& item, std::span
     return bound <= room_ && offer(bound);
   });
   if (all_fit && !node.quote_below()) return;
-  ByteSet others;
-  while (!words.empty() && !stopped_) {
-    if (words[0].size == passed) {
-      if (json) others.add('"');
-      words = words.subspan(1);
-      continue;
-    }
-    u32 c = words[0].chars[passed];
-    auto group = words.size() == 1 ? words : words_going_on(words, passed, c);
-    words = words.subspan(group.size());
-    if (c >= 0x80 || (json ? !kLiteralInJson.has(u8(c)) : group[0].size == passed + 1)) {
-      others.add(lead_byte(c));
-      if (json) others.add('\\');
-      continue;
-    }
-    if (item.head->spelling == Spelling::Json) others.add('\\');
-    u32 child = trie.child(node, u8(c));
-    if (child == Trie::kRoot || (all_fit && !trie[child].quote_below())) continue;
+  ByteSet others = each_word_step(*item.head, words, length, [&](u8 byte, std::span<const Word> group) {
+    u32 child = trie.child(node, byte);
+    if (stopped_ || child == Trie::kRoot || (all_fit && !trie[child].quote_below())) return;
     if (trie[child].own && !all_fit) offer_words(trie.own(trie[child]), item, group, length + 1);
-    if (!trie[child].child_count) continue;
-    path += char(c);
+    if (!trie[child].child_count) return;
+    path += char(byte);
     walk_words(trie, child, item, group, path);
     path.pop_back();
-  }
+  });
   Head* here = nullptr;
   trie.each_child(node, others, [&](u32 child, u8 byte) {
     if (!here) here = path.empty() ? item.head : states_.heads.leap(item.head, path);
@@ -223,11 +217,11 @@ bool Pricer::take_split(const Trie& trie, u32 node, const Item& item) {
   Relaxed relaxed = relax(loose.head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
   State* after = states_.resume(item.stack, relaxed.head);
   SplitRequest request{trie, node, relaxed.head, shared_follow(after->first, item.head)};
-  const Split* split = &split_for(request, false);
+  const Split* split = &splits_.of(request);
   if (split->farthest > relaxed.room) {
     relaxed = relax(loose.head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
     request.head = relaxed.head;
-    split = &split_for(request, false);
+    split = &splits_.of(request);
   }
   stopped_ |= split->tangled;
   if (stopped_) return true;
@@ -260,11 +254,17 @@ void Pricer::keep_inside(const SplitRequest& request, const Split& split, const 
   for (Tail tail : request.trie.own(request.trie[request.node])) clear_bit(inside_.data(), tail.token);
   if (all_fit) return;
   ByteSet follow = loose.head->spelling == Spelling::Utf8 ? request.follow : ByteSet{};
-  const Split& graded =
-      split_for({request.trie, request.node, without_greatest_count(request.head, states_), follow}, true);
-  stopped_ |= graded.tangled;
+  // A head with a least length, or a pattern with any, is new after each token, but its pattern is not.
+  const Split* graded = nullptr;
+  if (Head* pattern = without_lengths(request.head, states_);
+      pattern != without_greatest_count(request.head, states_))
+    graded = &splits_.graded({request.trie, request.node, pattern, follow}, Grading::ByHeadAndLength);
+  if (!graded || graded->tangled)
+    graded = &splits_.graded(
+        {request.trie, request.node, without_greatest_count(request.head, states_), follow}, Grading::ByHead);
+  stopped_ |= graded->tangled;
   Head* start = without_greatest_count(loose.head, states_);
-  for (const Grade& grade : graded.grades) {
+  for (const Grade& grade : graded->grades) {
     Head* head = start;
     for (char byte : vocabulary_.texts()[grade.example].substr(request.trie[request.node].depth))
       head = states_.heads.step(head, u8(byte));
@@ -299,19 +299,6 @@ void Pricer::walk_exclusions(const Trie& trie, u32 index, const Item& exact, Hea
     if (Exclusions ahead = exclusions_of(next->term); ahead.here || ahead.first.any())
       walk_exclusions(trie, child, {next, exact.stack}, loose_next);
   });
-}
-
-const Split& Pricer::split_for(const SplitRequest& request, bool graded) {
-  Hash key = graded ? grades_key(request) : request.key();
-  if (const Split* known = splits_.find(key)) return *known;
-  SharedSplit split = vocabulary_.cache().find(key);
-  if (!split) {
-    split = graded ? grade_tokens(request, vocabulary_, states_.heads)
-                   : compute_split(request, vocabulary_, states_.terms, states_.heads);
-    if (!graded) vocabulary_.cache().insert(key, split);
-    own_split_bytes_ += split->bytes();
-  }
-  return *splits_.insert(key, kept_splits_.emplace_back(std::move(split)).get());
 }
 
 }  // namespace mw

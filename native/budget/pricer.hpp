@@ -11,7 +11,6 @@
 
 #include "budget/endings.hpp"
 #include "masks/masks.hpp"
-#include "masks/splitter.hpp"
 
 namespace mw {
 
@@ -24,7 +23,11 @@ struct Pricing {
 class Pricer {
  public:
   Pricer(States& states, const Speller& speller, Endings& endings, bool costs_hold)
-      : states_(states), vocabulary_(speller.vocabulary), endings_(endings), costs_hold_(costs_hold) {}
+      : states_(states),
+        vocabulary_(speller.vocabulary),
+        endings_(endings),
+        costs_hold_(costs_hold),
+        splits_(vocabulary_, states.terms, states.heads) {}
 
   // A number of tokens, at most `room`, that finishes the output after any token. It is quick, and may find
   // none where there is one.
@@ -32,7 +35,7 @@ class Pricer {
   // Nothing if it gives up.
   std::optional<Pricing> price(State* state, const Mask& mask, u32 room);
 
-  size_t bytes() const { return own_split_bytes_ + splits_.bytes() + arena_.bytes() + tails_.bytes(); }
+  size_t bytes() const { return splits_.bytes() + arena_.bytes() + tails_.bytes(); }
 
  private:
   void run(State* state, u32 room, bool collecting);
@@ -46,7 +49,6 @@ class Pricer {
   bool take_split(const Trie& trie, u32 node, const Item& item);
   void keep_inside(const SplitRequest& request, const Split& split, const Item& loose, bool all_fit);
   void walk_exclusions(const Trie& trie, u32 node, const Item& exact, Head* loose);
-  const Split& split_for(const SplitRequest& request, bool graded);
 
   u32 need(const Item& item);
   u32 tokens_of(const Ending* ending);
@@ -60,9 +62,7 @@ class Pricer {
   Endings& endings_;
   bool costs_hold_;
   Arena arena_;
-  HashTable<const Split> splits_;
-  std::vector<SharedSplit> kept_splits_;
-  size_t own_split_bytes_ = 0;
+  HeldSplits splits_;
   HashTable<u32> tails_;  // for some tails and the state that they begin in, enough after any of them
 
   // The state that is being priced. run() resets all of this, since a LimitError may have ended the last.

@@ -28,6 +28,21 @@ std::shared_ptr<const Trie> counted_tails(const std::shared_ptr<const Trie>& all
                       : std::make_shared<Trie>(texts, kept, all->identity().with(shortest, longest));
 }
 
+// A number of characters such that it, and any greater, can finish the head after the character that it is
+// in. It is found by repeating one character until that changes nothing, and is kNever if none is found so.
+u32 drawn_out(Head* head, TermStore& terms, Heads& heads) {
+  constexpr u32 kMaxRepeats = 4;
+  while (head->phase != HeadKey::Phase::Whole) head = heads.step(head, u8(heads.cheapest_byte(head)));
+  for (u32 c : terms.alphabet(head->term).samples) {
+    const Term* term = head->term;
+    for (u32 count = 0; count < kMaxRepeats && term != terms.nothing && is_char(c); ++count) {
+      const Term* next = terms.derive(term, c);
+      if (std::exchange(term, next) == next) return plus(count, terms.shortest(term));
+    }
+  }
+  return kNever;
+}
+
 }  // namespace
 
 SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabulary, TermStore& terms,
@@ -39,8 +54,8 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
     return nullptr;
   Head* uncounted = heads.start(terms.repeat(repeat->left, 0, kUnbounded), Spelling::Utf8);
   SplitRequest plain{request.trie, request.node, uncounted, request.follow};
-  SharedSplit base = vocabulary.cache().find(plain.key());
-  if (!base) vocabulary.cache().insert(plain.key(), base = compute_split(plain, vocabulary, terms, heads));
+  SharedSplit base = vocabulary.cache().find_or_make(
+      plain.key(), [&] { return compute_split(plain, vocabulary, terms, heads); });
 
   auto split = std::make_shared<Split>(*base);
   const TokenTexts& texts = vocabulary.texts();
@@ -60,13 +75,16 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
 std::optional<PlainInside> inside_by_grades(Head* head, const Vocabulary& vocabulary, TermStore& terms,
                                             Heads& heads) {
   const Term* length = terms.length_in(head->term);
-  if (!length || length->max_count == kUnbounded) return {};
+  if (!length || length == terms.any_text) return {};
   HeadKey key = *head;
   key.term = terms.without(head->term, length);
   // A pattern with counts of its own would be new each time too.
-  if (key.term->chars < length->min_count || key.term->inexact || key.term->counts_far) return {};
+  if (key.term->inexact || key.term->counts_far) return {};
   Head* pattern = heads.intern(key);
-  SharedSplit graded = grade_tokens({vocabulary.trie(), Trie::kRoot, pattern, {}}, vocabulary, heads);
+  SplitRequest request{vocabulary.trie(), Trie::kRoot, pattern, {}};
+  SharedSplit graded = vocabulary.cache().find_or_make(grades_key(request, Grading::ByHead), [&] {
+    return grade_tokens(request, Grading::ByHead, vocabulary, heads);
+  });
   PlainInside inside{TokenBits(vocabulary.words())};
   for (const Grade& grade : graded->grades) {
     Head* next = pattern;
@@ -74,8 +92,14 @@ std::optional<PlainInside> inside_by_grades(Head* head, const Vocabulary& vocabu
     if (next->phase > HeadKey::Phase::Bytes) continue;
     u32 left = heads.chars_to_end(next);
     if (left >= length->max_count) continue;
-    u32 room = length->max_count - left;
-    inside.farthest = std::max(inside.farthest, plus(next->cost, times(left, kWidestChar)));
+    u32 room = length->max_count - left, longest = left;
+    // The least length takes no token away if the pattern can be drawn out to fall between the two limits.
+    if (pattern->term->chars < length->min_count) {
+      longest = drawn_out(next, terms, heads);
+      if (longest == kNever || longest - left > length->max_count - length->min_count) return {};
+      longest = std::max(longest, length->min_count);
+    }
+    inside.farthest = std::max(inside.farthest, plus(next->cost, times(longest, kWidestChar)));
     for (u32 token : grade.tokens)
       if (std::string_view text = vocabulary.texts()[token]; text.size() <= room || chars_in(text) <= room)
         set_bit(inside.bits.data(), token);

@@ -10,10 +10,16 @@
 
 namespace mw {
 
-inline Hash grades_key(const SplitRequest& request) { return request.key().with(kUnbounded); }
+// By length too, the grades of a pattern serve it under any limits on the length.
+enum class Grading : u32 { ByHead, ByHeadAndLength };
+
+inline Hash grades_key(const SplitRequest& request, Grading grading) {
+  return request.key().with(kUnbounded, u32(grading));
+}
 
 // A split that has only `grades`. It is `tangled` if the head can also end inside one of those tokens, before
 // a byte that may follow it: a grade then does not tell all the ways to go on.
-SharedSplit grade_tokens(const SplitRequest& request, const Vocabulary& vocabulary, Heads& heads);
+SharedSplit grade_tokens(const SplitRequest& request, Grading grading, const Vocabulary& vocabulary,
+                         Heads& heads);
 
 }  // namespace mw

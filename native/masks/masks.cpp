@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "masks/relaxation.hpp"
-#include "masks/splitter.hpp"
+#include "masks/word_steps.hpp"
 
 namespace mw {
 namespace {
@@ -136,51 +136,31 @@ State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
     }
     --lists_left_;
     Names names{item, has_any_string && item.head->in_string(), {}};
-    walk_names(trie, node, names, item.head->term->words(), item.head->term->passed_cost);
+    walk_names(trie, node, names, item.head->term->words());
   }
   return changed || left.size() < state->items.size() ? states_.intern(left, false) : state;
 }
 
-// Walks the trie and a sorted word list side by side. `words` are those that agree with the path so far, and
-// `spent` is the path's cost. The words that go on with one character are neighbours, so a step only narrows
-// the span, and makes no state.
-//
-// That works while a character is one byte that stands for itself. The bytes that end a word, or begin an
-// escape or a longer character, are gathered in `others`, and go back to the walk of states.
-void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::span<const Word> words,
-                             u32 spent) {
+// `words` are those that agree with the path so far. The bytes that are no step of theirs (word_steps.hpp) go
+// back to the walk of states.
+void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::span<const Word> words) {
   const TrieNode& node = trie[index];
-  u32 passed = names.item.head->term->passed_chars + u32(names.path.size());
-  bool json = names.item.head->spelling != Spelling::Utf8;
-  ByteSet others;
-  while (!words.empty()) {
-    if (words[0].size == passed) {
-      if (json) others.add('"');
-      words = words.subspan(1);
-      continue;
-    }
-    u32 c = words[0].chars[passed];
-    auto group = words.size() == 1 ? words : words_going_on(words, passed, c);
-    words = words.subspan(group.size());
-    if (c >= 0x80 || (json ? !kLiteralInJson.has(u8(c)) : group[0].size == passed + 1)) {
-      others.add(lead_byte(c));
-      if (json) others.add('\\');
-      continue;
-    }
-    if (names.item.head->spelling == Spelling::Json) others.add('\\');
-    u32 child = trie.child(node, u8(c));
-    if (child == Trie::kRoot || (names.only_closing && !trie[child].quote_below())) continue;
+  u32 length = u32(names.path.size());
+  ByteSet others = each_word_step(*names.item.head, words, length, [&](u8 byte, std::span<const Word> group) {
+    u32 child = trie.child(node, byte);
+    if (child == Trie::kRoot || (names.only_closing && !trie[child].quote_below())) return;
     ++visited_;
     for (Tail tail : trie.own(trie[child])) tokens_.push_back(tail.token);
     if (trie[child].own) {
-      u32 dearest = std::ranges::max(group, {}, &Word::cost).cost;
-      farthest_ = std::max(farthest_, plus(dearest - spent, names.item.stack->cost));
+      u32 dearest =
+          std::ranges::max(group, {}, &Word::cost).cost - names.item.head->term->passed_cost - length;
+      farthest_ = std::max(farthest_, plus(dearest, names.item.stack->cost));
     }
-    if (!trie[child].child_count) continue;
-    names.path += char(c);
-    walk_names(trie, child, names, group, spent + 1);
+    if (!trie[child].child_count) return;
+    names.path += char(byte);
+    walk_names(trie, child, names, group);
     names.path.pop_back();
-  }
+  });
   State* here = nullptr;
   trie.each_child(node, others, [&](u32 child, u8 byte) {
     if (!here) {
@@ -216,11 +196,11 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool&
   Relaxed relaxed = relax(item.head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
   State* after = states_.resume(item.stack, relaxed.head);
   ByteSet follow = shared_follow(after->first, item.head);
-  const Split* found = &split_for(trie, node, relaxed.head, follow);
+  const Split* found = &splits_.of({trie, node, relaxed.head, follow});
   // Some token comes too near the length limit that was dropped, so the limit has to stay.
   if (found->farthest > relaxed.room) {
     relaxed = relax(item.head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
-    found = &split_for(trie, node, relaxed.head, follow);
+    found = &splits_.of({trie, node, relaxed.head, follow});
   }
   const Split& split = *found;
   // A tangled split has the tokens inside but not all the tails, so the item is walked as well. That can only
@@ -242,21 +222,6 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool&
   if (split.tails) go_on(*split.tails, Trie::kRoot);
   for (u32 fork : split.forks) go_on(trie, fork);
   return true;
-}
-
-// Looks among this automaton's splits, then in the vocabulary's cache, and only then computes. No lock of the
-// cache is held meanwhile, so two grammars may compute the same split; either result will do.
-const Split& MaskBuilder::split_for(const Trie& trie, u32 node, Head* head, const ByteSet& follow) {
-  SplitRequest request{trie, node, head, follow};
-  Hash key = request.key();
-  if (const Split* known = known_.find(key)) return *known;
-  SharedSplit split = vocabulary_.cache().find(key);
-  if (!split) {
-    split = compute_split(request, vocabulary_, states_.terms, states_.heads);
-    vocabulary_.cache().insert(key, split);
-    own_split_bytes_ += split->bytes();
-  }
-  return *known_.insert(key, kept_.emplace_back(std::move(split)).get());
 }
 
 // Finds the tokens that relaxing let in wrongly. `exact` is `plain` without a few words, so the two differ

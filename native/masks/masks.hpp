@@ -27,7 +27,7 @@
 
 #include "automaton/states.hpp"
 #include "masks/descent.hpp"
-#include "vocabulary/vocabulary.hpp"
+#include "masks/held_splits.hpp"
 
 namespace mw {
 
@@ -48,15 +48,12 @@ struct Mask {
 // Works on one automaton, under its lock.
 class MaskBuilder {
  public:
-  MaskBuilder(States& states, const Vocabulary& vocabulary) : states_(states), vocabulary_(vocabulary) {}
+  MaskBuilder(States& states, const Vocabulary& vocabulary)
+      : states_(states), vocabulary_(vocabulary), splits_(vocabulary, states.terms, states.heads) {}
 
   // Computes the mask if the state has none yet.
   const Mask* mask_of(State* state);
-  // The splits that were computed for this grammar, which may outlive their place in the cache.
-  size_t bytes() const {
-    return own_split_bytes_ + kept_.capacity() * sizeof(SharedSplit) + known_.bytes() +
-           (descent_ ? descent_->bytes() : 0);
-  }
+  size_t bytes() const { return splits_.bytes() + (descent_ ? descent_->bytes() : 0); }
 
  private:
   // What stays the same during one walk of a word list.
@@ -72,9 +69,8 @@ class MaskBuilder {
   void walk(const Trie& trie, u32 node, State* state);
   void visit(const Trie& trie, u32 node, State* state);
   State* take_items(const Trie& trie, u32 node, State* state);
-  void walk_names(const Trie& trie, u32 node, Names& names, std::span<const Word> words, u32 spent);
+  void walk_names(const Trie& trie, u32 node, Names& names, std::span<const Word> words);
   bool take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
-  const Split& split_for(const Trie& trie, u32 node, Head* head, const ByteSet& follow);
   void check_exclusions(const Trie& trie, u32 node, const Item& exact, Head* plain, bool endless);
   void doubt_taken(const Trie& trie, u32 node, Head* plain);
   void doubt(const Trie& trie, u32 node);
@@ -82,9 +78,7 @@ class MaskBuilder {
 
   States& states_;
   const Vocabulary& vocabulary_;
-  HashTable<const Split> known_;   // the splits in `kept_`, found without the shared cache's lock
-  std::vector<SharedSplit> kept_;  // all that masks point into
-  size_t own_split_bytes_ = 0;
+  HeldSplits splits_;
   std::unique_ptr<Descent> descent_;
 
   // The mask that is being built. build() resets all of this, since a LimitError may have ended the last one.

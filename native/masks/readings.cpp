@@ -3,7 +3,6 @@
 #include <map>
 
 #include "masks/relaxation.hpp"
-#include "masks/splitter.hpp"
 
 namespace mw {
 namespace {
@@ -60,7 +59,10 @@ struct Readings::Draft {
 };
 
 Readings::Readings(States& states, const Vocabulary& vocabulary)
-    : states_(states), vocabulary_(vocabulary), positions_(states.arena, vocabulary.texts()) {
+    : states_(states),
+      vocabulary_(vocabulary),
+      positions_(states.arena, vocabulary.texts()),
+      splits_(vocabulary, states.terms, states.heads) {
   find_ends();
 }
 
@@ -300,10 +302,10 @@ bool Readings::take_split(Head* head, const Trie& trie, u32 node, const ByteSet&
   if (!takes_any_word(head, states_.heads) || (!ends_alike && &trie != &vocabulary_.trie())) return false;
   ByteSet follow = scan ? scan->follow : coarse(given_follow, head);
   Relaxed relaxed = relax(head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
-  const Split* split = &split_for(relaxed.head, trie, node, follow);
+  const Split* split = &splits_.of({trie, node, relaxed.head, follow});
   if (split->farthest > relaxed.room) {
     relaxed = relax(head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
-    split = &split_for(relaxed.head, trie, node, follow);
+    split = &splits_.of({trie, node, relaxed.head, follow});
   }
   if (split->tangled || relaxed.excludes_words) return false;
 
@@ -324,19 +326,6 @@ bool Readings::take_split(Head* head, const Trie& trie, u32 node, const ByteSet&
     draft.exits.push_back(positions_.at(*split->tails, Trie::kRoot, head->boundary()));
   if (split->tails && !ends_alike) sort_tails(head, start, *split->tails, draft);
   return true;
-}
-
-const Split& Readings::split_for(Head* head, const Trie& trie, u32 node, const ByteSet& follow) {
-  SplitRequest request{trie, node, head, follow};
-  Hash key = request.key();
-  if (const Split* known = known_splits_.find(key)) return *known;
-  SharedSplit split = vocabulary_.cache().find(key);
-  if (!split) {
-    split = compute_split(request, vocabulary_, states_.terms, states_.heads);
-    vocabulary_.cache().insert(key, split);
-    own_bytes_ += split->bytes();
-  }
-  return *known_splits_.insert(key, splits_.emplace_back(std::move(split)).get());
 }
 
 const Boundary* Readings::boundary_after(Head* head, std::string_view text) {

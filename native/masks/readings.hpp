@@ -14,8 +14,8 @@
 #pragma once
 
 #include "automaton/states.hpp"
+#include "masks/held_splits.hpp"
 #include "masks/positions.hpp"
-#include "vocabulary/vocabulary.hpp"
 
 namespace mw {
 
@@ -48,7 +48,8 @@ class Readings {
   u64 new_stamp() { return ++stamp_; }
   void remove_repeats(std::vector<Position*>& positions) { positions_.remove_repeats(positions); }
   size_t bytes() const {
-    return readings_.bytes() + twigs_.bytes() + positions_.bytes() + stack_firsts_.bytes() + own_bytes_;
+    return readings_.bytes() + twigs_.bytes() + positions_.bytes() + stack_firsts_.bytes() + splits_.bytes() +
+           own_bytes_;
   }
 
  private:
@@ -78,7 +79,6 @@ class Readings {
   const Reading& read_head(Head* head, const Trie& trie, u32 node, const ByteSet& follow);
   void walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
   bool take_split(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
-  const Split& split_for(Head* head, const Trie& trie, u32 node, const ByteSet& follow);
   void sort_tails(Head* head, u32 start, const Trie& tails, Draft& draft);
   const Boundary* boundary_after(Head* head, std::string_view text);
 
@@ -89,8 +89,7 @@ class Readings {
   HashTable<const TwigReading> twigs_;
   Positions positions_;
   HashTable<const ByteSet> stack_firsts_;
-  HashTable<const Split> known_splits_;
-  std::vector<SharedSplit> splits_;  // all that readings point into
+  HeldSplits splits_;
   std::deque<Trie> tries_;
   const Reading nothing_;
   const TwigReading no_twig_;

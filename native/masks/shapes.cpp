@@ -151,11 +151,10 @@ std::optional<PlainInside> inside_by_shapes(Head* head, const Vocabulary& vocabu
   CharTests tests;
   if (!tests.gather(head->term) || !tests.has_count) return {};
   bool json = head->spelling != Spelling::Utf8;
-  SharedSplit shapes = vocabulary.cache().find(tests.key(json));
-  if (!shapes) {
+  SharedSplit shapes = vocabulary.cache().find_or_make(tests.key(json), [&] {
     heads.work().note(vocabulary.size());
-    vocabulary.cache().insert(tests.key(json), shapes = make_shapes(tests, json, vocabulary));
-  }
+    return make_shapes(tests, json, vocabulary);
+  });
   if (!shapes->tails) return {};
   PlainInside inside{TokenBits(vocabulary.words())};
   walk_shapes(*shapes, Trie::kRoot, head, heads, inside);

@@ -133,11 +133,11 @@ class Splitter {
   SharedSplit class_tokens(const ByteSet& leads, const ByteSet& starts, Find find) {
     Hash key = Hash{}.with(kUnbounded, kUnbounded);
     for (size_t i = 0; i < leads.words.size(); ++i) key = key.with(leads.words[i]).with(starts.words[i]);
-    if (SharedSplit known = vocabulary_.cache().find(key)) return known;
-    auto made = std::make_shared<Split>();
-    made->inside_bits = find();
-    vocabulary_.cache().insert(key, made);
-    return made;
+    return vocabulary_.cache().find_or_make(key, [&] {
+      auto made = std::make_shared<Split>();
+      made->inside_bits = find();
+      return made;
+    });
   }
 
   // Adds the tokens that start rightly, go on only with the stretch's class, and are short enough for it.

@@ -25,6 +25,18 @@ const Term* text_behind(const Term* look, std::span<const Term* const> context) 
   malformed("a lookbehind is outside its scope");
 }
 
+// How many characters each match of the term has, where its form shows that. Otherwise kNever.
+u32 fixed_length(const Term* term, Work& work) {
+  work.spend();
+  if (term->kind == Kind::Chars) return 1;
+  if (term->kind == Kind::Look || term->kind == Kind::Empty) return 0;
+  if (term->kind == Kind::Cat) return plus(fixed_length(term->left, work), fixed_length(term->right, work));
+  if (term->kind != Kind::Alt) return kNever;
+  u32 length = fixed_length(term->items()[0], work);
+  auto has_that_length = [&](const Term* item) { return fixed_length(item, work) == length; };
+  return length != kNever && std::ranges::all_of(term->items().subspan(1), has_that_length) ? length : kNever;
+}
+
 }  // namespace
 
 const Term* TermStore::look(const Term* body, bool behind, bool negated) {
@@ -46,6 +58,11 @@ const Term* TermStore::look(const Term* body, bool behind, bool negated) {
 
 // Collects the lookbehinds of `body`. Each starts out as its own derivative, by the empty text.
 const Term* TermStore::scope(const Term* body) {
+  // In ((?!word).){1,500} the count is a length, which goes outside as in unsearched_scope().
+  bool is_counted = body->kind == Kind::Repeat && (body->min_count > 1 || body->max_count != kUnbounded);
+  if (body->open && is_counted && fixed_length(body->left, work_) == 1)
+    return meet(
+        {scope(repeat(body->left, 0, kUnbounded)), repeat(any_char, body->min_count, body->max_count)}, {});
   TermList lookbehinds;
   std::unordered_set<const Term*> seen[2];
   std::vector<std::pair<const Term*, bool>> pending{{body, false}};

@@ -70,8 +70,13 @@ class SplitCache {
  public:
   explicit SplitCache(size_t limit) : limit_(limit) {}
 
-  SharedSplit find(Hash key);
-  void insert(Hash key, SharedSplit split);
+  // No lock is held while making one, so two grammars may make the same split. Either will do.
+  template <class Make>
+  SharedSplit find_or_make(Hash key, Make make) {
+    SharedSplit split = find(key);
+    if (!split) insert(key, split = make());
+    return split;
+  }
   void set_limit(size_t limit);
 
   struct Counts {
@@ -97,6 +102,8 @@ class SplitCache {
     Counts counts;
   };
 
+  SharedSplit find(Hash key);
+  void insert(Hash key, SharedSplit split);
   Shard& shard_of(Hash key) { return shards_[key.b % kShards]; }
   void trim(Shard& shard);
 
