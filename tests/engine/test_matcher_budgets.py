@@ -167,20 +167,17 @@ def test_a_plan_does_not_repeat_a_key_that_the_same_token_closed(max_tokens, fit
     assert matcher.accept(257) == fits
 
 
-def test_a_mask_too_dear_to_price_on_llama_follows_a_plan(llama_vocab):
+@pytest.mark.parametrize(
+    ("patterns", "key"), [(["hipchat", "github", "slack", ".*"], "my github"), (["^.{6}é$"], "resumeé")]
+)
+def test_keys_with_very_many_beginnings_leave_a_llama_answer_alone(patterns, key, llama_vocab):
     value = {"type": "object", "properties": {"enabled": {"type": "boolean"}}, "required": ["enabled"]}
-    patterns = {"hipchat": value, "github": value, "slack": value, ".*": {"type": "object"}}
-    schema = {"type": "object", "patternProperties": patterns}
+    schema = {
+        "type": "object",
+        "patternProperties": dict.fromkeys(patterns, value),
+        "additionalProperties": False,
+    }
     grammar = mw.Grammar.from_json_schema(schema, limits=mw.Limits(max_step_work=300_000))
-    matcher, bitmask = (
-        mw.Matcher(grammar, llama_vocab, max_tokens=12),
-        mw.allocate_bitmask(1, llama_vocab.size),
-    )
-    written = llama_vocab.encode('{"')
-    assert matcher.accept(written[0])
-    while not matcher.is_finished:
-        matcher.fill_bitmask(bitmask)
-        word = int(bitmask[0].nonzero()[0][-1])
-        written.append(32 * word + (int(bitmask[0, word]) & 0xFFFFFFFF).bit_length() - 1)
-        assert matcher.accept(written[-1])
-    assert grammar.matches(llama_vocab.decode(written))
+    tokens = llama_vocab.encode(json.dumps({key: {"enabled": True}}, ensure_ascii=False))
+    matcher = mw.Matcher(grammar, llama_vocab, max_tokens=len(tokens) + 3)
+    assert matcher.validate([*tokens, *llama_vocab.eos_token_ids]) == len(tokens) + 1

@@ -23,6 +23,8 @@ PADDED = {
     },
     "keys": {"type": "object", "properties": {"a": {"type": "null"}}, "minProperties": 4},
     "short keys": {"type": "object", "propertyNames": {"minLength": 2, "maxLength": 5}, "minProperties": 3},
+    "long text": {"type": "string", "pattern": "e.*a", "minLength": 40},
+    "accented keys": {"type": "object", "propertyNames": {"pattern": "^.{3}é$"}, "minProperties": 3},
     "pattern": {"type": "string", "pattern": "^[a-z ]*e[0-9]+$", "minLength": 12, "maxLength": 300},
 }
 

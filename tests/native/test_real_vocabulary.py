@@ -1,5 +1,7 @@
 """On Llama 3's 128,256 tokens, the shortcuts that make a mask agree with trying each token in turn."""
 
+from importlib import resources
+
 import pytest
 
 import maskwright as mw
@@ -23,6 +25,18 @@ OUTPUTS = {
     "regex": (lambda: mw.Grammar.from_regex(r"(?!Sorry)[\w ,]{10,40}\."), "Sorrel soup, or crème brûlée."),
     "xml": (lambda: mw.Grammar.from_gbnf(XML), '<a href="x">fish &amp; chips<!-- so --></a>'),
     "sql": (lambda: mw.Grammar.from_gbnf(SQL), "SELECT a, f(b) FROM t WHERE a < 3 AND b;"),
+    "names before keywords": (
+        lambda: mw.Grammar.from_gbnf(
+            'root ::= [a-zA-Z_] [a-zA-Z0-9_]* (" "* ("AS" | "é" | "(" root ")") " "* root)?'
+        ),
+        "price AS totalAS x(sum) yé net",
+    ),
+    "python": (
+        lambda: mw.Grammar.from_lark(
+            (resources.files("lark") / "grammars/python.lark").read_text(), start="file_input"
+        ),
+        "if é:\n    f(a)\n",
+    ),
     "reasoning": (
         lambda: mw.Grammar.from_choice(["yes", "no"]).after_reasoning(start_in_prompt=True, max_tokens=9),
         "Well, 2 < 3.</think>yes",

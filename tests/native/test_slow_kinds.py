@@ -22,6 +22,13 @@ COUNTING = {
     "lines": (r"(.{1,80}\n?){1,3}", PROSE),
     "words": (r"(\w+\W*){10,22}", PROSE),
     "without words": (r"(?is)(?!.*\b(?:river|bridge)\b).{1,110}", PROSE + " river"),
+    "no word at any place": (r"(?is)(?:(?!\b(?:river|ant)\b).){105,110}", PROSE),
+    "least length": ({"type": "string", "pattern": "mill", "minLength": 102}, json.dumps(PROSE)[:-1]),
+    "one length": (
+        {"type": "string", "pattern": "snow\\.$", "minLength": 112, "maxLength": 112},
+        json.dumps(PROSE)[:-1],
+    ),
+    "even lengths": (r"(?s)(?=.{109,111}$)(..)*snow", PROSE),
     "pattern": (
         {"type": "string", "pattern": "mill.*(snow|water)", "maxLength": 104},
         json.dumps(PROSE)[:-1],

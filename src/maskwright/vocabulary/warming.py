@@ -62,7 +62,7 @@ def _schemas() -> Iterator[tuple[Node, list[str]]]:
 def _languages() -> Iterator[tuple[Node, list[str]]]:
     """The names and quoted texts of programming languages.
 
-    The core tells apart three things that can come straight after a name: a mark, a capital, and another name.
+    The core tells apart three things that may follow a name at once: a mark, a capital and another name.
     """
     letters = ((ord("A"), ord("Z")), (ord("_"), ord("_")), (ord("a"), ord("z")))
     name = Seq((Chars(letters), Repeat(Chars(((ord("0"), ord("9")), *letters)))))
