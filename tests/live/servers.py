@@ -17,6 +17,7 @@ import openai
 
 from benchmarks.hosts import HOSTS
 from benchmarks.servers import serve
+from maskwright.integrations.vllm.versions import NEWEST, series_of
 
 ASK = [{"role": "user", "content": "What is the weather in Paris? Answer in JSON."}]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -59,9 +60,11 @@ class Server:
             return "".join(choice.delta.content or "" for chunk in reply for choice in chunk.choices)
         return reply.choices[0].message.content
 
-    def get(self, route):
-        with urllib.request.urlopen(self.url + route) as reply:
-            return json.load(reply)
+    def is_vllm_before(self, series):
+        if self.name != "vllm":
+            return False
+        with urllib.request.urlopen(f"{self.url}/version") as reply:
+            return (series_of(json.load(reply)["version"]) or NEWEST) < series
 
     def metric(self, name):
         with urllib.request.urlopen(f"{self.url}/metrics") as reply:

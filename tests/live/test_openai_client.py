@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from maskwright.integrations.vllm.versions import NEWEST, series_of
 from tests.live.servers import ASK
 from tests.live.weather import COMPACT, TOOL, Weather
 
@@ -42,6 +41,8 @@ def test_tool_calls(server, choice):
 
 
 def test_optional_tools_beside_a_response_format(server):
+    if server.is_vllm_before((0, 31)):
+        pytest.skip("this vLLM drops the constraint, as a warning at start-up says")
     # Without the budget, a call that the model drags out would be cut off.
     options = {"tools": [TOOL], "tool_choice": "auto", "max_tokens": 80, "arguments": {"budget": True}}
     message = server.chat({"json": {"type": "boolean"}}, **options).choices[0].message
@@ -150,10 +151,7 @@ def test_twelve_faulty_requests_equal_the_fault_free_ones(server, fault_switch):
     constraints = [COMPACT, {"regex": "[A-Z][a-z ]{30,40}[.]"}, {"grammar": 'root ::= "[" [0-9]{9} "]"'}]
     # SGLang heeds a seed only with its deterministic kernels. vLLM's older model runner, the last of which is
     # in 0.33, draws from one stream for each request, which a refused token moves on.
-    is_repeatable = server.name == "vllm" and (series_of(server.get("/version")["version"]) or NEWEST) > (
-        0,
-        33,
-    )
+    is_repeatable = server.name == "vllm" and not server.is_vllm_before((0, 34))
 
     def run(number):
         messages = [{"role": "user", "content": f"Describe day {number} of the trip."}]
@@ -173,8 +171,12 @@ def test_twelve_faulty_requests_equal_the_fault_free_ones(server, fault_switch):
 
 def test_abort_explains_itself(server, fault_switch):
     fault_switch.touch()
-    with pytest.raises(openai.InternalServerError, match=r"(?s)refused a sampled token: line 1.*expected"):
+    log = server.folder / "server.log"
+    start = log.stat().st_size
+    with pytest.raises(openai.InternalServerError) as caught:
         server.chat({"regex": "[0-9]{55}"}, arguments={"on_violation": "abort"})
+    said = log.read_bytes()[start:].decode() if server.is_vllm_before((0, 29)) else str(caught.value)
+    assert re.search(r"(?s)refused a sampled token: line 1.*expected", said)
 
 
 def test_the_guard_and_the_caches_show_in_the_hosts_metrics(server):

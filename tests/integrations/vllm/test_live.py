@@ -19,6 +19,8 @@ CLOSURES = "maskwright_budget_closures_total"
 
 
 def test_optional_tools_beside_a_regex(server):
+    if server.is_vllm_before((0, 31)):
+        pytest.skip("this vLLM drops the constraint, as a warning at start-up says")
     message = server.chat(DIGITS, tools=[TOOL], tool_choice="auto").choices[0].message
     assert message.tool_calls or re.fullmatch("[0-9]{5}", message.content)
 
@@ -136,7 +138,8 @@ def test_a_tool_call_is_closed_only_on_request(server, choice):
 
 
 def test_a_call_whose_arguments_are_not_enforced_is_never_marked_as_valid(server, log):
-    assert "`--tool-strict-level parameter`" in log.read_text()
+    assert "only of tools that say `strict: true`" in log.read_text()
+    assert ("`--tool-strict-level parameter`" in log.read_text()) != server.is_vllm_before((0, 31))
     loose = {"type": "function", "function": {"name": "report", "parameters": SCHEMA}}
     asked = {"vllm_xargs": {"maskwright_budget": True}}
     (cut,) = server.chat(tools=[loose], tool_choice="required", max_tokens=12, extra=asked).choices

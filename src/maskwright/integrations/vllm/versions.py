@@ -15,6 +15,7 @@ _LACKS: dict[Series, str] = {
     (0, 27): "with async scheduling or pipeline parallelism, a refused token fails its request and is not "
     "sampled again",
     (0, 29): "a request that fails through no fault of its client gets a bare 500; the log has the reason",
+    (0, 31): "beside a strict tool with `tool_choice` auto, vLLM drops the request's own constraint",
     (0, 33): "while a model reasons, the start of a tool call that the constraint forbids is not masked",
 }
 RUST_CAVEAT = (
