@@ -52,7 +52,7 @@ struct ByteSet {
   // How many members are smaller than `byte`.
   u32 rank(u8 byte) const {
     u32 below = std::popcount(words[byte >> 6] & ((u64(1) << (byte & 63)) - 1));
-    for (int i = 0; i < byte >> 6; ++i) below += std::popcount(words[i]);
+    for (int i = 0; i < 3; ++i) below += std::popcount(words[i]) * (i < byte >> 6);
     return below;
   }
 
@@ -85,7 +85,10 @@ constexpr ByteSet kContinuationBytes = ByteSet::range(0x80, 0xBF);
 constexpr ByteSet kLeadBytes = ByteSet::range(0, 0x7F) | ByteSet::range(0xC2, 0xF4);
 // The first bytes of lower-case and non-ASCII letters, which most of a vocabulary's tokens are made of.
 constexpr ByteSet kLetterLeads = ByteSet::range('a', 'z') | ByteSet::range(0xC2, 0xF4);
-constexpr ByteSet kEscapedInJson = ByteSet::range(0, 0x1F) | ByteSet::of("\"\\");
+constexpr ByteSet kQuoteAndBackslash = ByteSet::of("\"\\");
+constexpr ByteSet kEscapedInJson = ByteSet::range(0, 0x1F) | kQuoteAndBackslash;
+// What may come after a string or a number in JSON.
+constexpr ByteSet kJsonMarks = ByteSet::of(",:]}"), kJsonSpaces = ByteSet::of(" \t\n\r");
 constexpr ByteSet kLiteralInJson = ByteSet::range(0x20, 0x7E) - kEscapedInJson;
 
 inline bool is_continuation(u8 byte) { return (byte & 0xC0) == 0x80; }

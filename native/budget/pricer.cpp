@@ -231,7 +231,7 @@ bool Pricer::take_split(const Trie& trie, u32 node, const Item& item) {
   u32 detour = skips_exclusions && loose.head != item.head ? kWidestChar : 0;
   u32 bound = plus(plus(split->farthest, relaxed.slack), plus(detour, after_head->tokens));
   bool all_fit = costs_hold_ && bound <= room_;
-  bool has_inside = !split->inside.empty() || !split->inside_bits.empty();
+  bool has_inside = !split->inside.empty() || split->inside_bits;
   if (has_inside && !all_fit && (&trie != &vocabulary_.trie() || reachable < kMinGradedWeight)) return false;
   if (has_inside && (all_fit || !collecting_)) offer(bound);
   if (collecting_) keep_inside(request, *split, loose, all_fit || !has_inside);
@@ -245,10 +245,10 @@ bool Pricer::take_split(const Trie& trie, u32 node, const Item& item) {
 
 // Puts in `inside_` the tokens that end inside the loose head and fit.
 void Pricer::keep_inside(const SplitRequest& request, const Split& split, const Item& loose, bool all_fit) {
-  if (split.inside_bits.empty())
+  if (!split.inside_bits)
     std::ranges::fill(inside_, 0);
   else
-    inside_ = split.inside_bits;
+    inside_ = *split.inside_bits;
   for (u32 token : split.inside) set_bit(inside_.data(), token);
   // The split may hold the node's own tokens, which whoever walked to it has priced.
   for (Tail tail : request.trie.own(request.trie[request.node])) clear_bit(inside_.data(), tail.token);

@@ -9,23 +9,19 @@ u32 chars_in(std::string_view text) {
   return u32(std::ranges::count_if(text, [](char byte) { return !is_continuation(u8(byte)); }));
 }
 
-// The tails that begin after a repeat of an allowed length. The same set always gets the same identity.
+// The tails that begin after a repeat of an allowed length.
 std::shared_ptr<const Trie> counted_tails(const std::shared_ptr<const Trie>& all, const Term* repeat,
-                                          const TokenTexts& texts) {
+                                          const Vocabulary& vocabulary) {
+  const TokenTexts& texts = vocabulary.texts();
   auto tails = all->subtree((*all)[Trie::kRoot]);
   std::vector<Tail> kept;
   kept.reserve(tails.size());
-  u32 shortest = kUnbounded, longest = 0;
   for (Tail tail : tails) {
     u32 chars = tail.offset == 1 ? 1 : chars_in(texts[tail.token].substr(0, tail.offset));
-    if (chars < repeat->min_count || chars > repeat->max_count) continue;
-    kept.push_back(tail);
-    shortest = std::min(shortest, chars);
-    longest = std::max(longest, chars);
+    if (chars >= repeat->min_count && chars <= repeat->max_count) kept.push_back(tail);
   }
   if (kept.size() == tails.size()) return all;
-  return kept.empty() ? nullptr
-                      : std::make_shared<Trie>(texts, kept, all->identity().with(shortest, longest));
+  return kept.empty() ? nullptr : vocabulary.cache().share(texts, kept);
 }
 
 // A number of characters such that it, and any greater, can finish the head after the character that it is
@@ -59,16 +55,20 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
 
   auto split = std::make_shared<Split>(*base);
   const TokenTexts& texts = vocabulary.texts();
-  if (!split->inside_bits.empty()) vocabulary.index().keep_at_most(repeat->max_count, split->inside_bits);
+  if (base->inside_bits) {
+    TokenBits bits = *base->inside_bits;
+    vocabulary.index().keep_at_most(repeat->max_count, bits);
+    if (bits != *base->inside_bits) split->inside_bits = vocabulary.cache().share(std::move(bits));
+  }
   std::erase_if(split->inside, [&](u32 token) { return chars_in(texts[token]) > repeat->max_count; });
   std::erase_if(split->forks, [&](u32 fork) {
     const TrieNode& node = request.trie[fork];
     u32 chars = chars_in(texts[request.trie.subtree(node)[0].token].substr(0, node.depth));
     return chars < repeat->min_count || chars > repeat->max_count;
   });
-  if (base->tails) split->tails = counted_tails(base->tails, repeat, texts);
+  if (base->tails) split->tails = counted_tails(base->tails, repeat, vocabulary);
   split->farthest = plus(base->farthest, repeat->cost);
-  // A count above the class's longest token changes nothing, and sharing saves a mask's worth of memory.
+  // A count above the class's longest token changes nothing.
   return *split == *base ? base : split;
 }
 

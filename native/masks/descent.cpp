@@ -8,18 +8,6 @@ namespace {
 // A fill sets a list's tokens one by one, and a list is not shared as a row of bits is.
 constexpr size_t kMaxListedTokens = 512;
 
-// In several strands, since each multiplication of one strand has to wait for the last.
-Hash hash_of_words(std::span<const u32> words) {
-  constexpr size_t kStrands = 4;
-  std::array<Hash, kStrands> strands{};
-  for (; words.size() >= 2 * kStrands; words = words.subspan(2 * kStrands))
-    for (size_t i = 0; i < kStrands; ++i) strands[i] = strands[i].with(words[2 * i], words[2 * i + 1]);
-  Hash hash;
-  for (Hash strand : strands) hash = hash.with(strand);
-  for (u32 word : words) hash = hash.with(word);
-  return hash;
-}
-
 }  // namespace
 
 const Mask* Descent::build(const State& state) {

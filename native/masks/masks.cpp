@@ -12,9 +12,9 @@ namespace {
 
 // A subtree with fewer tokens is quicker to walk than its split is to look up.
 constexpr u32 kMinSplitWeight = 12;
-// Splits and word lists follow each item on its own, which ambiguity can make exponential. After this many of
-// either, the rest of the mask is a plain walk, which merges items and so never is.
-constexpr u32 kSplitsPerMask = 400;
+// Following each item on its own can be exponential in an ambiguous grammar. After this many splits, and
+// this many of the other ways, the rest of the mask is a walk of states, which merges items and so never is.
+constexpr u32 kSplitsPerMask = 400, kFollowsPerMask = 800;
 // Every fill reads each of a mask's bit sets and sets each listed token. A mask with more than this is merged
 // into bits of its own, which takes a row of memory but makes a fill one copy.
 constexpr size_t kMaxBitSets = 4, kMaxListed = 1024;
@@ -78,11 +78,12 @@ const Mask* MaskBuilder::build(State* state) {
   }
   bit_sets_.clear();
   lists_.clear();
-  tokens_.clear();
+  reached_.clear();
   doubted_.clear();
   farthest_ = 0;
   visited_ = 0;
-  splits_left_ = lists_left_ = kSplitsPerMask;
+  splits_left_ = kSplitsPerMask;
+  follows_left_ = kFollowsPerMask;
   walk(vocabulary_.trie(), Trie::kRoot, state);
   vocabulary_.count_walk(visited_);
   states_.work.note(visited_ / kNodesPerStep);
@@ -97,9 +98,13 @@ const Mask* MaskBuilder::build(State* state) {
 // Adds the tokens below a node that `state` takes, where `state` is the one after the bytes that lead to the
 // node.
 void MaskBuilder::walk(const Trie& trie, u32 index, State* state) {
-  const TrieNode& node = trie[index];
-  if (node.weight >= kMinSplitWeight && state->has_shortcut) state = take_items(trie, index, state);
-  trie.each_child(node, state->first,
+  if (follows_left_ || (trie[index].weight >= kMinSplitWeight && state->has_shortcut))
+    state = take_items(trie, index, state);
+  if (state != states_.dead) step_children(trie, index, state);
+}
+
+void MaskBuilder::step_children(const Trie& trie, u32 index, State* state) {
+  trie.each_child(trie[index], state->first,
                   [&](u32 child, u8 byte) { visit(trie, child, states_.step(state, byte)); });
 }
 
@@ -108,41 +113,79 @@ void MaskBuilder::visit(const Trie& trie, u32 index, State* state) {
   ++visited_;
   if (state == states_.dead) return;
   if (state->doubtful) return doubt(trie, index);
-  for (Tail tail : trie.own(trie[index])) {
-    tokens_.push_back(tail.token);
-    farthest_ = std::max(farthest_, state->cost);
-  }
+  add_own(trie, index, state->cost);
   if (trie[index].child_count) walk(trie, index, state);
+}
+
+// The tokens' ids are seldom in the processor's cache, so the walk goes on while they are fetched.
+void MaskBuilder::add_own(const Trie& trie, u32 index, u32 cost_after) {
+  if (!trie[index].own) return;
+  __builtin_prefetch(reached_.emplace_back(trie.own(trie[index])).data());
+  farthest_ = std::max(farthest_, cost_after);
 }
 
 // Deals with the items that have a quicker way than a walk of states, and returns the state of the others.
 State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
   std::vector<Item> left;
   bool has_any_string = false, changed = false;
-  auto leave = [&](const Item& item) {
-    // Noting a key's text would make a new state for every node of the trie.
-    left.push_back({states_.heads.without_capture(item.head), item.stack});
-    changed |= left.back().head != item.head;
-  };
-  // Splits come first: if one takes any string, a word list in a string has little left to add.
-  for (const Item& item : state->items)
-    if (!item.head->is_word_list() && !(item.head->shareable && take_split(trie, node, item, has_any_string)))
-      leave(item);
-  for (const Item& item : state->items) {
-    if (!item.head->is_word_list()) continue;
-    if (lists_left_ == 0) {
-      leave(item);
-      continue;
+  ByteSet labels = trie.labels(trie[node]);
+  // Word lists come last: if a split takes any string, a list in a string has little left to add.
+  for (bool of_word_lists : {false, true}) {
+    for (const Item& item : state->items) {
+      if (!item.head->first.meets(labels) || item.head->is_word_list() != of_word_lists) continue;
+      if (take_item(trie, node, item, has_any_string)) continue;
+      // Noting a key's text would make a new state for every node of the trie.
+      left.push_back({states_.heads.without_capture(item.head), item.stack});
+      changed |= left.back().head != item.head;
     }
-    --lists_left_;
-    Names names{item, has_any_string && item.head->in_string(), {}};
-    walk_names(trie, node, names, item.head->term->words());
   }
   return changed || left.size() < state->items.size() ? states_.intern(left, false) : state;
 }
 
-// `words` are those that agree with the path so far. The bytes that are no step of theirs (word_steps.hpp) go
-// back to the walk of states.
+// Returns false if the item still has to be walked with states. `has_any_string` is whether the mask has
+// every token below the node that stays inside a JSON string.
+bool MaskBuilder::take_item(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
+  // The vocabulary's root is taken to be heavy, which saves counting its tokens.
+  u32 reachable = node == Trie::kRoot && &trie == &vocabulary_.trie() ? kMinSplitWeight : 0;
+  if (!reachable)
+    trie.each_child(trie[node], item.head->first, [&](u32 child, u8) { reachable += trie[child].weight; });
+  if (reachable == 0) return true;
+  if (reachable >= kMinSplitWeight && item.head->shareable)
+    return take_split(trie, node, item, has_any_string);
+  // What it costs to end a lexer's terminal is known only to a state.
+  if (follows_left_ == 0 || item.head->scan()) return false;
+  --follows_left_;
+  if (reachable >= kMinSplitWeight && item.head->is_word_list()) {
+    Names names{item, has_any_string && item.head->in_string(), {}};
+    walk_names(trie, node, names, item.head->term->words());
+  } else {
+    step_item(trie, node, item, item.head->first);
+  }
+  return true;
+}
+
+// Takes one of `bytes` with the head alone. That makes no state, and what follows the head is worked out only
+// where a token goes on.
+void MaskBuilder::step_item(const Trie& trie, u32 node, const Item& item, const ByteSet& bytes) {
+  trie.each_child(trie[node], bytes, [&](u32 child, u8 byte) {
+    ++visited_;
+    Item next{states_.heads.step(states_.heads.without_capture(item.head), byte), item.stack};
+    if (next.head == states_.heads.dead) return;
+    // A key's cost leaves out its value, once the key has ended.
+    if (next.head->accepting && (next.head->keyed || trie[child].child_count))
+      visit(trie, child, states_.resume(next.stack, next.head));
+    else
+      add_own(trie, child, plus(next.head->cost, next.stack->cost));
+    bool has_any_string = false;
+    if (!trie[child].child_count || !next.head->first.any() || take_item(trie, child, next, has_any_string))
+      return;
+    std::vector<Item> items{next};
+    step_children(trie, child, states_.intern(items, false));
+  });
+}
+
+// `words` are those that agree with the path so far. The bytes that are no step of theirs (word_steps.hpp)
+// are taken with a head.
 void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::span<const Word> words) {
   const TrieNode& node = trie[index];
   u32 length = u32(names.path.size());
@@ -150,43 +193,26 @@ void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::spa
     u32 child = trie.child(node, byte);
     if (child == Trie::kRoot || (names.only_closing && !trie[child].quote_below())) return;
     ++visited_;
-    for (Tail tail : trie.own(trie[child])) tokens_.push_back(tail.token);
     if (trie[child].own) {
       u32 dearest =
           std::ranges::max(group, {}, &Word::cost).cost - names.item.head->term->passed_cost - length;
-      farthest_ = std::max(farthest_, plus(dearest, names.item.stack->cost));
+      add_own(trie, child, plus(dearest, names.item.stack->cost));
     }
     if (!trie[child].child_count) return;
     names.path += char(byte);
     walk_names(trie, child, names, group);
     names.path.pop_back();
   });
-  State* here = nullptr;
-  trie.each_child(node, others, [&](u32 child, u8 byte) {
-    if (!here) {
-      Head* head = names.path.empty() ? names.item.head : states_.heads.leap(names.item.head, names.path);
-      std::vector<Item> items{{head, names.item.stack}};
-      here = states_.intern(items, false);
-    }
-    visit(trie, child, states_.step(here, byte));
-  });
+  if (!others.any() || !others.meets(trie.labels(node))) return;
+  Head* head = names.path.empty() ? names.item.head : states_.heads.leap(names.item.head, names.path);
+  step_item(trie, index, {head, names.item.stack}, others);
 }
 
 // Adds an item's tokens below `node` by way of a split: relax the head, fetch that head's split, add the
 // tokens inside it, doubt those that relaxing may have let in, and walk the tails with the state that follows
 // the head.
-//
-// Returns false if the item still has to be walked. Sets `has_any_string` if the mask now has every token
-// that stays inside a JSON string.
 bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
-  // At the vocabulary's root a split is always taken, which saves counting the tokens.
-  u32 reachable = 0;
-  if (node != Trie::kRoot || &trie != &vocabulary_.trie())
-    trie.each_child(trie[node], item.head->first, [&](u32 child, u8) { reachable += trie[child].weight; });
-  else
-    reachable = kMinSplitWeight;
-  if (reachable == 0) return true;
-  if (reachable < kMinSplitWeight || splits_left_ == 0) return false;
+  if (splits_left_ == 0) return false;
   // This key might repeat one whose text was skipped. A split has its closing quote behind it, but a walk
   // meets the doubtful state there.
   auto skipped_a_key = [](const Edge& edge) { return edge.frame->keys_unknown; };
@@ -206,7 +232,7 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool&
   // A tangled split has the tokens inside but not all the tails, so the item is walked as well. That can only
   // add tokens, so it is no use where some would have to be taken away.
   if (split.tangled && relaxed.excludes_words) return false;
-  if (!split.inside_bits.empty()) bit_sets_.push_back(split.inside_bits.data());
+  if (split.inside_bits) bit_sets_.push_back(split.inside_bits->data());
   if (!split.inside.empty()) lists_.push_back(split.inside);
   u32 head_cost = plus(times(split.farthest, relaxed.scale), relaxed.slack);
   farthest_ = std::max(farthest_, plus(head_cost, item.stack->cost));
@@ -279,6 +305,9 @@ void MaskBuilder::doubt(const Trie& trie, u32 node) {
 // arena.
 const Mask* MaskBuilder::finish(State* state) {
   Arena& arena = states_.arena;
+  tokens_.clear();
+  for (auto tails : reached_)
+    for (Tail tail : tails) tokens_.push_back(tail.token);
   std::ranges::sort(doubted_);
   doubted_.erase(std::unique(doubted_.begin(), doubted_.end()), doubted_.end());
   bool needs_key = false;

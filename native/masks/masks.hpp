@@ -8,6 +8,7 @@
 // - A head that has a split (vocabulary/split_cache.hpp) adds all the tokens that end inside it at once. Only
 //   the tails of those that leave it are walked, with the state that follows the head.
 // - A word list (keys, an enum, a literal) is followed in its sorted words, without making states.
+// - A head that meets only a few tokens is stepped on its own, also without making states.
 // - Whatever is left is walked the plain way.
 //
 // A recursive grammar's stacks seldom recur, so its masks are made without states where they can be
@@ -68,6 +69,10 @@ class MaskBuilder {
   const Mask* build(State* state);
   void walk(const Trie& trie, u32 node, State* state);
   void visit(const Trie& trie, u32 node, State* state);
+  void step_children(const Trie& trie, u32 node, State* state);
+  void add_own(const Trie& trie, u32 node, u32 cost_after);
+  bool take_item(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
+  void step_item(const Trie& trie, u32 node, const Item& item, const ByteSet& bytes);
   State* take_items(const Trie& trie, u32 node, State* state);
   void walk_names(const Trie& trie, u32 node, Names& names, std::span<const Word> words);
   bool take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
@@ -84,8 +89,9 @@ class MaskBuilder {
   // The mask that is being built. build() resets all of this, since a LimitError may have ended the last one.
   std::vector<const u32*> bit_sets_;
   std::vector<std::span<const u32>> lists_;
+  std::vector<std::span<const Tail>> reached_;
   std::vector<u32> tokens_, doubted_;
-  u32 farthest_ = 0, splits_left_ = 0, lists_left_ = 0;
+  u32 farthest_ = 0, splits_left_ = 0, follows_left_ = 0;
   u64 visited_ = 0;
 };
 

@@ -312,7 +312,7 @@ bool Readings::take_split(Head* head, const Trie& trie, u32 node, const ByteSet&
   Hash key = Hash{}.with(3).at(split);
   const Reading* inside = readings_.find(key);
   if (!inside) {
-    const u32* bits = split->inside_bits.empty() ? nullptr : split->inside_bits.data();
+    const u32* bits = split->inside_bits ? split->inside_bits->data() : nullptr;
     inside = readings_.insert(key, &(*states_.arena.make<Reading>() = {{}, split->inside, bits, {}, 0}));
   }
   draft.add(*inside, plus(times(split->farthest, relaxed.scale), relaxed.slack));

@@ -42,11 +42,10 @@ const Term* without_word_lists(const Term* term, TermStore& terms) {
 }  // namespace
 
 ByteSet shared_follow(const ByteSet& follow, const Head* head) {
-  constexpr ByteSet kMarks = ByteSet::of(",:]}"), kSpaces = ByteSet::of(" \t\n\r");
   if (head->spelling == Spelling::Utf8 && (head->term->is_class_repeat() || head->first.has('e')))
     return follow;
-  if (!follow.any() || !follow.within(kMarks | kSpaces)) return follow;
-  return follow.meets(kSpaces) ? kMarks | kSpaces : kMarks;
+  if (!follow.any() || !follow.within(kJsonMarks | kJsonSpaces)) return follow;
+  return follow.meets(kJsonSpaces) ? kJsonMarks | kJsonSpaces : kJsonMarks;
 }
 
 Head* without_exclusions(Head* head, TermStore& terms, Heads& heads) {

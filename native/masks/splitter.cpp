@@ -45,6 +45,7 @@ class Splitter {
     sliceable_ = &trie_ == &vocabulary_.trie() && anchor.depth <= 1;
     bool ascii = trie_.label(request_.node) < 0x80;
     u64 work_before = heads_.work().total();
+    take_quoted_tokens();
     bool is_plain = take_plain_tokens();
     sliceable_ &= !is_plain;
     descend(request_.node, request_.head,
@@ -54,14 +55,14 @@ class Splitter {
     heads_.split_work += heads_.work().total() - work_before;
     for (const Slice& slice : slices_)
       if (slice.starts.any()) add_slice(slice);
-    if (split_->inside.size() > kMaxListedInside) split_->inside_bits.resize(vocabulary_.words());
-    if (!split_->inside_bits.empty()) {
-      for (u32 token : split_->inside) set_bit(split_->inside_bits.data(), token);
-      split_->inside.clear();
+    if (split_->inside.size() > kMaxListedInside) bits_.resize(vocabulary_.words());
+    if (!bits_.empty()) {
+      for (u32 token : std::exchange(split_->inside, {})) set_bit(bits_.data(), token);
+      split_->inside_bits = vocabulary_.cache().share(std::move(bits_));
     }
     split_->inside.shrink_to_fit();
     if (!split_->tangled && !tails_.empty())
-      split_->tails = std::make_shared<Trie>(vocabulary_.texts(), tails_, request_.key());
+      split_->tails = vocabulary_.cache().share(vocabulary_.texts(), tails_);
     return std::move(split_);
   }
 
@@ -77,6 +78,23 @@ class Splitter {
     u64 must_walk_before_exit;
   };
 
+  // For a string that takes words, walks the tokens with a quote or a backslash in their own small trie. The
+  // main walk then has no need to search for them.
+  void take_quoted_tokens() {
+    Head* head = request_.head;
+    if (!sliceable_ || request_.node != Trie::kRoot || !head->in_string() ||
+        (head->first & kLetterLeads).count() < kMinStretchClass ||
+        !request_.follow.within(kJsonMarks | kJsonSpaces))
+      return;
+    SplitRequest request{vocabulary_.quoted_trie(), Trie::kRoot, head, request_.follow};
+    Splitter quoted(request, vocabulary_, terms_, heads_);
+    quoted.descend(Trie::kRoot, head, nullptr, false);
+    split_ = std::move(quoted.split_);
+    tails_ = std::move(quoted.tails_);
+    visited_ = quoted.visited_;
+    done_ = kQuoteAndBackslash;
+  }
+
   // Tries the shortcuts that find all the plain tokens inside the head at once. The walk is then only for the
   // tokens with a byte that is escaped, or that may follow the head.
   bool take_plain_tokens() {
@@ -88,9 +106,9 @@ class Splitter {
     if (!inside && heads_.split_work >= kWorkBeforeShapes)
       inside = inside_by_shapes(request_.head, vocabulary_, heads_);
     if (!inside) return false;
-    split_->inside_bits = std::move(inside->bits);
+    bits_ = std::move(inside->bits);
     split_->farthest = inside->farthest;
-    unplain_ = request_.head->spelling == Spelling::Utf8 ? request_.follow : ByteSet::of("\"\\");
+    unplain_ = request_.head->spelling == Spelling::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
     unplain_summary_ = summary_of(unplain_);
     return true;
   }
@@ -114,7 +132,7 @@ class Splitter {
     ByteSet must_walk = stretch.beyond;
     u64 before_exit = ~u64(0);
     if (json) {
-      must_walk = (must_walk - kEscapedInJson) | ByteSet::of("\"\\");
+      must_walk = (must_walk - kEscapedInJson) | (kQuoteAndBackslash - done_);
     } else if (stretch.may_end && request_.follow.meets(stretch.leads)) {
       // What follows may take over anywhere in the stretch, and go on with any byte.
       must_walk = kLeadBytes;
@@ -135,7 +153,7 @@ class Splitter {
     for (size_t i = 0; i < leads.words.size(); ++i) key = key.with(leads.words[i]).with(starts.words[i]);
     return vocabulary_.cache().find_or_make(key, [&] {
       auto made = std::make_shared<Split>();
-      made->inside_bits = find();
+      made->inside_bits = std::make_shared<TokenBits>(find());
       return made;
     });
   }
@@ -147,17 +165,17 @@ class Splitter {
       TokenBits bits = index.starting_with(slice.starts);
       SharedSplit continuing =
           class_tokens(slice.stretch.leads, {}, [&] { return index.continuing_with(slice.stretch.leads); });
-      keep_bits(bits.data(), continuing->inside_bits.data(), bits.size());
+      keep_bits(bits.data(), continuing->inside_bits->data(), bits.size());
       return bits;
     });
-    TokenBits bits = of_class->inside_bits;
+    TokenBits bits = *of_class->inside_bits;
     index.keep_at_most(plus(slice.stretch.length, 1), bits);
     // Under a node one byte in, these bits include that byte's own token, of which the head took nothing.
     // That is harmless: whoever walked to the node has allowed the token already.
-    if (split_->inside_bits.empty())
-      split_->inside_bits = std::move(bits);
+    if (bits_.empty())
+      bits_ = std::move(bits);
     else
-      add_bits(split_->inside_bits.data(), bits.data(), bits.size());
+      add_bits(bits_.data(), bits.data(), bits.size());
     constexpr u32 kUnfinishedCharAndQuote = 4;
     split_->farthest = std::max(split_->farthest, plus(slice.stretch.farthest, kUnfinishedCharAndQuote));
   }
@@ -176,7 +194,8 @@ class Splitter {
   bool exits_at(u32 index, Head* head) {
     if (!head->accepting || index == request_.node) return false;
     const TrieNode& node = trie_[index];
-    if (node.weight < kForkWeight) return true;
+    // A fork names a node of the trie that was asked about, which is never the quoted one.
+    if (node.weight < kForkWeight || &trie_ == &vocabulary_.quoted_trie()) return true;
     u32 leaving = 0;
     trie_.each_child(node, request_.follow - head->first,
                      [&](u32 child, u8) { leaving += trie_[child].weight; });
@@ -193,7 +212,7 @@ class Splitter {
     const TrieNode& node = trie_[index];
     bool exits = exits_at(index, head);
     ByteSet wanted = !exits_.empty() ? kAllBytes : exits ? head->first | request_.follow : head->first;
-    trie_.each_child(node, wanted, [&](u32 child, u8 byte) {
+    trie_.each_child(node, wanted - done_, [&](u32 child, u8 byte) {
       ++visited_;
       const Slice* within =
           slice && (slice->stretch.leads.has(byte) || is_continuation(byte)) ? slice : nullptr;
@@ -230,9 +249,11 @@ class Splitter {
   TermStore& terms_;
   Heads& heads_;
   std::shared_ptr<Split> split_ = std::make_shared<Split>();
+  TokenBits bits_;  // tokens inside, beside those that `split_` lists
   std::deque<Slice> slices_;
   std::vector<u32> exits_;  // the depths on the current path at which the head can end
   std::vector<Tail> tails_;
+  ByteSet done_;  // the tokens that hold one of these bytes have been sorted already
   ByteSet unplain_;
   u64 unplain_summary_ = 0, visited_ = 0;
   bool sliceable_ = false;

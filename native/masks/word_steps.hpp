@@ -24,7 +24,10 @@ ByteSet each_word_step(const Head& head, std::span<const Word> words, u32 length
       continue;
     }
     u32 c = words[0].chars[passed];
-    auto group = words.size() == 1 ? words : words_going_on(words, passed, c);
+    bool is_alone = words.size() == 1 || words[1].chars[passed] != c;
+    auto next_char = [=](const Word& word) { return word.chars[passed]; };
+    std::span group(words.begin(),
+                    is_alone ? words.begin() + 1 : std::ranges::upper_bound(words, c, {}, next_char));
     words = words.subspan(group.size());
     if (c >= 0x80 || (json ? !kLiteralInJson.has(u8(c)) : group[0].size == passed + 1)) {
       others.add(lead_byte(c));

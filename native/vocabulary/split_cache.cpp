@@ -5,8 +5,8 @@ namespace {
 
 std::vector<u32> tokens_inside(const Split& split) {
   std::vector<u32> tokens = split.inside;
-  for (u32 token = 0; token < split.inside_bits.size() * 32; ++token)
-    if (test_bit(split.inside_bits.data(), token)) tokens.push_back(token);
+  for (u32 token = 0; split.inside_bits && token < split.inside_bits->size() * 32; ++token)
+    if (test_bit(split.inside_bits->data(), token)) tokens.push_back(token);
   std::ranges::sort(tokens);
   return tokens;
 }
@@ -30,6 +30,38 @@ void Grade::settle(size_t words) {
 void Grade::add_to(TokenBits& row) const {
   add_bits(row.data(), bits.data(), bits.size());
   for (u32 token : tokens) set_bit(row.data(), token);
+}
+
+template <class Part, class Make>
+std::shared_ptr<const Part> SplitCache::shared_part(Hash content, Make make) {
+  Shard& shard = shard_of(content);
+  auto& [name, part] = shard.parts[content.a % shard.parts.size()];
+  std::unique_lock lock(shard.mutex);
+  if (auto known = name == content ? part.lock() : nullptr)
+    return std::static_pointer_cast<const Part>(known);
+  lock.unlock();
+  std::shared_ptr<const Part> made = make();
+  lock.lock();
+  name = content;
+  part = made;
+  return made;
+}
+
+std::shared_ptr<const TokenBits> SplitCache::share(TokenBits bits) {
+  auto shared = shared_part<TokenBits>(hash_of_words(bits),
+                                       [&] { return std::make_shared<TokenBits>(std::move(bits)); });
+  MW_ASSERT(bits.empty() || bits == *shared);
+  return shared;
+}
+
+// A sum, since their order does not matter.
+std::shared_ptr<const Trie> SplitCache::share(const TokenTexts& texts, const std::vector<Tail>& tails) {
+  Hash sum;
+  for (Tail tail : tails) {
+    Hash one = Hash{}.with(tail.token, tail.offset).with(kUnbounded);
+    sum = {sum.a + one.a, sum.b + one.b};
+  }
+  return shared_part<Trie>(sum, [&] { return std::make_shared<Trie>(texts, tails, sum); });
 }
 
 SharedSplit SplitCache::find(Hash key) {

@@ -40,7 +40,7 @@ struct Grade {
 // Holds nothing of any grammar, so either can be dropped without the other.
 struct Split {
   // The tokens that end inside the head, as bits or else as a list.
-  TokenBits inside_bits;
+  std::shared_ptr<const TokenBits> inside_bits;  // null if it is a list; may be shared with other splits
   std::vector<u32> inside;
   // What is left of the other tokens, from each place where the head can end in them.
   std::shared_ptr<const Trie> tails;  // null if there are none; may be shared with other splits
@@ -57,7 +57,7 @@ struct Split {
     for (const Grade& grade : grades)
       graded += sizeof(Grade) + (grade.bits.capacity() + grade.tokens.capacity()) * sizeof(u32);
     return sizeof(Split) + kBookkeeping + (tails ? tails->bytes() : 0) + graded +
-           (inside_bits.capacity() + inside.capacity() + forks.capacity()) * sizeof(u32);
+           ((inside_bits ? inside_bits->capacity() : 0) + inside.capacity() + forks.capacity()) * sizeof(u32);
   }
 };
 
@@ -77,6 +77,10 @@ class SplitCache {
     if (!split) insert(key, split = make());
     return split;
   }
+  // Many heads come to the same tokens, or to the same tails. With one copy, those stay in the processor's
+  // cache from one grammar to the next, and so do the splits of those tails.
+  std::shared_ptr<const TokenBits> share(TokenBits bits);
+  std::shared_ptr<const Trie> share(const TokenTexts& texts, const std::vector<Tail>& tails);
   void set_limit(size_t limit);
 
   struct Counts {
@@ -92,16 +96,18 @@ class SplitCache {
   struct CachedSplit {
     SharedSplit split;
     mutable bool used = false;
-
-    explicit operator bool() const { return bool(split); }
   };
   struct Shard {
     std::mutex mutex;
     HashMap<CachedSplit> entries;
     std::deque<Hash> queue;
     Counts counts;
+    // By their content. They keep nothing alive, and a newcomer takes the place of whatever has its index.
+    std::array<std::pair<Hash, std::weak_ptr<const void>>, 512> parts;
   };
 
+  template <class Part, class Make>
+  std::shared_ptr<const Part> shared_part(Hash content, Make make);
   SharedSplit find(Hash key);
   void insert(Hash key, SharedSplit split);
   Shard& shard_of(Hash key) { return shards_[key.b % kShards]; }

@@ -94,9 +94,23 @@ class Trie {
 
   // The child with that label. If there is none, the root, which is no node's child.
   u32 child(const TrieNode& node, u8 byte) const {
-    const u8 *first = labels_.data() + node.first_child, *last = first + node.child_count;
-    const u8* found = std::lower_bound(first, last, byte);
-    return found != last && *found == byte ? u32(found - labels_.data()) : kRoot;
+    if (node.child_count >= kIndexedChildren) {
+      const ByteSet& present = child_sets_[first_child_set(node)];
+      return present.has(byte) ? node.first_child + present.rank(byte) : kRoot;
+    }
+    // Neither the labels nor the nodes are likely to be in the processor's cache, so both are fetched at
+    // once.
+    __builtin_prefetch(nodes_.data() + node.first_child);
+    for (u32 child = node.first_child; child < node.first_child + node.child_count; ++child)
+      if (labels_[child] == byte) return child;
+    return kRoot;
+  }
+
+  ByteSet labels(const TrieNode& node) const {
+    if (node.child_count >= kIndexedChildren) return child_sets_[first_child_set(node)];
+    ByteSet present;
+    for (u32 i = 0; i < node.child_count; ++i) present.add(labels_[node.first_child + i]);
+    return present;
   }
 
   // Calls visit(child, label) for the children whose labels are in `wanted`.

@@ -18,6 +18,20 @@ std::vector<Tail> whole_tokens(const TokenTexts& texts) {
   return tails;
 }
 
+// It may keep too many, since a head still judges each.
+std::vector<Tail> quoted_tokens(const TokenTexts& texts, const Trie& all) {
+  constexpr ByteSet kAfterBackslash = ByteSet::of("\"\\/bfnrtu"), kAfterQuote = kJsonMarks | kJsonSpaces;
+  std::vector<Tail> kept;
+  for (Tail tail : all.subtree(all[Trie::kRoot])) {
+    std::string_view text = texts[tail];
+    auto mark = std::ranges::find_if(text, [](char byte) { return kQuoteAndBackslash.has(u8(byte)); });
+    if (mark == text.end()) continue;
+    if (mark + 1 == text.end() || (*mark == '"' ? kAfterQuote : kAfterBackslash).has(u8(mark[1])))
+      kept.push_back(tail);
+  }
+  return kept;
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> special_tokens,
@@ -26,6 +40,7 @@ Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> sp
       special_tokens_(std::move(special_tokens)),
       text_tokens_(words()),
       trie_(texts_, whole_tokens(texts_), Hash{}),
+      quoted_trie_(texts_, quoted_tokens(texts_, trie_), Hash{}.with(1)),
       index_(texts_),
       cache_(cache_bytes) {
   for (Tail tail : trie_.subtree(trie_[Trie::kRoot])) set_bit(text_tokens_.data(), tail.token);

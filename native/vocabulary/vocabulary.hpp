@@ -34,6 +34,9 @@ class Vocabulary {
   const TokenTexts& texts() const { return texts_; }
   const TokenBits& text_tokens() const { return text_tokens_; }
   const Trie& trie() const { return trie_; }
+  // The tokens with a quote or a backslash that can come between two characters of a string in JSON. Most
+  // others with one are from program text, such as `");` and `\d`, and lie all over the whole trie.
+  const Trie& quoted_trie() const { return quoted_trie_; }
   const TokenIndex& index() const { return index_; }
   SplitCache& cache() const { return cache_; }
 
@@ -51,13 +54,15 @@ class Vocabulary {
 
   void count_walk(u64 nodes) const { nodes_walked_.fetch_add(nodes, std::memory_order_relaxed); }
   u64 nodes_walked() const { return nodes_walked_; }
-  size_t index_bytes() const { return texts_.bytes() + trie_.bytes() + index_.bytes(); }
+  size_t index_bytes() const {
+    return texts_.bytes() + trie_.bytes() + quoted_trie_.bytes() + index_.bytes();
+  }
 
  private:
   TokenTexts texts_;
   std::unordered_map<std::string, u32> special_tokens_;
   TokenBits text_tokens_;
-  Trie trie_;
+  Trie trie_, quoted_trie_;
   TokenIndex index_;
   mutable SplitCache cache_;
   mutable std::atomic<u64> nodes_walked_{};
