@@ -13,6 +13,8 @@ namespace {
 // Sizes and places within a chunk are counted in units. A block of order n has 2^n of them.
 constexpr size_t kUnit = 1024, kChunkUnits = kHugePage / kUnit;
 constexpr size_t kOrders = std::countr_zero(kChunkUnits), kLargestCutBlock = kHugePage / 2;
+// About what a first output takes in the grammar of a programming language.
+constexpr size_t kReadyUnits = 3 * kChunkUnits;
 
 // The address sanitizer can only watch the edges of blocks that it has handed out itself.
 #ifdef __has_feature
@@ -52,7 +54,7 @@ class Chunks {
     size_t order = std::bit_width(units - 1);
     while (order < kOrders && !free_[order]) ++order;
     if (order == kOrders) {
-      release(new_chunk(), kFirstUnit, kChunkUnits);
+      add(new_chunk());
       order = kOrders - 1;
     }
     FreeBlock* block = free_[order];
@@ -61,32 +63,39 @@ class Chunks {
     unlist(chunk, unit);
     release(chunk, unit + units, unit + (size_t(1) << order));
     chunk.used_units += units;
-    if (&chunk == spare_) spare_ = nullptr;
+    free_units_ -= units;
     return block;
   }
 
   void prepare() {
     std::unique_lock lock(mutex_);
-    if (free_[kOrders - 1]) return;
+    if (free_[kOrders - 1] && free_units_ >= kReadyUnits) return;
     lock.unlock();
     Chunk& chunk = new_chunk();
     lock.lock();
-    release(chunk, kFirstUnit, kChunkUnits);
+    add(chunk);
   }
 
   void free(void* block, size_t units) {
     std::lock_guard lock(mutex_);
     Chunk& chunk = Chunk::of(block);
     release(chunk, chunk.unit_of(block), chunk.unit_of(block) + units);
-    if ((chunk.used_units -= units) > 0) return;
-    // One is kept, or a block that came and went would map and clear a chunk each time.
-    if (!spare_) return void(spare_ = &chunk);
+    free_units_ += units;
+    // More is kept than prepare() asks for, or a block that came and went would map and clear a chunk each
+    // time.
+    if ((chunk.used_units -= units) > 0 || free_units_ < kReadyUnits + 2 * kChunkUnits) return;
+    free_units_ -= kChunkUnits - kFirstUnit;
     for (size_t unit = kFirstUnit; unit < kChunkUnits;) unit += unlist(chunk, unit);
     unmap_pages(&chunk, kHugePage);
   }
 
  private:
   static Chunk& new_chunk() { return *new (map_huge_pages(kHugePage)) Chunk; }
+
+  void add(Chunk& chunk) {
+    release(chunk, kFirstUnit, kChunkUnits);
+    free_units_ += kChunkUnits - kFirstUnit;
+  }
 
   // Frees a range, as the largest blocks that it holds.
   void release(Chunk& chunk, size_t unit, size_t end) {
@@ -116,7 +125,7 @@ class Chunks {
 
   std::mutex mutex_;
   std::array<FreeBlock*, kOrders> free_{};
-  Chunk* spare_ = nullptr;
+  size_t free_units_ = 0;
 };
 
 // Never freed, since workers outlive static destructors.

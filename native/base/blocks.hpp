@@ -6,7 +6,8 @@
 //
 // A chunk is divided by the buddy system (Knowlton, "A Fast Storage Allocator", 1965): a free block is halved
 // until it fits, and joined to its twin when both are free. What a request does not need of its power of two
-// is freed at once, so less than a kilobyte is wasted. A chunk that is wholly free goes back to the system.
+// is freed at once, so less than a kilobyte is wasted. A chunk that is wholly free goes back to the system,
+// unless little else is free.
 //
 // Any thread may call these. They take a lock of their own, under which no other is taken.
 #pragma once
@@ -20,8 +21,8 @@ namespace mw {
 void* allocate_block(size_t bytes);
 // `bytes` is what was asked for.
 void free_block(void* block, size_t bytes) noexcept;
-// Has a megabyte ready. Clearing a huge page can take milliseconds in a virtual machine, and servers compile
-// beside their loop, but fill masks in it.
+// Adds a chunk unless a few megabytes are ready. Clearing a huge page can take milliseconds in a virtual
+// machine, and servers compile beside their loop, but fill masks in it.
 void prepare_blocks();
 
 template <class T>
