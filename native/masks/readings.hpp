@@ -9,8 +9,7 @@
 // is made.
 //
 // Heads that take most words are read through their splits, and twigs that spell the same share one reading
-// (positions.hpp). At worst there is a reading for each node of the
-// grammar and each node of the trie.
+// (positions.hpp). At worst there is a reading for each node of the grammar and each node of the trie.
 #pragma once
 
 #include "automaton/states.hpp"
