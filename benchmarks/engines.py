@@ -168,7 +168,7 @@ class XgrammarDynamic(Xgrammar):
 
 class Glrmask(Engine):
     modules = ("glrmask",)
-    kinds = ("json_schema",)
+    kinds = ("json_schema", "lark")
 
     def __init__(self):
         import glrmask
@@ -178,7 +178,8 @@ class Glrmask(Engine):
         self.vocab = glrmask.Vocab.from_dict(llama.load_ranks())
 
     def compile(self, kind, source):
-        return self.grammar.from_json_schema(source).compile(self.vocab)
+        read = self.grammar.from_lark if kind == "lark" else self.grammar.from_json_schema
+        return read(source).compile(self.vocab)
 
     def start(self, compiled):
         state = compiled.start()
