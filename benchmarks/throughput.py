@@ -6,10 +6,14 @@
 Each backend gets a server of its own, where constrained and unconstrained rounds take turns. An unconstrained
 request writes just as many tokens as its constrained twin did, so both rounds run the same batches. On a
 busy machine that runs the model on its CPU, --cpu-time counts the server's CPU in place of the clock.
+
+A scheduler that overlaps its steps has launched one more before it sees an end token, with or without a
+constraint. But it foresees the limit at which a twin ends; --overlap has the twin run that step too.
 """
 
 import argparse
 import json
+import operator
 import re
 import statistics
 import sys
@@ -46,6 +50,7 @@ def main():
     parser.add_argument("command", help="starts the server on loopback, with {port} for its port")
     parser.add_argument("--host", choices=("vllm", "sglang"), default="vllm")
     parser.add_argument("--cpu-time", action="store_true")
+    parser.add_argument("--overlap", action="store_true")
     parser.add_argument("--workload", default="reply-gbnf-bounded-whitespace")
     parser.add_argument("--backends", default="maskwright,xgrammar,llguidance")
     parser.add_argument("--streams", type=int, default=8)
@@ -133,10 +138,15 @@ def throughput(client, constraint, args, pid):
         start = now()
         with ThreadPoolExecutor(args.streams) as pool:
             counts = list(pool.map(lambda i: client.stream(i, limits[i], **fields)[0], range(args.streams)))
-        return counts, sum(counts) / (now() - start)
+        return counts, now() - start
 
     def constrained():
         return timed([args.max_tokens] * args.streams, constraint=constraint)
+
+    def twin():
+        extra = [args.overlap and count < args.max_tokens for count in counts]
+        written, seconds = timed(list(map(operator.add, counts, extra)), ignore_eos=True)
+        return list(map(operator.sub, written, extra)), seconds
 
     counts, _ = constrained()
     print(f"Tokens in each reply: {counts}", file=sys.stderr)
@@ -145,8 +155,8 @@ def throughput(client, constraint, args, pid):
     for number in range(args.rounds):
         # Each goes first in turn, so that drift favours neither.
         for is_bound in (number % 2, not number % 2):
-            written, speed = constrained() if is_bound else timed(counts, ignore_eos=True)
-            (bound if is_bound else free).append(speed)
+            written, seconds = constrained() if is_bound else twin()
+            (bound if is_bound else free).append(sum(written) / seconds)
             if written != counts:
                 print(f"Round {number + 1} is no twin: {written} tokens, not {counts}", file=sys.stderr)
     shares = [with_masks / without for with_masks, without in zip(bound, free, strict=True)]
