@@ -209,9 +209,11 @@ def test_the_manuals_command_holds_every_tool_to_its_schema_on_two_api_servers(s
 
 
 @needs_its_own_server
-def test_the_guard_counts_compiles_for_another_backend_too(tmp_path):
+def test_the_guard_counts_compiles_for_another_backend_too(scripted, tmp_path):
+    # Off the routes that the guard reads, only vLLM can set the status, and before 0.29 it has no way to.
+    refused = 400 if scripted.SERIES < (0, 29) else 429
     settings = {"MASKWRIGHT_GUARD_MODE": "enforce", "MASKWRIGHT_GUARD_MAX_DISTINCT": "1"}
     with deploy(
         tmp_path, *GUARD, backend="xgrammar", MASKWRIGHT_GUARD_PATHS="/nowhere", **settings
     ) as server:
-        assert [server.chat("any", {"choice": [word]}).status_code for word in "aba"] == [200, 429, 200]
+        assert [server.chat("any", {"choice": [word]}).status_code for word in "aba"] == [200, refused, 200]
