@@ -92,7 +92,8 @@ def inspect(body: bytes, limit: int) -> Findings:
             return Findings(frozenset())
         constraints = _constraints_in(data)
         # A constraint that is sent as text is parsed in turn, and escapes have hidden its commas so far.
-        _check_size([each.source for each in constraints if isinstance(each.source, str)], limit)
+        if texts := [each.source for each in constraints if isinstance(each.source, str)]:
+            _check_size(texts, limit)
         if (upgraded := upgrade_guided_fields(data)) is not None:
             constraints = _constraints_in(upgraded)
         fingerprints = frozenset(map(key_of, constraints))

@@ -73,7 +73,7 @@ class GuardMiddleware:
         await self._ledger.report_if_due()
         enforces = self.settings.mode == "enforce"
         exchange = Exchange(self._ledger, lambda: self._sender_of(scope), send, enforces=enforces)
-        with compiles.heard_by(exchange.count_compile):
+        with compiles.HeardBy(exchange.count_compile):
             if scope["type"] == "http" and scope["method"] == "POST" and self._is_guarded(scope["path"]):
                 return await self._guard(exchange, scope, receive, send)
             await self.app(scope, receive, send)

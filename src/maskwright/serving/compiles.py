@@ -7,8 +7,7 @@ follows a request from the middleware into the host's handler.
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any
 
@@ -33,11 +32,14 @@ async def announce(fields: Mapping[str, Any]) -> None:
         await listener(fields)
 
 
-@contextmanager
-def heard_by(listener: Listener) -> Iterator[None]:
-    """Send it what this task announces, and what the tasks that it starts do."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+class HeardBy:
+    """Within it, the listener gets what this task announces, and what the tasks that it starts do."""
+
+    def __init__(self, listener: Listener) -> None:
+        self._listener = listener
+
+    def __enter__(self) -> None:
+        self._token = _listener.set(self._listener)
+
+    def __exit__(self, *_: object) -> None:
+        _listener.reset(self._token)

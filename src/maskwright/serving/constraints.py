@@ -157,6 +157,8 @@ def find_constraints(
     options, tools = json_options(body), _tool_constraints(body)
     found = [*_output_constraints(body, options, beside_tools=bool(tools)), *tools]
     requested = list(requested_in(body, argument_fields))
+    if not (options or requested):
+        return found
     faults = [fault for each in requested if (fault := _add_option(options, each))]
     found = [each.with_options(options) for each in found]
     if not (faults or any(each.problem for each in found)):

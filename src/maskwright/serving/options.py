@@ -65,7 +65,7 @@ class Requested(NamedTuple):
 def requested_in(body: Mapping[str, Any], argument_fields: Iterable[str]) -> Iterator[Requested]:
     """The options in `structured_outputs`, and those among the arguments for plugins."""
     for field in ("structured_outputs", *argument_fields):
-        if isinstance(holder := body.get(field), Mapping):
+        if (holder := body.get(field)) and isinstance(holder, Mapping):
             prefix = "" if field == "structured_outputs" else ARGUMENT_PREFIX
             for name in SERVED_OPTIONS:
                 if holder.get(prefix + name) is not None:

@@ -26,8 +26,10 @@ def find_sglang_constraints(body: Mapping[str, Any]) -> list[Constraint]:
     nested = [("sampling_params.", each) for each in (given if isinstance(given, list) else [given])]
     found = []
     for prefix, params in [("", body), *nested]:
+        if not isinstance(params, dict) or params.keys().isdisjoint(KEYS):
+            continue
         for field, key in KEYS.items():
-            if isinstance(params, dict) and params.get(field):
+            if params.get(field):
                 request = {
                     "structured_outputs": {key: params[field]},
                     "custom_params": params.get("custom_params"),
