@@ -124,7 +124,11 @@ def test_each_route_marks_and_counts_a_closure(server, stream):
     reply = post(
         server, "/v1/messages", messages=ASK, max_tokens=4, output_config={"format": text}, stream=stream
     )
-    assert '"stop_reason":"max_tokens"' in reply.text
+    # These releases take any reason in a stream for a stop string, whatever the finish reason.
+    is_misread = stream and server.is_vllm_before((0, 32)) and not server.is_vllm_before((0, 29))
+    assert (
+        '"stop_sequence":"closed_by_budget"' if is_misread else '"stop_reason":"max_tokens"'
+    ) in reply.text
     assert server.metric(CLOSURES) == before + 4
 
 

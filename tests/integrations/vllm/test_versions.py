@@ -5,9 +5,9 @@ from maskwright.integrations.vllm import versions
 
 @pytest.mark.parametrize(
     ("version", "count"),
-    [("0.26.0", 4), ("0.27.1", 3), ("0.30.0", 2), ("0.32.0", 1), ("0.33.0", 0), ("0.35.1.dev7+gabc", 0)],
+    [("0.26.0", 4), ("0.27.1", 3), ("0.30.0", 3), ("0.32.0", 1), ("0.33.0", 0), ("0.35.1.dev7+gabc", 0)],
 )
-def test_an_older_release_lacks_more(version, count):
+def test_what_each_release_lacks(version, count):
     assert (len(versions.caveats(version)), versions.is_too_old(version)) == (count, False)
 
 

@@ -10,13 +10,18 @@ OLDEST: Series = (0, 26)
 FULL_FROM: Series = (0, 33)
 NEWEST: Series = (0, 35)
 
-# What a release lacks if it is older than the one given.
-_LACKS: dict[Series, str] = {
-    (0, 27): "with async scheduling or pipeline parallelism, a refused token fails its request and is not "
-    "sampled again",
-    (0, 29): "a request that fails through no fault of its client gets a bare 500; the log has the reason",
-    (0, 31): "beside a strict tool with `tool_choice` auto, vLLM drops the request's own constraint",
-    (0, 33): "while a model reasons, the start of a tool call that the constraint forbids is not masked",
+# What the releases lack from the first one given until the second, which has it.
+_LACKS: dict[tuple[Series, Series], str] = {
+    (OLDEST, (0, 27)): "with async scheduling or pipeline parallelism, a refused token fails its request and "
+    "is not sampled again",
+    (OLDEST, (0, 29)): "a request that fails through no fault of its client gets a bare 500; the log has the "
+    "reason",
+    (OLDEST, (0, 31)): "beside a strict tool with `tool_choice` auto, vLLM drops the request's own "
+    "constraint",
+    ((0, 29), (0, 32)): "a stream of `/v1/messages` that the budget closed ends with the `stop_sequence` "
+    "`closed_by_budget`, and not with `max_tokens`",
+    (OLDEST, (0, 33)): "while a model reasons, the start of a tool call that the constraint forbids is not "
+    "masked",
 }
 RUST_CAVEAT = (
     "with the Rust front end, Maskwright runs in the engine core alone: there is no guard and no metric of "
@@ -39,7 +44,7 @@ def caveats(version: str) -> list[str]:
     series = series_of(version)
     if series is None or series > NEWEST:
         return [f"it has not been tried (the newest that has is {name_of(NEWEST)}), but its interfaces match"]
-    return [lack for first_with, lack in _LACKS.items() if series < first_with]
+    return [lack for (first, mended), lack in _LACKS.items() if first <= series < mended]
 
 
 def name_of(series: Series) -> str:
