@@ -48,7 +48,9 @@ inline std::shared_ptr<const Vocabulary> crossing_vocabulary() {
   while (texts.size() < kTextTokens) {
     std::string text = random() % 2 ? " " : "";
     for (u32 count = 1 + random() % 5; count--;) text += pieces[random() % std::size(pieces)];
-    texts.add(text.substr(text.size() > 1 && random() % 5 == 0, random() % 2 ? 12 : 4));
+    // Drawn apart, since compilers differ in the order in which they work out arguments.
+    size_t start = text.size() > 1 && random() % 5 == 0;
+    texts.add(text.substr(start, random() % 2 ? 12 : 4));
   }
   texts.add("");
   texts.add("");

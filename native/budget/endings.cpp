@@ -144,9 +144,10 @@ const Ending* Endings::of_key(const Item& item) {
   Head* head = item.head;
   const Ending* best = &kNoEnding;
   for (const Edge& edge : item.stack->edges) {
-    // The key's text matters only if more have to be made up.
+    // The key's text matters only if more may have to be made up, for a least size or for a quota.
+    const Collection& collection = *edge.frame->collection;
     bool matters = head->capture != states_.heads.unknown_text &&
-                   u64(edge.frame->count) + 1 < edge.frame->collection->min_size;
+                   (u64(edge.frame->count) + 1 < collection.min_size || !collection.quotas.empty());
     Symbols text;
     if (matters) head_texts_.append(head, false, text);
     const Capture* key = matters ? head_texts_.after(head, text)->capture : states_.heads.unknown_text;

@@ -36,7 +36,7 @@ std::optional<u32> Pricer::enough_for_all(State* state, u32 room) {
   if (!costs_hold_) return {};
   run(state, room, false);
   for (size_t i = 0; i < doubted_.size() && !stopped_; ++i)
-    if (u32 tokens = true_need(state, doubted_[i]); tokens != kDependsOnKey) offer(tokens);
+    if (auto tokens = true_need(state, doubted_[i])) offer(*tokens);
   return stopped_ ? std::nullopt : std::optional(most_);
 }
 
@@ -46,7 +46,7 @@ std::optional<Pricing> Pricer::price(State* state, const Mask& mask, u32 room) {
   for (size_t i = 0; i < doubted_.size() && !stopped_; ++i) {
     u32 token = doubted_[i];
     if (test_bit(inside_.data(), token))
-      (offer(true_need(state, token)) ? set_bit : clear_bit)(kept_.data(), token);
+      (offer(true_need(state, token).value_or(kNever)) ? set_bit : clear_bit)(kept_.data(), token);
   }
   if (stopped_) return {};
   return Pricing{std::move(kept_), most_};
@@ -71,10 +71,11 @@ void Pricer::run(State* state, u32 room, bool collecting) {
   doubted_.erase(std::unique(doubted_.begin(), doubted_.end()), doubted_.end());
 }
 
-// Steps the true state, which knows all its keys. kDependsOnKey here means that the token is refused anyway.
-u32 Pricer::true_need(State* state, u32 token) {
+// Steps the true state, which knows all its keys. Nothing if the token is refused anyway. If its ending is
+// still unsure, the need is more than any room.
+std::optional<u32> Pricer::true_need(State* state, u32 token) {
   State* next = states_.step_token(state, token, vocabulary_.texts()[token]);
-  if (next == states_.dead) return kDependsOnKey;
+  if (next == states_.dead) return {};
   return costs_hold_ && next->cost <= room_ ? next->cost : tokens_of(endings_.of_state(next, room_));
 }
 

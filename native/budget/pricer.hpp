@@ -55,7 +55,7 @@ class Pricer {
   bool offer(u32 need);
   void offer(std::span<const Tail> tokens, u32 need);
   void doubt(std::span<const Tail> tokens);
-  u32 true_need(State* state, u32 token);
+  std::optional<u32> true_need(State* state, u32 token);
 
   States& states_;
   const Vocabulary& vocabulary_;
