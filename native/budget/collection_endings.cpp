@@ -73,12 +73,16 @@ std::optional<std::vector<Endings::Entry>> Endings::padding(const Frame& frame, 
     return chosen.size() < missing && (in_quota.empty() || is_below(entry, &Quota::high));
   });
   if (chosen.size() < missing) return {};
-  if (!frame.keys_unknown || std::ranges::none_of(chosen, &Entry::key)) return chosen;
+  // Quotas count the keys of each region, and a region that has had none cannot hold the unknown one.
+  auto may_be_taken = [&](const Entry& entry) {
+    return entry.key && (in_quota.empty() || frame.used[entry.region] > 0);
+  };
+  if (!frame.keys_unknown || std::ranges::none_of(chosen, may_be_taken)) return chosen;
 
   // With quotas, only a key of the same region can stand in for another.
   std::vector<u32> lacking;
   for (Entry& entry : chosen) {
-    entry.may_go = entry.key;
+    if (!(entry.may_go = may_be_taken(entry))) continue;
     u32 region = in_quota.empty() ? 0 : entry.region;
     if (std::ranges::find(lacking, region) == lacking.end()) lacking.push_back(region);
   }

@@ -13,6 +13,8 @@ from tests.reference.masks import allowed
 INTEGERS = {"type": "array", "items": {"type": "integer"}}
 STRINGS = {"type": "array", "items": {"type": "string"}, "uniqueItems": True}
 PADDED = {
+    "a needed string": {**STRINGS, "contains": {"const": "Base"}},
+    "two of a kind": {**STRINGS, "contains": {"pattern": "^e"}, "minContains": 2, "maxContains": 3},
     "lists": {"type": "array", "items": INTEGERS, "uniqueItems": True, "minItems": 3},
     "strings": {**STRINGS, "minItems": 4},
     "ranking": {
@@ -147,3 +149,21 @@ def test_a_tight_budget_walks_the_vocabulary_once_for_all_grammars(llama_vocab):
 
     before, after = write("first"), write("second")
     assert after["nodes_walked"] - before["nodes_walked"] < after["trie_nodes"] / 20
+
+
+def test_an_item_leaves_room_for_the_one_that_the_array_must_contain(byte_vocab):
+    grammar = mw.Grammar.from_json_schema(PADDED["a needed string"])
+    matcher = mw.Matcher(grammar, byte_vocab, max_tokens=len('["ab","Base"]') + 1)
+    assert all(map(matcher.accept, b'["ab'))
+    assert allowed(matcher, byte_vocab) == {ord('"')}
+
+
+def test_it_does_so_with_tokens_that_cross_items():
+    vocab, rng = crossing_vocabulary(), random.Random(0)
+    schema = {"type": "array", "uniqueItems": True, "contains": {"const": "Base"}, "maxItems": 5}
+    grammar = mw.Grammar.from_json_schema(schema)
+    for spare in [*range(7)] * 10:
+        budget = needed(grammar, vocab) + spare
+        tokens = sample(mw.Matcher(grammar, vocab, max_tokens=budget), vocab, rng, [])
+        assert len(tokens) <= budget
+        jsonschema.validate(json.loads(vocab.decode(tokens[:-1])), schema)
