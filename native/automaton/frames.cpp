@@ -144,8 +144,8 @@ struct Draft : Progress {
 
 bool same_progress(const Progress& a, const Progress& b) {
   return a.position == b.position && a.count == b.count && a.keys_unknown == b.keys_unknown &&
-         std::ranges::equal(a.present, b.present) && std::ranges::equal(a.used, b.used) &&
-         std::ranges::equal(a.seen, b.seen);
+         a.unknown_regions == b.unknown_regions && std::ranges::equal(a.present, b.present) &&
+         std::ranges::equal(a.used, b.used) && std::ranges::equal(a.seen, b.seen);
 }
 
 }  // namespace
@@ -192,7 +192,7 @@ bool is_incidental(const Frame& frame, u32 member) {
 
 Frame* Frames::intern(const Collection& collection, const Progress& progress) {
   Hash hash = Hash{}.at(&collection).with(progress.position, progress.count);
-  hash = hash.with(progress.keys_unknown, u32(progress.present.size()));
+  hash = hash.with(progress.unknown_regions, u32(progress.present.size()) << 1 | progress.keys_unknown);
   for (u32 word : progress.present) hash = hash.with(word);
   for (u32 count : progress.used) hash = hash.with(count);
   for (const Term* keys : progress.seen) hash = hash.with(keys->hash);
@@ -223,6 +223,7 @@ Frame* Frames::after_extra(const Frame& frame, u32 region, const Capture* key) {
   TermList seen(frame.seen.begin(), frame.seen.end());
   if (key == heads_.unknown_text) {
     draft.keys_unknown = true;
+    if (!frame.collection->quotas.empty()) draft.unknown_regions |= region_bit(region);
   } else {
     std::vector<u32> text;
     for (; key->before; key = key->before) text.insert(text.end(), key->chars.rbegin(), key->chars.rend());

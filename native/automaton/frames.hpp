@@ -23,10 +23,14 @@ struct Progress {
   u32 position = 0;              // ordered members before this are past
   u32 count = 0;                 // of entries; it stops growing once no size limit depends on it
   bool keys_unknown = false;     // a mask's walk has passed a key without reading it
+  u32 unknown_regions = 0;       // where quotas apply, the region_bit() of each such key
   std::span<const u32> present;  // a bit for each member whose presence matters later
   std::span<const u32> used;     // keys taken from each region, while the least size is unmet or quotas apply
   std::span<const Term* const> seen;  // the undeclared keys so far, as a word list for each region
 };
+
+// Regions may share a bit, which only makes a budget's planner more careful.
+constexpr u32 region_bit(u32 region) { return 1u << region % 32; }
 
 // An interned Progress, with what follows from it.
 struct Frame : Progress {

@@ -73,9 +73,8 @@ std::optional<std::vector<Endings::Entry>> Endings::padding(const Frame& frame, 
     return chosen.size() < missing && (in_quota.empty() || is_below(entry, &Quota::high));
   });
   if (chosen.size() < missing) return {};
-  // Quotas count the keys of each region, and a region that has had none cannot hold the unknown one.
   auto may_be_taken = [&](const Entry& entry) {
-    return entry.key && (in_quota.empty() || frame.used[entry.region] > 0);
+    return entry.key && (in_quota.empty() || frame.unknown_regions & region_bit(entry.region));
   };
   if (!frame.keys_unknown || std::ranges::none_of(chosen, may_be_taken)) return chosen;
 

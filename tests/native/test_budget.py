@@ -167,3 +167,10 @@ def test_it_does_so_with_tokens_that_cross_items():
         tokens = sample(mw.Matcher(grammar, vocab, max_tokens=budget), vocab, rng, [])
         assert len(tokens) <= budget
         jsonschema.validate(json.loads(vocab.decode(tokens[:-1])), schema)
+
+
+def test_a_string_is_not_slow_to_price_while_the_last_needed_value_is_missing(llama_vocab):
+    schema = {"type": "array", "uniqueItems": True, "contains": {"type": "boolean"}, "minContains": 2}
+    tokens = llama_vocab.encode('[false, "one two three four five six seven eight nine ten", true]')
+    grammar = mw.Grammar.from_json_schema(schema)
+    follow(mw.Matcher(grammar, llama_vocab, max_tokens=len(tokens) + 2), llama_vocab, tokens)
