@@ -107,7 +107,10 @@ def measure_limit(args):
     rows = []
     for whitespace in ("flexible", "compact"):
         grammars = [compiled(schema, whitespace=whitespace) for schema in schemas]
-        requests = [(*pair, Options(max_tokens=MAX_TOKENS)) for pair in zip(prompts, grammars, strict=True)]
+        requests = [
+            (*pair, Options(max_tokens=MAX_TOKENS, budget=True))
+            for pair in zip(prompts, grammars, strict=True)
+        ]
         results = run_batched(model, requests, whitespace)
         valid = [r for r, schema in zip(results, schemas, strict=True) if r and is_valid(schema, r.text)]
         closed = sum(result.finish_reason == "budget" for result in valid)
@@ -137,9 +140,9 @@ def fault_rows(label, schemas, model_for, prompt_of):
         decoder, grammar = Decoder(model_for(index)), compiled(schema)
         max_tokens = tokens_needed(grammar, model_for(index).vocab) + 32
         samplers = {policy: FaultySampler(f"{policy} {index}") for policy in POLICIES}
-        clean = decoder.run(prompt_of(schema), grammar, Options(max_tokens=max_tokens))
+        clean = decoder.run(prompt_of(schema), grammar, Options(budget=True, max_tokens=max_tokens))
         for policy, sampler in samplers.items():
-            options = Options(max_tokens=max_tokens, on_violation=policy, sampler=sampler)
+            options = Options(budget=True, max_tokens=max_tokens, on_violation=policy, sampler=sampler)
             try:
                 result = decoder.run(prompt_of(schema), grammar, options)
                 verdicts = is_valid(schema, result.text), result.token_ids == clean.token_ids

@@ -24,7 +24,7 @@ class Order:
 
 def main(model="HuggingFaceTB/SmolLM2-360M-Instruct"):
     prompts = [f"Extract the order from this message: {message}" for message in MESSAGES]
-    for answer in mw.generate_many(model, prompts, Order, max_tokens=64):
+    for answer in mw.generate_many(model, prompts, Order):
         # A row that failed, or that ran out of tokens, must not pass for a good one.
         print(answer.error or (f"cut short: {answer.value}" if answer.cut else answer.value))
 

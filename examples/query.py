@@ -16,7 +16,7 @@ PEOPLE = [("Ada", 36, "Oslo"), ("Omar", 64, "Rome"), ("Mei", 71, "Oslo")]
 def main(model="HuggingFaceTB/SmolLM2-360M-Instruct"):
     grammar = mw.Grammar.from_lark(Path(__file__).with_name("query.lark").read_text(), for_writing=True)
     prompt = "Write SQL for the name of all people whose age is over 60."
-    query = mw.generate(model, prompt, grammar, max_tokens=96, fail_if_cut=True)
+    query = mw.generate(model, prompt, grammar, max_tokens=96)
     print(query)
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("CREATE TABLE people (name, age, city)")

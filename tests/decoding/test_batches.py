@@ -23,7 +23,7 @@ class Echo:
 
 def test_each_row_has_its_value_or_its_error_and_says_whether_it_was_cut(byte_vocab, capsys):
     prompts = iter(["123=", "1" * 70, "7=", "123456789=", [9999]])
-    answers = mw.generate_many(Echo(byte_vocab), prompts, int, max_tokens=5, instruction=False)
+    answers = mw.generate_many(Echo(byte_vocab), prompts, int, max_tokens=5, instruction=False, budget=True)
     assert [answer.value for answer in answers] == [123, None, 7, 1234, None]
     assert [answer.cut for answer in answers] == [False, False, False, True, False]
     assert "context" in str(answers[1].error)
@@ -35,7 +35,6 @@ def test_each_row_has_its_value_or_its_error_and_says_whether_it_was_cut(byte_vo
         int,
         instruction=False,
         max_tokens=2,
-        fail_if_cut=True,
         progress=False,
     )
     assert (strict.value, strict.cut, type(strict.error)) == (None, True, mw.GenerationError)
@@ -52,6 +51,16 @@ def test_passes_are_shared_within_the_bound(byte_vocab, bound, rows):
     assert [answer.value for answer in answers] == numbers
     assert max(map(len, model.passes)) == rows
     assert len(model.passes) == 4 * len(numbers) / rows
+
+
+def test_answers_that_outgrow_the_bound_take_turns(byte_vocab):
+    model, wishes = Echo(byte_vocab), [letter * 600 for letter in "abc"]
+    model.max_length = None
+    prompts = [list(f"{wish}=".encode()) for wish in wishes]
+    answers = mw.generate_many(model, prompts, str, batch_tokens=2700, progress=False)
+    assert [answer.value for answer in answers] == wishes
+    assert max(map(len, model.passes)) == 3
+    assert max(len(rows) * max(rows) for rows in model.passes) <= 2700
 
 
 @pytest.mark.parametrize("prompts", ["one text", [{"role": "user", "content": "one chat"}], [1, 2]])

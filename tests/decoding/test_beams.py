@@ -69,11 +69,11 @@ def test_there_may_be_fewer_outputs_than_were_asked_for(tiny):
 
 def test_every_beam_closes_within_the_budget(byte_vocab):
     model = wishful_model(byte_vocab, "(" + "a" * 50 + ")")
-    results = search(model, r"\(a{3,}\)", beams=3, n_best=3, max_tokens=9)
+    results = search(model, r"\(a{3,}\)", beams=3, n_best=3, max_tokens=9, budget=True)
     assert [result.text for result in results][:1] == ["(aaaaaa)"]
     assert results[0].finish_reason == "budget"
     with pytest.raises(GenerationError, match=r"max_tokens \(4\) came before"):
-        search(model, r"\(a{3,}\)", beams=3, max_tokens=4, budget=False)
+        search(model, r"\(a{3,}\)", beams=3, max_tokens=4)
 
 
 def test_beams_obey_the_validator_and_stop_strings(byte_vocab):

@@ -103,7 +103,9 @@ def test_the_context_limits_the_output(byte_vocab):
     model.max_length = 8
     grammar = mw.Grammar.from_regex(r"\[a*\]")
     for max_tokens in (None, 100):
-        assert Decoder(model).run(PROMPT, grammar, Options(max_tokens=max_tokens)).text == "[aaaa]"
+        assert (
+            Decoder(model).run(PROMPT, grammar, Options(max_tokens=max_tokens, budget=True)).text == "[aaaa]"
+        )
     with pytest.raises(ValueError, match="fill the model's context of 8"):
         Decoder(model).submit(PROMPT * 8, grammar)
 
@@ -125,7 +127,7 @@ def test_a_bad_request_is_refused_at_once(byte_vocab, prompt, options, message):
 
 def test_a_budget_that_nothing_fits_is_refused_at_once(byte_vocab):
     with pytest.raises(mw.BudgetError) as caught:
-        start(noise_model(byte_vocab), "[a-z]{9}", max_tokens=5)
+        start(noise_model(byte_vocab), "[a-z]{9}", max_tokens=5, budget=True)
     assert caught.value.needed == 10
 
 

@@ -48,9 +48,7 @@ def test_the_callers_validator_applies_beside_the_classes_own(byte_vocab):
 
 def test_cut_off_output_is_never_returned(byte_vocab):
     with pytest.raises(mw.GenerationError, match="max_tokens") as caught:
-        mw.generate(
-            wishful_model(byte_vocab, '"abcdef"'), PROMPT, {"type": "string"}, max_tokens=3, budget=False
-        )
+        mw.generate(wishful_model(byte_vocab, '"abcdef"'), PROMPT, {"type": "string"}, max_tokens=3)
     assert caught.value.text == '"ab'
 
 

@@ -27,9 +27,9 @@ def test_an_output_is_cut_only_if_the_budget_overrode_the_model(byte_vocab, beam
     decoder = Decoder(wishful_model(byte_vocab, wish))
     schema = {"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"]}
     grammar = mw.Grammar.from_json_schema(schema)
-    fits = decoder.run(PROMPT, grammar, Options(max_tokens=len(wish) + 1, beams=beams))
+    fits = decoder.run(PROMPT, grammar, Options(max_tokens=len(wish) + 1, beams=beams, budget=True))
     assert (fits.text, fits.finish_reason, fits.cut_pointer) == (wish, "stop", None)
-    cut = decoder.run(PROMPT, grammar, Options(max_tokens=len(wish), beams=beams))
+    cut = decoder.run(PROMPT, grammar, Options(max_tokens=len(wish), beams=beams, budget=True))
     assert (cut.text, cut.finish_reason, cut.cut_pointer) == ('{"a":"ab"}', "budget", "/a")
 
 
@@ -38,7 +38,8 @@ def test_a_sample_that_is_not_cut_is_the_one_without_a_budget(byte_vocab):
     for seed in range(60):
         decoder = Decoder(noise_model(byte_vocab, seed))
         free, tight = (
-            decoder.run(PROMPT, grammar, Options(max_tokens=n, temperature=3, seed=seed)) for n in (50, 5)
+            decoder.run(PROMPT, grammar, Options(max_tokens=n, temperature=3, seed=seed, budget=True))
+            for n in (50, 5)
         )
         assert tight.finish_reason == ("stop" if tight.text == free.text else "budget")
         reasons.add(tight.finish_reason)
@@ -47,7 +48,7 @@ def test_a_sample_that_is_not_cut_is_the_one_without_a_budget(byte_vocab):
 
 def test_a_cut_that_is_taken_back_does_not_count(byte_vocab):
     decoder = Decoder(wishful_model(byte_vocab, "aaaa", "b"))
-    options = Options(max_tokens=3, validator=lambda text: text == "b")
+    options = Options(max_tokens=3, budget=True, validator=lambda text: text == "b")
     result = decoder.run(PROMPT, mw.Grammar.from_regex("a+|b"), options)
     assert (result.text, result.finish_reason) == ("b", "stop")
 
@@ -69,21 +70,17 @@ def test_a_tool_call_is_closed_only_on_request(byte_vocab):
     )
 
 
-def test_an_answer_in_the_place_of_a_call_is_closed(byte_vocab):
-    grammar = mw.Grammar.from_tools(TOOLS, tool_choice="required") | mw.Grammar.from_regex("<a+>")
-    decoder = Decoder(wishful_model(byte_vocab, "<" + "a" * 200 + ">", CALL))
-    closed = decoder.run(PROMPT, grammar, Options(max_tokens=5))
-    assert (closed.text, closed.finish_reason) == ("<aa>", "budget")
-    grammar = mw.Grammar.from_tools(TOOLS, tool_choice="required") | mw.Grammar.from_regex("<ab?>")
-    decoder = Decoder(wishful_model(byte_vocab, "<a>", CALL))
-    redone = decoder.run(PROMPT, grammar, Options(max_tokens=99, validator=lambda text: "usd" in text))
-    assert (redone.text, redone.finish_reason) == (CALL, "stop")
-
-
-def test_text_beside_tools_is_valid_wherever_it_is_cut(byte_vocab):
-    decoder = Decoder(wishful_model(byte_vocab, "No refund is due."))
-    result = decoder.run(PROMPT, mw.Grammar.from_tools(TOOLS), Options(max_tokens=9))
-    assert (result.text, result.finish_reason) == ("No refund", "budget")
+@pytest.mark.parametrize(
+    ("grammar", "wish"),
+    [
+        (mw.Grammar.from_json_schema({"type": "object"}), '{"total":1250,"paid":false}'),
+        (mw.Grammar.from_regex("[0-9]+"), "1250125012501250"),
+        (mw.Grammar.from_tools(TOOLS), "No refund is due."),
+    ],
+)
+def test_by_default_an_output_is_cut_off_and_never_closed(byte_vocab, grammar, wish):
+    result = Decoder(wishful_model(byte_vocab, wish)).run(PROMPT, grammar, Options(max_tokens=10))
+    assert (result.text, result.finish_reason) == (wish[:10], "length")
 
 
 def writes(vocab, text):

@@ -58,7 +58,7 @@ def test_a_constant_needs_no_model(byte_vocab):
 def test_the_budget_closes_output_that_would_be_cut_off(byte_vocab):
     model = wishful_model(byte_vocab, json.dumps({"name": "x" * 100, "age": 1}))
     grammar = mw.Grammar.from_json_schema(PERSON)
-    closed, cut = run(model, grammar, max_tokens=30), run(model, grammar, max_tokens=30, budget=False)
+    closed, cut = run(model, grammar, max_tokens=30, budget=True), run(model, grammar, max_tokens=30)
     assert closed.finish_reason == "budget"
     assert closed.completion_tokens <= 30
     assert json.loads(closed.text)["name"].startswith("xxx")
@@ -70,8 +70,8 @@ def test_illegal_tokens_do_not_change_greedy_output(byte_vocab, policy):
     grammar, faults = mw.Grammar.from_json_schema(PERSON), 0
     for seed in range(40):
         model, sampler = noise_model(byte_vocab, seed), FaultySampler(seed)
-        result = run(model, grammar, max_tokens=48, sampler=sampler, on_violation=policy)
-        clean = run(model, grammar, max_tokens=48)
+        result = run(model, grammar, max_tokens=48, budget=True, sampler=sampler, on_violation=policy)
+        clean = run(model, grammar, max_tokens=48, budget=True)
         jsonschema.validate(json.loads(result.text), PERSON)
         assert (result.token_ids, result.forward_passes) == (clean.token_ids, clean.forward_passes)
         assert actions(result) == [("resample", "refused_token")] * sampler.faults
@@ -205,7 +205,10 @@ def test_drafts_save_passes_and_change_nothing(byte_vocab, temperature):
 
 @pytest.mark.parametrize("how", [{"on_violation": "abort"}, {"on_violation": "resample"}, {}, {"beams": 2}])
 def test_a_stop_string_becomes_ordinary_text_if_needed(byte_vocab, how):
-    model, decoder_options = wishful_model(byte_vocab, "12,34,56"), {"stop": ",", "max_tokens": 12, **how}
+    model, decoder_options = (
+        wishful_model(byte_vocab, "12,34,56"),
+        {"stop": ",", "max_tokens": 12, "budget": True, **how},
+    )
     grammar = mw.Grammar.from_regex("[0-9]+(,[0-9]+)+")
     with pytest.raises(GenerationError):
         run(model, grammar, **decoder_options)

@@ -1,6 +1,7 @@
 """The defaults for writing, the options of a schema, the instruction and cut answers, through `generate`."""
 
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -85,17 +86,61 @@ def test_a_list_of_choices_is_shown_only_when_asked(byte_vocab, options, is_show
     assert ("down" in model.heard) == is_shown
 
 
-def test_a_cut_answer_comes_with_a_warning_or_is_an_error(byte_vocab):
+def test_an_answer_that_does_not_fit_is_an_error_with_its_text(byte_vocab):
     model = wishful_model(byte_vocab, '{"items":["kettle","mug"],"total":57.00}')
-    with pytest.warns(mw.BudgetWarning, match="`/items`") as caught:
-        text = mw.generate(model, PROMPT, INVOICE, max_tokens=23)
+    with pytest.raises(mw.GenerationError, match="raise max_tokens") as failure:
+        mw.generate(model, PROMPT, INVOICE, max_tokens=23)
+    assert failure.value.text == '{"items":["kettle","mug'
+
+
+def test_a_long_answer_fits_by_default(byte_vocab):
+    wish = json.dumps("a" * 1500)
+    assert mw.generate(wishful_model(byte_vocab, wish), PROMPT, {"type": "string"}) == wish
+
+
+def test_each_closed_answer_comes_with_a_warning_or_is_an_error(byte_vocab):
+    model = wishful_model(byte_vocab, '{"items":["kettle","mug"],"total":57.00}')
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        for _ in range(3):
+            text = mw.generate(model, PROMPT, INVOICE, max_tokens=23, budget=True)
     assert json.loads(text)["items"] == []
-    assert (caught[0].message.pointer, caught[0].filename) == ("/items", __file__)
+    assert [(each.category, each.message.pointer, each.filename) for each in caught] == 3 * [
+        (mw.BudgetWarning, "/items", __file__)
+    ]
     with pytest.raises(mw.GenerationError, match="`/items`") as failure:
-        mw.generate(model, PROMPT, INVOICE, max_tokens=23, fail_if_cut=True)
+        mw.generate(model, PROMPT, INVOICE, max_tokens=23, budget=True, fail_if_cut=True)
     assert failure.value.text == text
 
 
-def test_free_text_that_is_cut_off_comes_with_a_warning(byte_vocab):
+def test_free_text_that_is_cut_off_is_returned_only_on_request(byte_vocab):
+    model = wishful_model(byte_vocab, "abcdef")
+    with pytest.raises(mw.GenerationError, match="cut off"):
+        mw.generate(model, PROMPT, None, max_tokens=3)
     with pytest.warns(mw.BudgetWarning, match="cut off"):
-        assert mw.generate(wishful_model(byte_vocab, "abcdef"), PROMPT, None, max_tokens=3) == "abc"
+        assert mw.generate(model, PROMPT, None, max_tokens=3, fail_if_cut=False) == "abc"
+
+
+def test_generate_cannot_stream():
+    with pytest.raises(ValueError, match=r"Decoder\.stream"):
+        mw.generate("never loaded", PROMPT, PAIR, stream=True)
+
+
+@pytest.mark.parametrize(
+    ("message", "kind"),
+    [
+        (
+            {"content": [{"type": "text", "text": "What?"}, {"type": "image_url", "image_url": {}}]},
+            "image_url",
+        ),
+        ({"content": [{"type": "image"}]}, "image"),
+        ({"content": [{"audio": "a.wav"}]}, "audio"),
+        ({"content": ["What?", np.zeros((2, 2))]}, "ndarray"),
+        ({"content": "What?", "images": ["a.png"]}, "images"),
+    ],
+)
+def test_an_image_is_an_error_and_is_never_dropped(byte_vocab, message, kind):
+    chat = [{"role": "system", "content": "Look."}, {"role": "user", **message}]
+    for call in (mw.generate, mw.classify):
+        with pytest.raises(ValueError, match=f"message 1 of the prompt holds `{kind}`"):
+            call(Listener(byte_vocab), chat, ["red", "blue"])

@@ -29,7 +29,7 @@ def test_a_keyword_the_budget_and_an_early_end_are_named(byte_vocab):
         return next((step.reason, step.rule) for step in result.trace if step.overridden)
 
     assert overrides("[9]", {"items": {"maximum": 5}}) == ("mismatch", "#/items/maximum")
-    assert overrides('"abcdef"', {"type": "string"}, max_tokens=5) == ("budget", None)
+    assert overrides('"abcdef"', {"type": "string"}, max_tokens=5, budget=True) == ("budget", None)
     assert overrides("[", {"type": "array"})[0] == "incomplete"
 
 

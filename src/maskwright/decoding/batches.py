@@ -1,7 +1,8 @@
 """Many prompts under one constraint, sharing forward passes within a bound on memory.
 
-A model's memory grows with the tokens of the sequences that it is working on. Each prompt therefore reserves
-its own length and `max_tokens`, and starts as soon as that fits beside the others.
+A model's memory grows with the tokens of the sequences that it is working on. A prompt starts as soon as it
+fits beside the others with an answer of the usual length. If answers grow past that, the decoder makes the
+newest wait, and the model reads those again when their turn comes.
 """
 
 from __future__ import annotations
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
 BATCH_TOKENS = 8192
+_USUAL_ANSWER_TOKENS = 256
 # A log is not redrawn in place, so it gets fewer updates than a terminal.
 _SECONDS_BETWEEN_LOGGED_UPDATES = 10
 _Value = TypeVar("_Value")
@@ -72,7 +74,7 @@ def generate_many(
 ) -> list[Answer[Any]]:
     """As `generate`, with an `Answer` for each prompt, in their order. One's error does not stop the others.
 
-    The prompts under way have at most `batch_tokens` tokens together, each counted with its `max_tokens`.
+    The prompts in a forward pass, with their outputs so far, have at most `batch_tokens` tokens together.
     `progress` shows a bar on stderr.
     """
     listed = [] if isinstance(prompts, str) else list(prompts)
@@ -105,7 +107,7 @@ def as_finished(
     model: Model, task: Task, prompts: Iterable[tuple[int, Prompt]], batch_tokens: int
 ) -> Iterator[tuple[int, Answer[Any]]]:
     """Each prompt's number with its answer, as soon as that is known. One past the bound runs alone."""
-    decoder = Decoder(model)
+    decoder = Decoder(model, batch_tokens)
     running: dict[int, Pending] = {}
     reserved: dict[int, int] = {}
 
@@ -121,7 +123,7 @@ def as_finished(
         except (ValueError, TypeError) as error:
             yield number, Answer(None, error, None)
             continue
-        longest = len(ids) + task.options.max_tokens if task.options.max_tokens else sys.maxsize
+        longest = len(ids) + min(task.options.max_tokens or sys.maxsize, _USUAL_ANSWER_TOKENS)
         size = min(longest, model.max_length or longest) * task.options.beams
         while running and sum(reserved.values()) + size > batch_tokens:
             yield from step()

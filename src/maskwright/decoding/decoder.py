@@ -6,7 +6,7 @@ import functools
 import operator
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
@@ -14,14 +14,12 @@ import numpy as np
 from maskwright.decoding.beams import BeamJob
 from maskwright.decoding.job import Job, Stepped
 from maskwright.decoding.options import Logits, Options
-from maskwright.decoding.output import CallsOrAnswer, Output, Unbudgeted
+from maskwright.decoding.output import Output, Unbudgeted
 from maskwright.decoding.recovery import SamplingJob
 from maskwright.decoding.results import Result
 from maskwright.decoding.tracing import TracedJob
-from maskwright.engine.grammar import Grammar, alternatives_of
+from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
-from maskwright.errors import BudgetError
-from maskwright.serving.budget import writes_tool_calls
 from maskwright.vocabulary import Vocabulary
 
 
@@ -44,13 +42,18 @@ class Model(Protocol):
 
 
 class Decoder:
-    """Runs requests that share forward passes. Any thread may submit; one thread at a time may step."""
+    """Runs requests that share forward passes. Any thread may submit; one thread at a time may step.
 
-    def __init__(self, model: Model) -> None:
+    `batch_tokens` bounds the model's memory. A pass holds the oldest jobs whose sequences, padded to the
+    longest, have no more tokens than that; the others wait. The oldest job always runs.
+    """
+
+    def __init__(self, model: Model, batch_tokens: int | None = None) -> None:
         if not all(hasattr(model, name) for name in ("vocab", "max_length", "logits")):
             advice = "wrap a transformers model in maskwright.integrations.transformers.TransformersModel"
             raise TypeError(f"a model needs .vocab, .max_length and .logits(sequences); {advice}")
         self._model = model
+        self._batch_tokens = batch_tokens
         self._jobs: list[Stepped] = []
         self._lock = threading.Lock()
 
@@ -75,9 +78,9 @@ class Decoder:
         return job
 
     def step(self) -> list[Job]:
-        """Run one forward pass for all jobs, and return them. A job's failure goes to its `error`."""
+        """Run one forward pass, and return the jobs in it. A job's failure goes to its `error`."""
         with self._lock:
-            jobs = list(self._jobs)
+            jobs = self._jobs[: self._how_many_fit()]
         asking: list[tuple[Stepped, slice]] = []
         sequences: list[list[int]] = []
         for job in jobs:
@@ -110,11 +113,20 @@ class Decoder:
                     yield text
                 if job.done:
                     break
-                if job not in self.step():
+                if job not in self._jobs:
                     raise ValueError("the job belongs to another decoder")
+                self.step()
         finally:
             job.cancel()
         job.result()
+
+    def _how_many_fit(self) -> int:
+        rows = longest = 0
+        for count, job in enumerate(self._jobs if self._batch_tokens else ()):
+            rows, longest = rows + job.rows, max(longest, job.length)
+            if count and self._batch_tokens and rows * longest > self._batch_tokens:
+                return count
+        return len(self._jobs)
 
     def _empty_output(self, grammar: Grammar | None, options: Options, max_tokens: int) -> Output:
         vocab = self._model.vocab
@@ -122,14 +134,8 @@ class Decoder:
             return Output(vocab, None, options.stop)
         make = functools.partial(Matcher, vocab=vocab, natural_spelling=options.natural_spelling)
         unbudgeted = make(grammar)
-        if options.budget or (options.budget is None and not writes_tool_calls(grammar)):
+        if options.budget:
             return Output(vocab, make(grammar, max_tokens=max_tokens), options.stop, Unbudgeted(unbudgeted))
-        alternatives = alternatives_of(grammar) if options.budget is None else []
-        if answers := [each for each in alternatives if not writes_tool_calls(each)]:
-            calls = make(Grammar.any_of(*filter(writes_tool_calls, alternatives)))
-            with suppress(BudgetError):  # A call may still fit.
-                answer = make(Grammar.any_of(*answers), max_tokens=max_tokens)
-                return CallsOrAnswer(unbudgeted, calls, answer, options.stop)
         return Output(vocab, unbudgeted, options.stop)
 
     def _max_tokens(self, prompt_length: int, options: Options) -> int:

@@ -52,6 +52,14 @@ class Job(ABC):
 class Stepped(Job):
     """A job as the decoder sees it."""
 
+    rows: int
+    """How many sequences it keeps in the model's cache."""
+
+    @property
+    @abstractmethod
+    def length(self) -> int:
+        """The tokens in each of those so far, the prompt's included."""
+
     @abstractmethod
     def queries(self) -> list[list[int]]:
         """The sequences whose next logits are needed; none if the job has ended without them."""
@@ -66,6 +74,7 @@ class Search(Stepped):
 
     def __init__(self, prompt: list[int], output: Output, options: Options, max_tokens: int) -> None:
         super().__init__()
+        self.rows = options.beams
         self._prompt = prompt
         self._output = output
         self._options = options
@@ -75,6 +84,10 @@ class Search(Stepped):
         self._characters_read = 0
         # Once the search has steered round a stop string: how many tokens stand if it has to start over.
         self._restart_position: int | None = None
+
+    @property
+    def length(self) -> int:
+        return len(self._prompt) + len(self._output.tokens)
 
     def read(self) -> str:
         if self._results:

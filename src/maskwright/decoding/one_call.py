@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
@@ -62,8 +63,8 @@ def generate(
     `options` are the fields of `Options`, the options of a schema, `instruction` and `fail_if_cut`. With
     `trace`, an `Answer` holds the value.
 
-    Raises `GenerationError` if no valid output is reached, and warns with `BudgetWarning` of one that
-    `max_tokens` cut short.
+    Raises `GenerationError`, with the partial text, if `max_tokens` cuts the output off or no valid output
+    is reached. With `budget=True` the output is closed in time instead, with a `BudgetWarning`.
     """
     task = Task(constraint, {**options, "trace": trace})
     loaded = model_of(model)
@@ -75,7 +76,9 @@ def generate(
     if answer.error is not None:
         raise answer.error
     if answer.cut and (result := answer.result):
-        warnings.warn(
-            BudgetWarning(f"{describe_cut(result)}; raise max_tokens", result.cut_pointer), stacklevel=2
-        )
+        warning = BudgetWarning(f"{describe_cut(result)}; raise max_tokens", result.cut_pointer)
+        # `warnings.warn` shows a text once for each calling line, which would hide most answers of a loop.
+        caller = sys._getframe(1)
+        place = (caller.f_code.co_filename, caller.f_lineno, caller.f_globals.get("__name__"))
+        warnings.warn_explicit(warning, BudgetWarning, *place)
     return answer if trace else answer.value

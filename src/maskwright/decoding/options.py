@@ -15,6 +15,8 @@ Logits = NDArray[np.floating[Any]]
 Policy = Literal["abort", "resample", "backtrack"]
 StopInMatch = Literal["never", "if_needed", "always"]
 
+DEFAULT_MAX_TOKENS = 4096
+"""In Python, on the command line and on the embedded server. An output that needs more is cut off."""
 _LARGEST = 2**31 - 1
 _INTEGER_RANGES = {
     "max_tokens": (1, _LARGEST),
@@ -42,10 +44,10 @@ _NUMBER_RANGES = {
 class Options:
     """How to decode one request. A value that cannot be honoured raises `ValueError`."""
 
-    max_tokens: int | None = 512
+    max_tokens: int | None = DEFAULT_MAX_TOKENS
     """Output tokens, the end token included; never more than the model's context leaves."""
-    budget: bool | None = None
-    """Close the output validly within `max_tokens`, instead of cutting it off. `None` spares tool calls."""
+    budget: bool = False
+    """Close the output validly within `max_tokens`, with values that the model may not have meant."""
     natural_spelling: bool = True
     """As for `Matcher`. The space that a tokenizer puts before a first word is left out of the text."""
     trace: bool = False
@@ -100,7 +102,7 @@ class Options:
             raise ValueError(f"on_violation must be abort, resample or backtrack, not {self.on_violation!r}")
         if self.stop_in_match not in get_args(StopInMatch):
             raise ValueError(f"stop_in_match must be never, if_needed or always, not {self.stop_in_match!r}")
-        for name in ("natural_spelling", "trace"):
+        for name in ("budget", "natural_spelling", "trace"):
             if not isinstance(getattr(self, name), bool):
                 raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
         self._check_collections()
@@ -135,7 +137,7 @@ class OptionKeywords(TypedDict, total=False):
     """The fields of `Options` as keywords, for type checkers, but for those that only add to a `Result`."""
 
     max_tokens: int | None
-    budget: bool | None
+    budget: bool
     natural_spelling: bool
     stop: str | Sequence[str]
     stop_in_match: StopInMatch

@@ -169,39 +169,6 @@ class Output(Transcript):
         return None
 
 
-class CallsOrAnswer(Output):
-    """Tool calls, which have no budget, or an answer, which has one as soon as it cannot be a call.
-
-    The matchers are fresh. `either` is for both, and `answer` has the budget.
-    """
-
-    def __init__(self, either: Matcher, calls: Matcher, answer: Matcher, stop: Sequence[str]) -> None:
-        super().__init__(either.vocab, either.fork(), stop, Unbudgeted(either.fork()))
-        self._either, self._calls, self._answer = either, calls, answer
-        self._length_when_known: int | None = None
-
-    def push(self, token: int) -> None:
-        super().push(token)
-        if self._length_when_known is not None:
-            return
-        if self._answer.validate(self.tokens) < len(self.tokens):
-            self._length_when_known = len(self.tokens)
-        elif self._calls.validate(self.tokens) < len(self.tokens):
-            self._length_when_known = len(self.tokens)
-            self._follow_with(self._answer)
-
-    def rewind(self, length: int) -> None:
-        super().rewind(length)
-        if self._length_when_known is not None and length < self._length_when_known:
-            self._length_when_known = None
-            self._follow_with(self._either)
-
-    def _follow_with(self, fresh: Matcher) -> None:
-        self.matcher = fresh.fork()
-        for token in self.tokens:
-            self.matcher.accept(token)
-
-
 def _mask(matcher: Matcher, width: int) -> NDArray[np.uint8]:
     """A 1 or a 0 for each id below `width`."""
     bitmask = allocate_bitmask(1, matcher.vocab.size)

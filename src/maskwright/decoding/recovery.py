@@ -196,9 +196,7 @@ class SamplingJob(Search):
             else:
                 self._results = [self._result(output, output.finish_reason, end)]
         elif len(output.tokens) >= self._max_tokens:
-            # Only tool calls are spared the budget. Text that stops outside of one is closed as it stands.
-            is_closed = self._options.budget is None and output.matcher and output.matcher.is_complete
-            self._results = [self._result(output, "budget" if is_closed else "length")]
+            self._results = [self._result(output, "length")]
 
     def _leave_dead_end(self, fault: _Fault) -> None:
         if self._options.on_violation != "backtrack":

@@ -44,10 +44,12 @@ class Task:
         wanted = given.pop("instruction", None)
         if wanted is not None and not isinstance(wanted, bool):
             raise ValueError(f"instruction must be True, False or None, not {wanted!r}")
-        self._fails_if_cut = _switch(given, "fail_if_cut", False)
+        self._fails_if_cut = _switch(given, "fail_if_cut", not given.get("budget"))
         for_writing = _switch(given, "for_writing", True)
         schema_options = {name: given.pop(name) for name in declared_in(SchemaOptions) if name in given}
         self.options = Options(**{"natural_spelling": for_writing, **given})
+        if self.options.stream:
+            raise ValueError("generate returns the whole output; to stream one, use Decoder.stream")
         if self.options.n_best > 1:
             raise ValueError(
                 "generate returns one output; for the n best, use Decoder.submit and Job.results"
@@ -85,15 +87,10 @@ class Task:
         return Answer(pending.values.get(result.text, result.text), None, result)
 
     def _objection(self, result: Result) -> str | None:
-        if result.finish_reason == "length" and self.grammar is not None:
-            cause = "leave out budget=False" if self.options.budget is False else _CALLS_STAY_OPEN
-            return f"max_tokens came before the end of the match; raise it, or {cause}"
-        if result.finish_reason != "stop" and self._fails_if_cut:
+        is_invalid = result.finish_reason == "length" and self.grammar is not None
+        if is_invalid or (result.finish_reason != "stop" and self._fails_if_cut):
             return f"{describe_cut(result)}; raise max_tokens"
         return None
-
-
-_CALLS_STAY_OPEN = "pass budget=True to have a tool call closed with arguments that the model did not choose"
 
 
 def _check_names(given: Mapping[str, Any]) -> None:

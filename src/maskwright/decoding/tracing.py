@@ -29,11 +29,16 @@ class TracedJob(Stepped):
 
     def __init__(self, search: Search, prompt: list[int], empty: Output, options: Options) -> None:
         super().__init__()
+        self.rows = search.rows
         self._options = options
         self._search = search
         self._prompt = prompt
         self._empty = empty
         self._tracers: list[_Tracer] = []
+
+    @property
+    def length(self) -> int:
+        return self._search.length
 
     def cancel(self) -> None:
         super().cancel()

@@ -16,7 +16,7 @@ from maskwright.engine.reasoning import parts_after_reasoning
 from maskwright.errors import GrammarWarning
 from maskwright.frontends.json_schema import Unenforced
 from maskwright.frontends.json_schema.options import SchemaOptions
-from maskwright.frontends.kinds.composed import AnyOf, ReasoningOptions
+from maskwright.frontends.kinds.composed import ReasoningOptions
 from maskwright.frontends.kinds.grammars import GbnfOptions, GrammarOptions, LarkOptions
 from maskwright.frontends.kinds.quotations import SubstringOptions
 from maskwright.frontends.kinds.schemas import ToolOptions
@@ -237,14 +237,6 @@ class Grammar(HasCompilation):
                 raise TypeError(f"a part of a grammar is a Grammar or a str, not {type(part).__name__}")
             grammars.append(cls.from_choice([part], limits=limits) if isinstance(part, str) else part)
         return cls._compile(kind, tuple(grammar._compilation for grammar in grammars), options, limits)
-
-
-def alternatives_of(grammar: Grammar) -> list[Grammar]:
-    """The parts of an `any_of`. Any other grammar is its own one alternative."""
-    compilation = grammar._compilation
-    if not isinstance(compilation.recipe.front_end, AnyOf):
-        return [grammar]
-    return [each for part in compilation.parts for each in alternatives_of(Grammar._around(part))]
 
 
 def _warn(message: str, method: FrameType) -> None:

@@ -137,9 +137,7 @@ class Planner:
             raise ApiError(400, f"the {body.n} best outputs need `beams` of {body.n} or more", param="n")
         return Options(
             max_tokens=_agreed("max_tokens", body.max_tokens, limit, self.default_max_tokens),
-            budget=_agreed(
-                "budget", body.budget, extra.maskwright_budget, self.writing.close_tool_calls or None
-            ),
+            budget=_agreed("budget", body.budget, extra.maskwright_budget, self.writing.close_tool_calls),
             on_violation=_agreed(
                 "on_violation", body.on_violation, extra.maskwright_on_violation, self.default_on_violation
             ),
