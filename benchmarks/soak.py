@@ -160,7 +160,7 @@ async def soak(url, seconds, seed):
             )
         )
         for _ in range(300):
-            if "\nmaskwright_server_requests 0\n" in (await http.get("/metrics")).text:
+            if "\nmaskwright_server_requests 0.0\n" in (await http.get("/metrics")).text:
                 break
             await asyncio.sleep(0.1)
         else:

@@ -36,11 +36,12 @@ def test_work_is_counted():
 
 
 def test_labels_are_bounded_and_stay_text(monkeypatch):
-    monkeypatch.setattr(metrics, "_families", {})
+    metrics.render()
+    monkeypatch.setattr(metrics, "_metrics", [])
     metric = metrics.Metric("sample_total", "counter", "A sample.", label="kind")
     for i in range(1000):
         metric.add(1, f'{i}"}} 1\ninjected{{a="\\\ud800')
-    samples = read(metrics.render())
+    samples = {key: value for key, value in read(metrics.render()).items() if key[0] != "sample_created"}
     assert len(samples) == metrics.MAX_LABEL_VALUES + 1
     assert {key[0] for key in samples} == {"sample_total"}
     assert sum(samples.values()) == 1000
@@ -54,15 +55,21 @@ def test_a_prometheus_registry_shows_the_same():
     assert read(generate_latest(registry)) == read(metrics.render())
 
 
-def test_compiling_and_rendering_need_no_prometheus_client():
-    code = (
-        "import sys; sys.modules['prometheus_client'] = None\n"
-        "from maskwright import Grammar, metrics\n"
-        "Grammar.from_regex('a'); sys.stdout.buffer.write(metrics.render())"
-    )
-    assert (
-        read(subprocess.check_output([sys.executable, "-c", code]))["maskwright_compile_seconds_count",] == 1
-    )
+def test_what_happens_before_prometheus_client_is_imported_is_counted():
+    code = """
+import sys
+from maskwright import Grammar, metrics
+Grammar.from_regex("a")
+for seconds in (5, 5, 20):
+    metrics.record_compile(seconds)
+metrics.record_recovery("resample")
+assert "prometheus_client" not in sys.modules
+sys.stdout.buffer.write(metrics.render())
+"""
+    samples = read(subprocess.check_output([sys.executable, "-c", code]))
+    assert samples["maskwright_compile_seconds_count",] == 4
+    assert samples["maskwright_compile_seconds_sum",] > 30
+    assert samples["maskwright_recoveries_total", "resample"] == 1
 
 
 def test_several_processes_add_up_in_prometheuss_multi_process_mode(tmp_path):

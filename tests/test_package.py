@@ -24,7 +24,7 @@ from maskwright import *
 vocab = Vocabulary.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
 Matcher(Grammar.from_json_schema(True), vocab).fill_bitmask(allocate_bitmask(1, vocab.size))
 vocab.encode("text")
-print(*{"torch", "transformers", "fastapi", "pydantic"} & set(sys.modules))
+print(*{"torch", "transformers", "fastapi", "pydantic", "prometheus_client"} & set(sys.modules))
 """
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert result.stdout.split() == []

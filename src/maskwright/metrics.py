@@ -1,42 +1,38 @@
-"""This process's metrics, in Prometheus's text format.
+"""This process's metrics, which `prometheus_client` exports.
 
-They are counted here rather than by `prometheus_client`, so that the base install needs no such package and
-compiling pays for no import. `register_with_prometheus` hands them to a server that does use it.
-
-Where that server runs several processes, a scrape reaches only one, which reads the files of them all. Each
-metric then also writes to a twin from `prometheus_client`, which keeps those files.
+That package is first imported by `render` or `register_with_prometheus`, and counts are kept here until then.
+A program that only compiles thus does not pay for the import. And the package reads
+`PROMETHEUS_MULTIPROC_DIR` once, when it is imported, so it must not be imported before the host has set that.
 """
 
 from __future__ import annotations
 
 import os
-import re
 import threading
 import time
 import weakref
-from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator
-from itertools import accumulate
 from typing import Any, Literal
+
+from maskwright.errors import printable
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 MAX_LABEL_VALUES = 32
-# How old the figures of `before_scrape` may be in another process's scrape.
+# How old the figures of `before_scrape` may be when another process answers the scrape.
 _REFRESH_SECONDS = 2
 
-Sample = tuple[str, dict[str, str], float]
-
 _lock = threading.Lock()
-_families: dict[str, Metric | Histogram] = {}
+_metrics: list[Metric | _CompileTimes] = []
 _refreshers: list[Callable[[], None]] = []
 _registries: weakref.WeakSet[Any] = weakref.WeakSet()
-_has_twins = False
+_is_exporting = False
 
 
 class Metric:
     """A counter or a gauge with at most one label. Values of the label past the first 32 count as `other`.
 
-    `across_processes` says how a gauge of several processes is combined.
+    `across_processes` is a gauge's `multiprocess_mode`: how the values of several processes are combined.
     """
 
     def __init__(
@@ -47,11 +43,14 @@ class Metric:
         label: str = "",
         across_processes: Literal["livesum", "livemax", "livemin"] = "livesum",
     ) -> None:
-        self.name, self.kind, self.help, self.label = name, kind, help, label
+        self._name, self._kind, self._help, self._label = name, kind, help, label
         self._across_processes = across_processes
-        self._values: dict[str, float] = {"": 0} if kind == "counter" and not label else {}
-        self._twin: Any = None
-        _enrol(self)
+        self._values: dict[str, float] = {}
+        self.exported: Any = None
+        with _lock:
+            _metrics.append(self)
+            if _is_exporting:
+                self.export()
 
     def add(self, amount: float = 1, label_value: str = "") -> None:
         with _lock:
@@ -59,85 +58,66 @@ class Metric:
             self._store(series, self._values.get(series, 0) + amount)
 
     def set(self, value: float, label_value: str = "") -> None:
+        """For a counter, `value` is a running total that is kept elsewhere."""
         with _lock:
             self._store(self._series(label_value), value)
 
-    def make_twin(self) -> None:
-        from prometheus_client import Counter, Gauge
+    def export(self) -> None:
+        import prometheus_client
 
-        common = (self.name, self.help, [self.label] if self.label else [])
-        if self.kind == "counter":
-            self._twin = Counter(*common, registry=None)
+        common = (self._name, self._help, [self._label] if self._label else [])
+        if self._kind == "counter":
+            self.exported = prometheus_client.Counter(*common, registry=None)
         else:
-            self._twin = Gauge(*common, registry=None, multiprocess_mode=self._across_processes)
+            self.exported = prometheus_client.Gauge(
+                *common, registry=None, multiprocess_mode=self._across_processes
+            )
         earlier, self._values = self._values, {}
         for series, value in earlier.items():
             self._store(series, value)
 
-    def _store(self, series: str, value: float) -> None:
-        if self._twin is not None:
-            twin = self._twin.labels(series) if self.label else self._twin
-            if self.kind == "counter":
-                twin.inc(max(value - self._values.get(series, 0), 0))
-            else:
-                twin.set(value)
-        self._values[series] = value
-
-    def samples(self) -> Iterator[Sample]:
-        for series, value in self._values.copy().items():
-            yield self.name, {self.label: series} if self.label else {}, value
-
     def _series(self, label_value: str) -> str:
-        if label_value in self._values:
-            return label_value
-        # Nothing that is left needs escaping.
-        series = re.sub(r"[^ -~]|[\"\\]", "?", label_value[-200:])
+        series = printable(label_value[-200:])
         return series if series in self._values or len(self._values) < MAX_LABEL_VALUES else "other"
 
+    def _store(self, series: str, value: float) -> None:
+        if self.exported is not None:
+            exported = self.exported.labels(series) if self._label else self.exported
+            if self._kind == "counter":
+                exported.inc(max(value - self._values.get(series, 0), 0))
+            else:
+                exported.set(value)
+        self._values[series] = value
 
-class Histogram:
-    kind = "histogram"
 
-    def __init__(self, name: str, help: str, bounds: tuple[float, ...]) -> None:
-        self.name, self.help, self._bounds = name, help, bounds
-        self._counts = [0] * (len(bounds) + 1)
-        self._sum = 0.0
-        self._twin: Any = None
-        _enrol(self)
+class _CompileTimes:
+    def __init__(self) -> None:
+        self._earlier: Counter[float] = Counter()
+        self.exported: Any = None
+        _metrics.append(self)
 
-    def observe(self, value: float) -> None:
+    def observe(self, seconds: float) -> None:
         with _lock:
-            self._counts[bisect_left(self._bounds, value)] += 1
-            self._sum += value
-        if self._twin is not None:
-            self._twin.observe(value)
+            if self.exported is None:
+                # Rounding to three digits bounds the memory in a process that is never scraped.
+                self._earlier[float(f"{seconds:.3g}")] += 1
+            else:
+                self.exported.observe(seconds)
 
-    def make_twin(self) -> None:
+    def export(self) -> None:
         from prometheus_client import Histogram
 
-        self._twin = Histogram(self.name, self.help, registry=None, buckets=self._bounds)
-
-    def samples(self) -> Iterator[Sample]:
-        with _lock:
-            counts, total = list(accumulate(self._counts)), self._sum
-        for bound, count in zip([*map(str, self._bounds), "+Inf"], counts, strict=True):
-            yield f"{self.name}_bucket", {"le": bound}, count
-        yield f"{self.name}_sum", {}, total
-        yield f"{self.name}_count", {}, counts[-1]
-
-
-def _enrol(family: Metric | Histogram) -> None:
-    with _lock:
-        _families[family.name] = family
-        if _has_twins:
-            family.make_twin()
+        self.exported = Histogram(
+            "maskwright_compile_seconds",
+            "Time to compile a constraint that no cache held.",
+            buckets=(0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
+            registry=None,
+        )
+        for seconds in self._earlier.elements():
+            self.exported.observe(seconds)
 
 
-_COMPILES = Histogram(
-    "maskwright_compile_seconds",
-    "Time to compile a constraint that no cache held.",
-    (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
-)
+_COMPILES = _CompileTimes()
 _RECOVERIES = Metric("maskwright_recoveries_total", "counter", "Violations recovered from.", label="kind")
 _REFUSALS = Metric("maskwright_refusals_total", "counter", "Requests refused.", label="reason")
 
@@ -160,14 +140,12 @@ def before_scrape(refresh: Callable[[], None]) -> None:
 
 
 def render() -> bytes:
-    """Every metric, as the body of a `/metrics` reply."""
-    lines = []
-    for family in _scrape():
-        lines += [f"# HELP {family.name} {family.help}", f"# TYPE {family.name} {family.kind}"]
-        for name, labels, value in family.samples():
-            selector = "".join(f'{{{label}="{text}"}}' for label, text in labels.items())
-            lines.append(f"{name}{selector} {value}")
-    return "\n".join([*lines, ""]).encode()
+    """Every metric of this process, as the body of a `/metrics` reply."""
+    from prometheus_client import CollectorRegistry, generate_latest
+
+    registry = CollectorRegistry()
+    register_with_prometheus(registry)
+    return generate_latest(registry)
 
 
 def register_with_prometheus(registry: Any = None) -> None:
@@ -177,47 +155,43 @@ def register_with_prometheus(registry: Any = None) -> None:
     """
     from prometheus_client import REGISTRY
 
+    _start_exporting()
     registry = REGISTRY if registry is None else registry
     if registry not in _registries:
         registry.register(_Collector())
         _registries.add(registry)
-    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
-        _make_twins()
 
 
-def _make_twins() -> None:
-    global _has_twins
+class _Collector:
+    def collect(self) -> Iterator[Any]:
+        _refresh()
+        for metric in _metrics:
+            yield from metric.exported.collect()
+
+
+def _start_exporting() -> None:
+    global _is_exporting
     with _lock:
-        if _has_twins:
+        if _is_exporting:
             return
-        _has_twins = True
-        for family in _families.values():
-            family.make_twin()
-    _scrape()
-    threading.Thread(target=_keep_refreshing, name="maskwright-metrics", daemon=True).start()
+        for metric in _metrics:
+            metric.export()
+        _is_exporting = True
+    # With several processes, a scrape reads the folder and calls no collector of ours.
+    if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
+        _refresh()
+        threading.Thread(target=_keep_refreshing, name="maskwright-metrics", daemon=True).start()
+
+
+def _refresh() -> None:
+    for refresh in _refreshers:
+        refresh()
 
 
 def _keep_refreshing() -> None:
     while True:
         time.sleep(_REFRESH_SECONDS)
-        _scrape()
-
-
-class _Collector:
-    def collect(self) -> Iterator[Any]:
-        from prometheus_client import Metric as Family
-
-        for family in _scrape():
-            converted = Family(family.name.removesuffix("_total"), family.help, family.kind)
-            for sample in family.samples():
-                converted.add_sample(*sample)
-            yield converted
-
-
-def _scrape() -> list[Metric | Histogram]:
-    for refresh in _refreshers:
-        refresh()
-    return list(_families.values())
+        _refresh()
 
 
 def _renew_lock() -> None:

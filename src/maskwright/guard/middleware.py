@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextlib
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -61,8 +60,7 @@ class GuardMiddleware:
         self._monitors = [DirectoryMonitor(path, settings, clock=clock) for path in _directories(settings)]
         self._watching: asyncio.Task[None] | None = None
         # vLLM serves prometheus_client's global registry.
-        with contextlib.suppress(ImportError):
-            metrics.register_with_prometheus()
+        metrics.register_with_prometheus()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self._monitors and (self._watching is None or self._watching.done()):
