@@ -28,11 +28,11 @@ void Planner::note_enough(State* state, u32 tokens) {
     state->enough.store(tokens, std::memory_order_relaxed);
 }
 
-const TokenBits* Planner::affordable(State* state, const Mask& mask, u32 room) {
+const Pricing* Planner::affordable(State* state, const Mask& mask, u32 room) {
   room = std::min(room, kAnyTokens);
   if (auto known = enough_.find(state); known != enough_.end() && known->second <= room) return nullptr;
   for (const Narrowed& known : narrowed_)
-    if (known.state == state && known.room == room) return &known.kept;
+    if (known.state == state && known.room == room) return &known.pricing;
   std::optional<Pricing> pricing;
   try {
     if (states_.graph.is_context_free) {
@@ -51,9 +51,9 @@ const TokenBits* Planner::affordable(State* state, const Mask& mask, u32 room) {
   if (speller_.permitted) keep_bits(kept.data(), speller_.permitted, kept.size());
   if (bits_within(kept.data(), pricing->kept.data(), kept.size()))
     return note_enough(state, pricing->most), nullptr;
-  keep_bits(kept.data(), pricing->kept.data(), kept.size());
+  keep_bits(pricing->kept.data(), kept.data(), kept.size());
   if (narrowed_.size() == kMaxNarrowed) narrowed_.pop_back();
-  return &narrowed_.emplace_front(Narrowed{state, room, std::move(kept)}).kept;
+  return &narrowed_.emplace_front(Narrowed{state, room, *std::move(pricing)}).pricing;
 }
 
 // The items after a token, as the pricer meets them: with no two stacks merged. Of a merged stack only the

@@ -30,7 +30,7 @@ class Planner {
 
   // The permitted tokens of the state's mask after which `room` more are enough, or null if that is all of
   // them. It is valid until the next call.
-  const TokenBits* affordable(State* state, const Mask& mask, u32 room);
+  const Pricing* affordable(State* state, const Mask& mask, u32 room);
 
   // How an output came to its state.
   struct Arrival {
@@ -46,7 +46,7 @@ class Planner {
   struct Narrowed {
     const State* state;
     u32 room;
-    TokenBits kept;
+    Pricing pricing;
   };
 
   void note_enough(State* state, u32 tokens);

@@ -18,6 +18,9 @@ namespace mw {
 struct Pricing {
   TokenBits kept;  // may also hold tokens that the mask lacks
   u32 most = 0;    // enough tokens to finish after any that is kept
+  // The tokens after which the permitted tokens were found to write no ending of any length. Empty if there
+  // are none.
+  TokenBits dead_ends = {};
 };
 
 class Pricer {

@@ -155,6 +155,8 @@ Pricing Search::price(State* state, u32 room) {
   Pricing pricing{TokenBits(speller_.vocabulary.words())};
   std::unordered_map<State*, std::optional<u32>> needs;
   u64 effort = 0;
+  // In place of a number of tokens: bans, or gaps in the vocabulary, leave no ending that a search finds.
+  constexpr u32 kDeadEnd = kNever - 1;
   // Nothing if the state's ending depends on a key or a cap that the walk has not followed.
   auto need = [&](State* next, bool is_exact) -> std::optional<u32> {
     auto has_unsure_key = [](const Item& item) { return item.head->capture && item.stack->keys_unknown; };
@@ -164,10 +166,10 @@ Pricing Search::price(State* state, u32 room) {
     const Ending* ending = ending_of(next, room);
     if (ending->tokens != kNever) return ending->tokens;
     if (!is_exact && (is_unsure(ending) || next->capped)) return {};
-    if (effort > kEffortPerMask) return kNever;
+    if (effort > kEffortPerMask) return kDeadEnd;
     const Searched& found = searched(next);
     effort += found.effort;
-    return found.outcome.plan ? u32(found.outcome.plan->size()) : kNever;
+    return found.outcome.plan ? u32(found.outcome.plan->size()) : kDeadEnd;
   };
   auto known_need = [&](State* next, bool is_exact) {
     auto known = needs.find(next);
@@ -179,6 +181,10 @@ Pricing Search::price(State* state, u32 room) {
   each_successor(state, [&](u32 token, State* next) {
     if (std::exchange(last, next) != next) last_need = next ? known_need(next, false) : std::nullopt;
     u32 tokens = last_need ? *last_need : *known_need(exactly_after(state, token), true);
+    if (tokens == kDeadEnd && !costs_hold_) {
+      pricing.dead_ends.resize(pricing.kept.size());
+      set_bit(pricing.dead_ends.data(), token);
+    }
     if (tokens > room) return;
     set_bit(pricing.kept.data(), token);
     pricing.most = std::max(pricing.most, tokens);

@@ -173,18 +173,27 @@ void Matcher::prefetch() const {
     run_in_background([setup = setup_] { compute_likely_masks(*setup->automaton); }, Urgency::Later);
 }
 
+void Matcher::write_permitted(const Mask& mask, u32* row) const {
+  mask.write(row, vocabulary().words());
+  if (!setup_->permitted.empty()) keep_bits(row, setup_->permitted.data(), vocabulary().words());
+}
+
+// The parts of a fill that come after the budget: natural spelling, and the end tokens.
+void Matcher::finish_row(u32* row) const {
+  if (setup_->spellings && !step_->finished)
+    setup_->spellings->hold(*step_->state, row, vocabulary().words());
+  for (u32 token : setup_->end_tokens) (after_end_token(token) ? set_bit : clear_bit)(row, token);
+}
+
 void Matcher::fill(u32* row) const {
-  size_t words = vocabulary().words();
   if (step_->finished) {
-    Mask{}.write(row, words);
+    Mask{}.write(row, vocabulary().words());
   } else {
     const Mask& mask = metered_mask();
-    mask.write(row, words);
-    if (!setup_->permitted.empty()) keep_bits(row, setup_->permitted.data(), words);
-    if (!is_roomy(mask)) apply_budget(mask, row);
-    if (setup_->spellings) setup_->spellings->hold(*step_->state, row, words);
+    write_permitted(mask, row);
+    if (auto narrowed = narrowing(mask)) keep_bits(row, narrowed->kept.data(), vocabulary().words());
   }
-  for (u32 token : setup_->end_tokens) (after_end_token(token) ? set_bit : clear_bit)(row, token);
+  finish_row(row);
 }
 
 // For when the planner keeps no token: a plan that fits, as the last step has made sure that one does. It is
@@ -204,32 +213,64 @@ Plan Matcher::last_resort(const Automaton::Lock& lock) const {
   return *std::move(plan);
 }
 
-void Matcher::apply_budget(const Mask& mask, u32* row) const {
-  size_t words = vocabulary().words();
+// Nothing if the budget leaves the whole mask.
+std::optional<Matcher::Narrowing> Matcher::narrowing(const Mask& mask) const {
+  if (is_roomy(mask)) return {};
   Automaton::Lock lock(*setup_->automaton);
-  const TokenBits* kept = room() < 0 ? nullptr : planner(lock).affordable(step_->state, mask, u32(room()));
-  if (!kept && room() >= 0) return;
-  TokenBits planned;
-  if (!kept || !any_bit(*kept)) {
-    planned.resize(words);
-    if (Plan plan = last_resort(lock); !plan.empty()) set_bit(planned.data(), plan.front());
-    kept = &planned;
+  const Pricing* pricing = room() < 0 ? nullptr : planner(lock).affordable(step_->state, mask, u32(room()));
+  if (!pricing && room() >= 0) return {};
+  Narrowing narrowed{pricing ? *pricing : Pricing{TokenBits(vocabulary().words())}};
+  if (!any_bit(narrowed.kept)) {
+    narrowed.plan = last_resort(lock);
+    if (!narrowed.plan->empty()) set_bit(narrowed.kept.data(), narrowed.plan->front());
   }
-  if (!bits_within(row, kept->data(), words)) step_->squeezed = true;
-  keep_bits(row, kept->data(), words);
+  return narrowed;
 }
 
-// Whether apply_budget() would keep a token of the mask. The rest of a plan that it begins goes in `next`.
-bool Matcher::budget_allows(u32 token, Step& next) const {
+// Whether a fill that keeps only `kept` lacks a token that a fill without a budget has, dead ends aside.
+bool Matcher::loses_tokens(const Mask& mask, const TokenBits& kept, const TokenBits& dead_ends) const {
+  TokenBits unbudgeted(kept.size());
+  write_permitted(mask, unbudgeted.data());
+  TokenBits budgeted = unbudgeted;
+  keep_bits(budgeted.data(), kept.data(), kept.size());
+  remove_bits(unbudgeted.data(), dead_ends.data(), dead_ends.size());
+  finish_row(unbudgeted.data());
+  finish_row(budgeted.data());
+  return !bits_within(unbudgeted.data(), budgeted.data(), kept.size());
+}
+
+// Whether a token is missing from the mask for lack of room. A budget also takes out the dead ends that bans
+// make, however large it is, and those do not count.
+bool Matcher::is_closing(const Mask& mask, const Narrowing& narrowed) const {
+  if (!loses_tokens(mask, narrowed.kept, narrowed.dead_ends)) return false;
+  if (setup_->costs_hold) return true;
+  // The planner does not look for an ending that would surely be too long, so it may have missed dead ends.
+  TokenBits dead_ends;
+  if (Automaton::Lock lock(*setup_->automaton);
+      const Pricing* unlimited = planner(lock).affordable(step_->state, mask, kAnyTokens))
+    dead_ends = unlimited->dead_ends;
+  return loses_tokens(mask, narrowed.kept, dead_ends);
+}
+
+bool Matcher::budget_narrows_mask() const {
+  if (!setup_->max_tokens || step_->finished) return false;
+  const Mask& mask = metered_mask();
+  std::optional<Narrowing> narrowed = narrowing(mask);
+  return narrowed && is_closing(mask, *narrowed);
+}
+
+// Returns whether the budget allows the token of `next`, and records in `next` what the budget did here.
+bool Matcher::charge_budget(Step& next) const {
+  if (next.finished && (step_->finished || next.closed_by_budget)) return true;
   const Mask& mask = setup_->automaton->mask(step_->state);
-  if (is_roomy(mask)) return true;
-  if (room() < 0) return false;
-  Automaton::Lock lock(*setup_->automaton);
-  const TokenBits* kept = planner(lock).affordable(step_->state, mask, u32(room()));
-  if (!kept || any_bit(*kept)) return !kept || test_bit(kept->data(), token);
-  Plan plan = last_resort(lock);
-  if (plan.empty() || plan.front() != token) return false;
-  next.plan = std::make_shared<Plan>(plan.begin() + 1, plan.end());
+  std::optional<Narrowing> narrowed = narrowing(mask);
+  if (!narrowed) return true;
+  if (!next.finished) {
+    if (!test_bit(narrowed->kept.data(), next.token)) return false;
+    if (narrowed->plan)
+      next.plan = std::make_shared<Plan>(narrowed->plan->begin() + 1, narrowed->plan->end());
+  }
+  next.closed_by_budget = next.closed_by_budget || is_closing(mask, *narrowed);
   return true;
 }
 
@@ -239,7 +280,7 @@ std::shared_ptr<Matcher::Step> Matcher::next_step(State* state) const {
   step->state = state;
   step->steps = step_->steps + 1;
   step->tokens = step_->tokens;
-  step->squeezed.store(step_->squeezed, std::memory_order_relaxed);
+  step->closed_by_budget = step_->closed_by_budget;
   step->work.store(step_->work, std::memory_order_relaxed);
   return step;
 }
@@ -262,7 +303,7 @@ bool Matcher::accept(u32 token) {
   step->token = token;
   step->tokens += 1;
   step->finished = ends;
-  if (!ends && setup_->max_tokens && !budget_allows(token, *step)) return false;
+  if (setup_->max_tokens && !charge_budget(*step)) return false;
   if (u64 work = work_of_thread - work_before) step->work += work;
   move_to(std::move(step));
   return true;
@@ -322,7 +363,6 @@ void Matcher::relocate(const Step& last, bool has_states) {
     const Step& old = *steps[i];
     auto copy = std::make_shared<Step>();
     static_cast<Event&>(*copy) = old;
-    copy->squeezed = old.squeezed.load();
     copy->work = old.work.load();
     std::shared_ptr<Automaton> before = old.data ? place.automaton : nullptr;
     if (i + 1 < steps.size() && old.data)

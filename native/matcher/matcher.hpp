@@ -53,7 +53,11 @@ class Matcher {
   bool is_finished() const { return step_->finished; }
   u32 num_steps() const { return step_->steps; }
   std::optional<u32> tokens_left() const;
-  bool closed_by_budget() const { return step_->squeezed; }
+  // Whether some token so far was accepted where the budget had taken a token out of the mask. accept() works
+  // this out, so it does not depend on which masks were filled, or by whom.
+  bool closed_by_budget() const { return step_->closed_by_budget; }
+  // Whether the budget takes a token out of the next mask, so that accepting any token would set that mark.
+  bool budget_narrows_mask() const;
 
   std::string forced_bytes() const;
   std::string next_bytes() const;
@@ -88,6 +92,7 @@ class Matcher {
     u32 token = 0;
     u32 steps = 0, tokens = 0;  // how many so far, this one included
     bool finished = false;
+    bool closed_by_budget = false;
     std::shared_ptr<const std::string> data;  // for accept_bytes
     // A plan that fits, where the planner might not find it again.
     std::shared_ptr<const Plan> plan;
@@ -95,11 +100,15 @@ class Matcher {
   struct Step : Event {
     std::shared_ptr<const Step> before;
     State* state = nullptr;
-    bool is_first_here = false;            // the states of earlier steps are in an automaton that has gone
-    mutable std::atomic<u64> work{};       // that the output has cost so far
-    mutable std::atomic<bool> squeezed{};  // the budget has narrowed a mask, here or earlier
+    bool is_first_here = false;       // the states of earlier steps are in an automaton that has gone
+    mutable std::atomic<u64> work{};  // that the output has cost so far
 
     ~Step();
+  };
+  // What the budget leaves of a mask.
+  struct Narrowing : Pricing {
+    std::optional<Plan> plan =
+        {};  // set if the planner kept no token, so that only this plan's first is kept
   };
 
   std::shared_ptr<const Plan> first_plan() const;
@@ -117,8 +126,12 @@ class Matcher {
            (setup_->shares_planner && step_->state->enough.load(std::memory_order_relaxed) <= room());
   }
   Plan last_resort(const Automaton::Lock& lock) const;
-  void apply_budget(const Mask& mask, u32* row) const;
-  bool budget_allows(u32 token, Step& next) const;
+  std::optional<Narrowing> narrowing(const Mask& mask) const;
+  void write_permitted(const Mask& mask, u32* row) const;
+  void finish_row(u32* row) const;
+  bool loses_tokens(const Mask& mask, const TokenBits& kept, const TokenBits& dead_ends) const;
+  bool is_closing(const Mask& mask, const Narrowing& narrowed) const;
+  bool charge_budget(Step& next) const;
   std::shared_ptr<Step> next_step(State* state) const;
   const Mask& metered_mask() const;
   std::shared_ptr<const Setup> setup_for(std::shared_ptr<Automaton> automaton) const;

@@ -371,6 +371,10 @@ void bind_inspection(nb::module_& module) {
       "next_bytes",
       [](Matcher& self) { return to_bytes(ask_matcher(self, std::mem_fn(&Matcher::next_bytes))); },
       "matcher"_a);
+  module.def(
+      "budget_narrows_mask",
+      [](Matcher& self) { return ask_matcher(self, std::mem_fn(&Matcher::budget_narrows_mask)); },
+      "matcher"_a);
   module.def("open_labels", &Matcher::open_labels, "matcher"_a);
   module.def("dump_program", [](ProgramHandle& handle) { return handle.program->dump(); }, "source"_a);
   module.def("dump_program", &Matcher::dump_program, "source"_a);

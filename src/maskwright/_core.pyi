@@ -84,7 +84,7 @@ class Matcher:
     def tokens_left(self) -> int | None: ...
     @property
     def closed_by_budget(self) -> bool:
-        """The budget took tokens out of the mask at some step so far."""
+        """Some token so far was accepted where the budget had taken a token out of the mask."""
 
 def history(matcher: Matcher) -> list[int | bytes]:
     """Each step so far: a token id, or the data of `accept_bytes`."""
@@ -94,6 +94,9 @@ def valid_length(matcher: Matcher, data: bytes) -> int:
 
 def next_bytes(matcher: Matcher) -> bytes:
     """Each byte that the grammar allows next."""
+
+def budget_narrows_mask(matcher: Matcher) -> bool:
+    """Whether the budget takes a token out of the next mask, so that any token sets `closed_by_budget`."""
 
 def open_labels(matcher: Matcher) -> list[list[int]]:
     """The tags of the open `Label`s, outermost first, for up to 64 of the ways to go on."""
