@@ -16,11 +16,11 @@ from maskwright.cache.memory import MemoryCache
 from maskwright.compiler import saved
 from maskwright.compiler.compile import compile_recipe, why_empty
 from maskwright.compiler.fingerprint import digest
+from maskwright.compiler.identity import compiler_identity
 from maskwright.compiler.product import Product
 from maskwright.compiler.recipe import Recipe
 from maskwright.errors import GrammarError
 from maskwright.limits import DEFAULT_LIMITS, Limits, Work
-from maskwright.version import __version__
 
 if TYPE_CHECKING:
     from maskwright.cache.disk import DiskCache
@@ -133,8 +133,8 @@ def _open_disk(settings: CacheSettings) -> DiskCache | None:
 
 
 def _file_name(key: str) -> str:
-    """Releases do not share entries, since a later one may compile the same source to something better."""
-    return digest(key, __version__)
+    """Another build of the package may compile the same source differently, so it gets other entries."""
+    return digest(key, compiler_identity())
 
 
 _made: dict[None, Store] = {}
