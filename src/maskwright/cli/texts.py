@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 from maskwright.cache.compilation import Compilation
 from maskwright.cli import files
 from maskwright.errors import GrammarError
+from maskwright.frontends import exact_json
 from maskwright.frontends.source import quote, suggestion
 
 _LISTS = ("accept", "reject")
@@ -56,22 +55,8 @@ def _text(entry: Any, place: str, grammar: Compilation) -> str:
     return _json_text(entry, whole.options.get("whitespace", "flexible"))
 
 
-def _json_text(value: Any, whitespace: str | int, depth: int = 0) -> str:
-    """A document as the constraint would have it spaced. `json.dumps` cannot keep the digits of a number."""
-    if isinstance(value, Decimal):
-        return str(value)
-    if not (value and isinstance(value, dict | list)):
-        return json.dumps(value, ensure_ascii=False)
-    space = "" if whitespace == "compact" else " "
-    if isinstance(value, list):
-        brackets, entries = "[]", [_json_text(item, whitespace, depth + 1) for item in value]
-    else:
-        brackets = "{}"
-        entries = [
-            f"{json.dumps(key, ensure_ascii=False)}:{space}{_json_text(item, whitespace, depth + 1)}"
-            for key, item in value.items()
-        ]
-    if isinstance(whitespace, str):
-        return brackets[0] + f",{space}".join(entries) + brackets[1]
-    inner, outer = ("\n" + " " * whitespace * level for level in (depth + 1, depth))
-    return brackets[0] + inner + f",{inner}".join(entries) + outer + brackets[1]
+def _json_text(value: Any, whitespace: str | int) -> str:
+    """A document with the whitespace that the constraint asks for."""
+    separators = (",", ":") if whitespace == "compact" else None
+    indent = whitespace if isinstance(whitespace, int) else None
+    return exact_json.dumps(value, ensure_ascii=False, separators=separators, indent=indent)

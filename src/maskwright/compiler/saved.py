@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from maskwright.compiler.product import Product
 from maskwright.errors import GrammarError
+from maskwright.frontends import exact_json
 from maskwright.frontends.json_schema import Unenforced
 from maskwright.ir.nodes import Compiled
 
@@ -37,7 +38,7 @@ class Saved(NamedTuple):
 
 def pack(product: Product, **header: Any) -> bytes:
     notes = {"unenforced": product.unenforced, "warnings": product.warnings}
-    text = _to_json(header | notes).encode()
+    text = exact_json.dumps(header | notes, separators=(",", ":")).encode()
     body = _PREFIX.pack(MAGIC, FORMAT, TABLE_VERSION, len(text)) + text + product.node.table
     return body + sha256(body).digest()
 
@@ -89,22 +90,3 @@ def _count_records(table: bytes) -> int:
     if offset != len(table) or not count:
         raise damaged("its table is cut short")
     return count
-
-
-def _to_json(data: Any) -> str:
-    """As `json.dumps`, which cannot write a `Decimal` as a number, and so is only the quick way."""
-    try:
-        return json.dumps(data, separators=(",", ":"))
-    except TypeError:
-        return _to_exact_json(data)
-
-
-def _to_exact_json(data: Any) -> str:
-    if isinstance(data, dict):
-        return "{" + ",".join([f"{json.dumps(k)}:{_to_exact_json(v)}" for k, v in data.items()]) + "}"
-    if isinstance(data, (list, tuple)):
-        return "[" + ",".join(map(_to_exact_json, data)) + "]"
-    if not isinstance(data, Decimal):
-        return json.dumps(data)
-    # Bare digits would come back as an `int`, which is another schema in draft 4.
-    return str(data) if data.as_tuple().exponent else f"{data:E}"
