@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from maskwright import GrammarError, Limits
+from maskwright import Grammar, GrammarError, Limits
 from maskwright.cli import yaml_data
 
 SCHEMA = {"type": "object", "properties": {"é": {"type": "integer"}}, "required": ["é"]}
@@ -40,22 +40,38 @@ def test_encodings_and_line_ends_change_nothing(check, flag, source, newline, en
         {"name": "n", "description": "d", "parameters": SCHEMA},
         {"type": "function", "name": "n", "parameters": SCHEMA},
         [{"type": "function", "function": {"name": "n", "parameters": SCHEMA}}],
-        {"name": "n", "input_schema": SCHEMA},
+        {"name": "n", "input_schema": SCHEMA, "cache_control": {"type": "ephemeral"}},
         {"name": "n", "inputSchema": SCHEMA, "outputSchema": {"type": "string"}},
         {**SCHEMA, "name": "n", "schema": {"type": "string"}},
     ],
 )
-def test_wrappers_are_opened(check, wrapper):
+@pytest.mark.filterwarnings("ignore:this wraps a schema")
+def test_wrappers_are_opened_as_in_python(check, wrapper):
     assert enforces_the_schema(check, "--json-schema", "s.json", files={"s.json": json.dumps(wrapper)})
+    grammar = Grammar.from_json_schema({"tools": wrapper} if isinstance(wrapper, list) else wrapper)
+    assert (grammar.matches('{"é":1}'), grammar.matches('{"é":"1"}')) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "message"),
+    [
+        ({"name": "n", "shema": SCHEMA}, "has no `schema` or `parameters`"),
+        ({"type": "function", "function": {"name": "n"}}, "at #/function: this looks like a wrapper"),
+        ({"name": "n", "schema": "{}"}, "at #/schema: expected a schema"),
+        ({"schema": {}, "parameters": {}}, "keep one of them"),
+    ],
+)
+def test_a_wrapper_without_one_schema_is_refused_as_in_python(check, wrapper, message):
+    status, output = check("--json-schema", "s.json", files={"s.json": json.dumps(wrapper)})
+    assert status == 2
+    assert message in output
+    with pytest.raises(GrammarError, match=message):
+        Grammar.from_json_schema(wrapper)
 
 
 @pytest.mark.parametrize(
     ("name", "source", "message"),
     [
-        ("s.json", '{"name": "n", "shema": {"type": "string"}}', "has no `schema` or `parameters`"),
-        ("s.json", '{"type": "function", "function": {"name": "n"}}', "has no `schema` or `parameters`"),
-        ("s.json", '{"name": "n", "schema": "{}"}', "at #/schema: expected a schema"),
-        ("s.json", '{"schema": {}, "parameters": {}}', "keep one of them"),
         ("s.json", '[{"name": "a", "parameters": {}}, {"name": "b", "parameters": {}}]', "use --tools"),
         ("s.json", '{"type": "string" // text\n}', "comment"),
         ("s.json", '{"type": "string",}', "trailing comma"),

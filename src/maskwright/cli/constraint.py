@@ -7,10 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from maskwright.cli import files, option_flags, wrappers
+from maskwright.cli import files, option_flags
 from maskwright.cli.option_flags import flag_of
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, GrammarWarning, printable
+from maskwright.frontends.json_schema.keywords import ASSERTIONS
+from maskwright.frontends.json_schema.wrappers import unwrapped
 from maskwright.frontends.kinds import kind_named
 from maskwright.limits import Limits
 
@@ -26,7 +28,11 @@ class _Source(NamedTuple):
 
 
 def _read_schema(path: str, limits: Limits) -> Any:
-    return wrappers.unwrap(files.read_data(path, limits))
+    schema, _ = unwrapped(files.read_data(path, limits))
+    if isinstance(schema, dict) and schema and ASSERTIONS.isdisjoint(schema):
+        message = "the schema's top level has no keyword that constrains anything, so any JSON is allowed"
+        warnings.warn(message, GrammarWarning, stacklevel=1)
+    return schema
 
 
 def _read_container(path: str, limits: Limits) -> Any:

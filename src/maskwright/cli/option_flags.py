@@ -8,7 +8,8 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-from maskwright.cli import files, wrappers
+from maskwright.cli import files
+from maskwright.frontends.json_schema.wrappers import unwrapped
 from maskwright.frontends.options import Option
 from maskwright.limits import Limits
 from maskwright.serving.options import NO_CAP
@@ -91,4 +92,4 @@ def _word_or_number(option: Option, text: str) -> str | int | None:
 
 def _read_document(path: str, limits: Limits) -> Any:
     with files.blaming(path):
-        return wrappers.unwrap(files.read_data(path, limits), warn=False)
+        return unwrapped(files.read_data(path, limits))[0]
