@@ -11,10 +11,11 @@ from maskwright.errors import GrammarError, printable
 from maskwright.explain.json_cause import keys
 from maskwright.explain.json_cause.checker import Checker
 from maskwright.explain.json_cause.faults import Fault, shown
-from maskwright.explain.json_cause.scanner import Scanner, Value
+from maskwright.frontends.json_scanner import Scanner, Value
 from maskwright.frontends.json_schema.options import CompileOptions, completed
 from maskwright.frontends.json_schema.references import Unresolved
 from maskwright.frontends.json_schema.repairs import repaired
+from maskwright.frontends.json_schema.source import pointer_of
 from maskwright.frontends.observer import SchemaUse
 from maskwright.limits import Limits, Work
 
@@ -53,7 +54,7 @@ def find_cause(
     else:
         fault = _blame(scanner, check(), options, allowed)
 
-    path = use.path + fault.value.path
+    path = use.path + pointer_of(fault.value.path)
     short = path if len(path) <= _LONGEST_PATH else "..." + path[-_LONGEST_PATH:]
     heading = (f"in {use.title}: " if use.title else "") + (f"`{short}`: " if path else "")
     return {

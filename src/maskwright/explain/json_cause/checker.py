@@ -14,7 +14,7 @@ from typing import Any
 from maskwright.explain.json_cause import keys, scalars
 from maskwright.explain.json_cause.faults import Fault, Schema, first_of, last_of, shown
 from maskwright.explain.json_cause.scalars import NUMBER
-from maskwright.explain.json_cause.scanner import Value
+from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.keywords import REFERENCES
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.references import ROOT, Resolver, Target, Unresolved

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from maskwright.explain.json_cause.scanner import Value
+from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.references import Place, Resource, Target
 from maskwright.frontends.json_schema.source import describe
 

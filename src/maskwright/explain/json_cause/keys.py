@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
 from maskwright.explain.json_cause.scalars import NUMBER
-from maskwright.explain.json_cause.scanner import Value
+from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.source import describe
 from maskwright.frontends.markers import shared_length
 from maskwright.frontends.source import nearest

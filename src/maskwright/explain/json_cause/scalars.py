@@ -12,8 +12,8 @@ from typing import Any
 from maskwright import _core
 from maskwright.errors import GrammarError
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
-from maskwright.explain.json_cause.scanner import Value
 from maskwright.explain.output import Output
+from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.patterns import Patterns
 from maskwright.frontends.json_schema.source import describe
 from maskwright.frontends.markers import shared_length

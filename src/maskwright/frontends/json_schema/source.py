@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any, NoReturn
 
 from maskwright.errors import GrammarError, LimitError, place_in
+from maskwright.frontends.json_scanner import Scanner
 from maskwright.limits import DEFAULT_LIMITS, Limits
 
 MAX_DIGITS = 4000
@@ -81,7 +81,6 @@ def _no_constant(name: str) -> NoReturn:
 _DECODER = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=Decimal, parse_constant=_no_constant)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(\s*:)?|[{}]|NaN|Infinity')
 
 
 def parse_json(source: str | bytes | bytearray, limits: Limits) -> Any:
@@ -144,21 +143,20 @@ def _syntax_error(text: str, error: json.JSONDecodeError) -> GrammarError:
 
 
 def _irregularity(text: str) -> GrammarError:
-    open_objects: list[set[str]] = []
-    for token in _TOKEN.finditer(text):
-        if token[0] == "{":
-            open_objects.append(set())
-        elif token[0] == "}":
-            open_objects.pop()
-        elif token[1] is None:
-            return GrammarError(f"JSON has no {token[0]}; write a number", **place_in(text, token.start()))
-        elif token[2]:
-            key = json.loads(token[1])
-            if key in open_objects[-1]:
-                message = f"duplicate key {describe(key)}; keep only one"
-                return GrammarError(message, **place_in(text, token.start()))
-            open_objects[-1].add(key)
-    return GrammarError("the schema is not valid JSON")
+    """The error for a duplicate key, or else for the `NaN` or `Infinity` at which the scanner stops."""
+    scanner = Scanner(text, len(text))
+    pending = [scanner.root]
+    while pending:
+        value, seen = pending.pop(), set()
+        for key in value.keys:
+            if key.text in seen:
+                message = f"duplicate key {describe(key.text)}; keep only one"
+                return GrammarError(message, **place_in(text, key.start))
+            seen.add(key.text)
+        pending += reversed(value.items)
+    offset = scanner.stopped_at or 0
+    name = "NaN" if text.startswith("NaN", offset) else "Infinity"
+    return GrammarError(f"JSON has no {name}; write a number", **place_in(text, offset))
 
 
 class Copier:

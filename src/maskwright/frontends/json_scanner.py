@@ -1,12 +1,10 @@
-"""Reads JSON text as far as a refusal, keeping the values that are still open."""
+"""Finds where each key and value of a JSON text starts and ends, even if the text is unfinished or wrong."""
 
 from __future__ import annotations
 
 import json
 import re
 from dataclasses import dataclass, field
-
-from maskwright.frontends.json_schema.source import pointer_of
 
 _GAP = re.compile(r"[ \t\n\r]*")
 _STRING = re.compile(r'"(?:[^"\\\x00-\x1f]+|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*')
@@ -32,13 +30,14 @@ class Value:
     items: list[Value] = field(default_factory=list)
 
     @property
-    def path(self) -> str:
+    def path(self) -> tuple[str, ...]:
+        """The steps from the root to this value."""
         steps = []
         value = self
         while value.parent is not None:
-            steps.append(pointer_of((value.step,)))
+            steps.append(value.step)
             value = value.parent
-        return "".join(reversed(steps))
+        return tuple(reversed(steps))
 
 
 class Scanner:
@@ -47,9 +46,9 @@ class Scanner:
     `current` is then the innermost value at that index, and `error` says what is not JSON there, if anything.
     """
 
-    def __init__(self, text: str, at: int) -> None:
+    def __init__(self, text: str, at: int, start: int = 0) -> None:
         self.text, self.at = text, at
-        self.root = self.current = Value("", 0)
+        self.root = self.current = Value("", start)
         self.error: str | None = None
         self.in_gap = False
         self.stopped_at: int | None = None
@@ -58,7 +57,7 @@ class Scanner:
 
     def _scan(self) -> None:
         text, at = self.text, self.at
-        value, wanted, index, announced = self.root, "value", 0, False
+        value, wanted, index, announced = self.root, "value", self.root.start, False
         while True:
             gap_start, index = index, _skip(_GAP, text, index)
             if gap_start <= at < index:
@@ -154,6 +153,12 @@ class Scanner:
             self.stopped_at = index
         elif index == self.at < len(self.text):
             self.error = self.error or message
+
+
+def scan(text: str, start: int = 0) -> Value:
+    """The value that begins at `start`, read for as long as the text is JSON."""
+    # The space ends a number that would otherwise count as unfinished.
+    return Scanner(text + " ", len(text) + 1, start).root
 
 
 def _skip(pattern: re.Pattern[str], text: str, index: int) -> int:
