@@ -6,6 +6,8 @@ from dataclasses import dataclass, fields
 
 from maskwright.errors import LimitError
 
+LARGEST_LIMIT = 2**32 - 2
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -33,8 +35,8 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)
-            if type(value) is not int or not 0 < value < 2**32 - 1:
-                raise ValueError(f"{field.name} must be an integer from 1 to {2**32 - 2}, not {value!r}")
+            if type(value) is not int or not 0 < value <= LARGEST_LIMIT:
+                raise ValueError(f"{field.name} must be an integer from 1 to {LARGEST_LIMIT}, not {value!r}")
 
 
 DEFAULT_LIMITS = Limits()

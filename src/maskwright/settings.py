@@ -1,59 +1,105 @@
-"""The one reader of settings, from arguments, environment variables and TOML files.
+"""Reads settings from arguments, environment variables and TOML files, and has pydantic check them.
 
-A group of settings is a dataclass whose fields are made by `setting`, each with a check. A check takes a
-value or its spelling as text, and returns the value or raises `Unfit`. `SettingsReader` runs the checks, and
-words every error alike: whose setting it is, where it was given, and what would have been right.
+A group of settings is a plain dataclass. The type of each field says what the field may hold:
+
+    port: Annotated[int, MustBe("a number up to 65535", ge=0, le=65535)] = 8000
+
+`SettingsReader` words every error alike: whose setting it is, where it was given, and what would be right.
+Pydantic is imported when the first value is checked. Defaults are not checked, so a program that sets nothing
+never imports it.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import re
 import sys
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from maskwright.errors import printable
 from maskwright.textfile import read_text
 
-Check = Callable[[Any], Any]
+if TYPE_CHECKING:
+    from pydantic import GetCoreSchemaHandler, TypeAdapter
 
-# vLLM turns JSON's true and false into 1 and 0.
-_SWITCH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 # Clients can send names and values, so only this much of one is compared or quoted.
 _LONGEST_SHOWN = 80
 
 
-class Unfit(Exception):
-    """Says what a value should have been, in words that can follow "must be"."""
+class UnfitValue(Exception):
+    """Says what a value should have been, in words that can follow "must be".
+
+    It is not a `ValueError`, so that pydantic lets it through unchanged.
+    """
 
 
-def setting(default: Any, check: Check, *, secret: bool = False) -> Any:
-    """A dataclass field with its check. `default` may be a function that makes the default."""
-    if callable(default):
-        return dataclasses.field(default_factory=default, metadata={"check": check}, repr=not secret)
-    # A plain default stays on the class, where a pickle from before the field was added finds it.
-    return dataclasses.field(default=default, metadata={"check": check}, repr=not secret)
+class MustBe:
+    """In `Annotated`, narrows a type and describes it for errors. An error never quotes a `secret` value.
+
+    `constraints` are those of `pydantic.Field`. `before` and `after` convert the value on either side of
+    pydantic's check, and refuse it by raising `ValueError` or `TypeError`.
+    """
+
+    def __init__(
+        self,
+        description: str,
+        *,
+        before: Callable[[Any], Any] = lambda value: value,
+        after: Callable[[Any], Any] = lambda value: value,
+        secret: bool = False,
+        **constraints: Any,
+    ) -> None:
+        self._description, self._secret = description, secret
+        self._before, self._after, self._constraints = before, after, constraints
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> Any:
+        from pydantic import Field, WrapValidator
+
+        narrowed = Annotated[source, Field(**self._constraints), WrapValidator(self._validate)]
+        return handler.generate_schema(narrowed)
+
+    def _validate(self, value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return self._after(validate(self._before(value)))
+        except (ValueError, TypeError):
+            quote = "" if self._secret else f", not {printable(repr(value)[:_LONGEST_SHOWN])}"
+            raise UnfitValue(self._description + quote) from None
 
 
-def checks_of(group: type[Any]) -> dict[str, Check]:
-    """The check of each field that `setting` made."""
-    return {each.name: each.metadata["check"] for each in dataclasses.fields(group) if each.metadata}
+def checked(annotation: Any, value: Any) -> Any:
+    """The value, converted to a type that has a `MustBe`. Raises `UnfitValue`."""
+    return _adapter(annotation).validate_python(value)
+
+
+@functools.cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(annotation)
+
+
+def types_of(group: type[Any]) -> dict[str, Any]:
+    """The type of each field of a dataclass that has a `MustBe`. Its other fields are not settings."""
+    hints = get_type_hints(group, include_extras=True)
+    return {name: hint for name, hint in hints.items() if hasattr(hint, "__metadata__")}
 
 
 @dataclasses.dataclass(frozen=True)
 class SettingsReader:
-    """Each method returns the checked values of the settings that were given, by their names."""
+    """Each `read` method returns the checked values of the settings that were given, by their names."""
 
     owner: str
     """Whose settings they are, such as "the guard"."""
-    checks: Mapping[str, Check]
+    types: Mapping[str, Any]
     error: Callable[[str], Exception] = ValueError
 
     def read(self, values: Mapping[str, Any], *, prefix: str = "", where: str = "") -> dict[str, Any]:
         """Each key is `prefix` and then a setting's name. `where` ends a phrase, as " in guard.toml" does."""
-        return self._read(values, {prefix + name: name for name in self.checks}, where)
+        return self._read(values, {prefix + name: name for name in self.types}, where)
 
     def read_environment(
         self,
@@ -87,6 +133,14 @@ class SettingsReader:
             values = values[table]
         return self.read(values, where=f" in {printable(path)}")
 
+    def check_fields(self, group: Any) -> None:
+        """For `__post_init__`: check and convert, in place, each field that does not hold its default."""
+        fields = [field for field in dataclasses.fields(group) if field.name in self.types]
+        given = {
+            each.name: value for each in fields if (value := getattr(group, each.name)) is not each.default
+        }
+        vars(group).update(self.read(given))
+
     def no_such_setting(self, key: str, known: Collection[str], where: str = "") -> str:
         """The message for a key that is not among the `known`."""
         from difflib import get_close_matches
@@ -102,83 +156,50 @@ class SettingsReader:
         for key in values:
             if key not in names:
                 raise self.error(self.no_such_setting(str(key), names, where))
-        checked = {}
+        settings = {}
         for key, value in values.items():
             try:
-                checked[names[key]] = self.checks[names[key]](value)
-            except Unfit as unfit:
+                settings[names[key]] = checked(self.types[names[key]], value)
+            except UnfitValue as unfit:
                 raise self.error(f"{self.owner}'s setting `{key}`{where} must be {unfit}") from None
-        return checked
+        return settings
 
 
-def shown(value: Any) -> str:
-    """A value as an error quotes it."""
-    return printable(repr(value)[:_LONGEST_SHOWN])
+def lower_case(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
 
 
-def switch(value: Any) -> bool:
-    state = _SWITCH.get(str(value).strip().lower())
-    if state is None:
-        raise Unfit(f"true or false, not {shown(value)}")
-    return state
+def not_boolean(value: Any) -> Any:
+    """Pydantic would take `true` for the number 1."""
+    if isinstance(value, bool):
+        raise TypeError
+    return value
 
 
-def one_of(*words: str) -> Check:
-    def check(value: Any) -> str:
-        if not isinstance(value, str) or value.strip().lower() not in words:
-            raise Unfit(f"{' or '.join(words)}, not {shown(value)}")
-        return value.strip().lower()
-
-    return check
+def whole_number(least: int, most: int | None = None) -> MustBe:
+    bounds = f"of {least} or more" if most is None else f"from {least} to {most:,}"
+    # Redis's scripts count in floats, which hold every whole number only up to 2**53.
+    return MustBe(f"a whole number {bounds}", before=not_boolean, ge=least, le=most or 2**53 - 1)
 
 
-def whole_number(least: int) -> Check:
-    def check(value: Any) -> int:
-        number = number_in(value, int)
-        # Past this bound a float, as Redis's scripts use, no longer holds every whole number.
-        if type(number) is not int or not least <= number < 2**53:
-            raise Unfit(f"a whole number of {least} or more, not {shown(value)}")
-        return number
-
-    return check
-
-
-def number_in(value: Any, convert: Callable[[str], Any]) -> Any:
-    """Text as a number, or None if it is not one. Any other value is returned as it is."""
-    try:
-        return convert(value) if isinstance(value, str) else value
-    except ValueError:
-        return None
+def byte_count(value: Any) -> Any:
+    """Units are powers of 1,024. Pydantic's `ByteSize` would read `64MB` as 64,000,000."""
+    if not isinstance(value, str):
+        return not_boolean(value)
+    match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) *(?:([KMGT])I?)?B?", value.strip().upper())
+    if not match:
+        raise ValueError
+    return int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
 
 
-def size(value: Any) -> int:
-    """Bytes from a number, or from text such as `64MB`. Units are powers of 1,024."""
-    count = value
-    if isinstance(value, str):
-        match = re.fullmatch(r"([0-9]{1,19}(?:\.[0-9]+)?) *(?:([KMGT])I?)?B?", value.strip().upper())
-        if match:
-            count = int(float(match[1]) * 1024 ** " KMGT".index(match[2] or " "))
-    if type(count) is not int or not 0 <= count < 2**62:
-        raise Unfit(f"a number of bytes, such as 1000000 or 64MB, not {shown(value)}")
-    return count
+def absolute_path(value: Any) -> str:
+    path = os.fsdecode(value)
+    if not path or "\0" in path:
+        raise ValueError
+    return str(Path(os.path.expanduser(path)).absolute())
 
 
-def folder(value: Any) -> str:
-    """A path with `~` expanded, which may still be relative."""
-    path = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if not isinstance(path, str) or not path or "\0" in path:
-        raise Unfit(f"the path of a folder, not {shown(value)}")
-    return os.path.expanduser(path)
-
-
-def list_of(check: Check) -> Check:
-    """As text, the items are separated by commas."""
-
-    def check_all(value: Any) -> tuple[Any, ...]:
-        if isinstance(value, str):
-            value = [item.strip() for item in value.split(",") if item.strip()]
-        if not isinstance(value, (list, tuple, set, frozenset)):
-            raise Unfit(f"a list, not {type(value).__name__}")
-        return tuple(check(item) for item in value)
-
-    return check_all
+Switch = Annotated[bool, MustBe("true or false", before=lower_case)]
+ByteCount = Annotated[
+    int, MustBe("a number of bytes, such as 1000000 or 64MB", before=byte_count, ge=0, lt=2**62)
+]

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from maskwright import cache
-from maskwright.cache.config import VARIABLES, CacheKeywords, CacheSettings, parse_size
+from maskwright.cache.config import VARIABLES, CacheSettings, parse_size
 
 
 @pytest.mark.parametrize(
@@ -39,5 +39,5 @@ def test_a_misspelt_setting_is_an_error():
         cache.configure_cache(max_bytes=1)
 
 
-def test_the_typed_keywords_and_the_variables_are_the_settings():
-    assert list(CacheKeywords.__annotations__) == list(CacheSettings.__annotations__) == list(VARIABLES)
+def test_each_setting_has_a_variable():
+    assert list(CacheSettings.__annotations__) == list(VARIABLES)

@@ -1,10 +1,9 @@
 import math
-from typing import get_type_hints
 
+import numpy as np
 import pytest
 
 from maskwright.decoding import Options
-from maskwright.decoding.options import OptionKeywords
 
 
 @pytest.mark.parametrize(
@@ -16,6 +15,8 @@ from maskwright.decoding.options import OptionKeywords
         {"temperature": -1},
         {"temperature": math.nan},
         {"temperature": "hot"},
+        {"temperature": "1"},
+        {"stream": "no"},
         {"top_p": 1.1},
         {"top_k": 0},
         {"seed": 2**64},
@@ -42,7 +43,10 @@ def test_beams_do_not_sample():
         Options(beams=2, temperature=0.5)
 
 
-def test_the_typed_keywords_are_the_options():
-    assert {**get_type_hints(OptionKeywords), "trace": bool, "logprobs": int | None} == get_type_hints(
-        Options
-    )
+def test_numpys_numbers_are_numbers():
+    options = Options(seed=np.uint64(2**64 - 1), top_p=np.float32(0.5), logit_bias={np.int32(7): -np.inf})
+    assert (options.seed, options.top_p, options.logit_bias) == (2**64 - 1, 0.5, {7: -math.inf})
+
+
+def test_one_stop_string_is_not_split_into_characters():
+    assert Options(stop="end").stop == Options(stop=["end"]).stop == ("end",)

@@ -1,7 +1,8 @@
+import traceback
+
 import pytest
 
 from maskwright.guard import GuardMiddleware, GuardSettings, SettingsError, client_id, load_settings
-from maskwright.guard.settings import GuardKeywords
 
 TOML = f"""mode = "enforce"
 max_distinct\t= 30
@@ -95,6 +96,7 @@ def test_a_missing_file_is_an_error(tmp_path):
         ("max_distinct", 2.5),
         ("window_seconds", "nan"),
         ("window_seconds", -1),
+        ("window_seconds", True),
         ("max_body_bytes", "lots"),
         ("trusted_proxies", ["*"]),
         ("trusted_proxies", 7),
@@ -115,6 +117,7 @@ def test_a_bad_value_is_an_error_that_names_the_setting(name, value):
         {"exempt": ["sk-secret"]},
         {"exempt": {"sk-secret": True}},
         {"clients": {"sk-secret": {}}},
+        {"clients": "sk-secret"},
         {"redis_url": "http://:secret@127.0.0.1"},
         {"redis_url": "redis://:secret@127.0.0.1:port"},
         {"redis_url": "redis://127.0.0.1?pasword=secret"},
@@ -123,7 +126,7 @@ def test_a_bad_value_is_an_error_that_names_the_setting(name, value):
 def test_errors_quote_no_secret(settings):
     with pytest.raises(SettingsError) as caught:
         GuardMiddleware(None, **settings)
-    assert "secret" not in str(caught.value)
+    assert "secret" not in "".join(traceback.format_exception(caught.value.with_traceback(None)))
 
 
 def test_printed_settings_hide_the_redis_password():
@@ -147,5 +150,5 @@ def test_a_dict_is_not_taken_for_ready_settings():
         GuardMiddleware(None, settings={"mode": "enforce"})
 
 
-def test_the_typed_keywords_are_the_settings():
-    assert list(GuardKeywords.__annotations__) == list(GuardSettings.__annotations__)
+def test_an_empty_value_clears_an_optional_setting():
+    assert load_settings(redis_url="", app_checks_keys="") == GuardSettings()

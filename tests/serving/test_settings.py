@@ -24,7 +24,7 @@ def test_the_environment_sets_the_policy_and_the_limits(host, monkeypatch):
         ("ON_VIOLATION", "backtrack", "abort or resample"),
         ("BUDGET", "maybe", "true or false"),
         ("MAX_RESAMPLES", "-1", "a whole number"),
-        ("MAX_STATES", "0", "max_states must be"),
+        ("MAX_STATES", "0", "`MASKWRIGHT_HOST_MAX_STATES` must be a whole number from 1"),
     ],
 )
 def test_a_bad_variable_is_named(host, monkeypatch, name, value, message):

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing_extensions import Unpack
+import os
 
 from maskwright import _core
-from maskwright.cache.config import CacheKeywords, CacheSettings
+from maskwright.cache.config import CacheSettings
 from maskwright.cache.store import store as _store
 
 __all__ = ["cache_stats", "clear_cache", "configure_cache"]
 
 
-def configure_cache(**changes: Unpack[CacheKeywords]) -> None:
+def configure_cache(**changes: int | str | os.PathLike[str] | None) -> None:
     """Change some of this process's cache settings, which start from the `MASKWRIGHT_*` variables.
 
     A size is a number of bytes, or text such as `"64MB"`.

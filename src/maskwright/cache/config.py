@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Annotated, Any
 
-from maskwright.settings import SettingsReader, Unfit, checks_of, folder, setting, size
+from maskwright.settings import (
+    ByteCount,
+    MustBe,
+    SettingsReader,
+    UnfitValue,
+    absolute_path,
+    checked,
+    types_of,
+)
 
 VARIABLES = {
     "memory_bytes": "MASKWRIGHT_CACHE_BYTES",
@@ -20,18 +27,17 @@ VARIABLES = {
 }
 
 
-def _folder_or_none(value: Any) -> Path | None:
-    return None if value is None else Path(folder(value)).expanduser().absolute()
+_FOLDER = MustBe("the path of a folder", before=lambda value: None if value is None else absolute_path(value))
 
 
 @dataclass(frozen=True)
 class CacheSettings:
-    memory_bytes: int = setting(128 * 2**20, size)
-    state_bytes: int = setting(16 * 2**20, size)
-    mask_bytes: int = setting(96 * 2**20, size)
-    directory: Path | None = setting(None, _folder_or_none)  # noqa: RUF009 (it makes a field)
-    disk_bytes: int = setting(256 * 2**20, size)
-    min_free_bytes: int = setting(2**30, size)
+    memory_bytes: ByteCount = 128 * 2**20
+    state_bytes: ByteCount = 16 * 2**20
+    mask_bytes: ByteCount = 96 * 2**20
+    directory: Annotated[Path | None, _FOLDER] = None
+    disk_bytes: ByteCount = 256 * 2**20
+    min_free_bytes: ByteCount = 2**30
 
     @classmethod
     def from_environment(cls) -> CacheSettings:
@@ -45,23 +51,12 @@ class CacheSettings:
         return replace(self, **_READER.read(changes))
 
 
-class CacheKeywords(TypedDict, total=False):
-    """The fields of `CacheSettings` as keyword arguments, for editors and type checkers."""
-
-    memory_bytes: int | str
-    state_bytes: int | str
-    mask_bytes: int | str
-    directory: str | os.PathLike[str] | None
-    disk_bytes: int | str
-    min_free_bytes: int | str
-
-
-_READER = SettingsReader("the cache", checks_of(CacheSettings))
+_READER = SettingsReader("the cache", types_of(CacheSettings))
 
 
 def parse_size(value: object, name: str) -> int:
     """A size that is given outside the settings, as by the flag called `name`."""
     try:
-        return size(value)
-    except Unfit as unfit:
+        return int(checked(ByteCount, value))
+    except UnfitValue as unfit:
         raise ValueError(f"{name} must be {unfit}") from None

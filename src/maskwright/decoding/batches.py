@@ -11,13 +11,11 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from typing_extensions import Unpack
-
 from maskwright.decoding.decoder import Decoder, Model
 from maskwright.decoding.inputs import Prompt, model_of
 from maskwright.decoding.python_types import Adapter
 from maskwright.decoding.results import Answer
-from maskwright.decoding.task import Keywords, Pending, Task, TextConstraint
+from maskwright.decoding.task import Pending, Task, TextConstraint
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -38,7 +36,7 @@ def generate_many(
     batch_tokens: int = BATCH_TOKENS,
     progress: bool = True,
     trace: bool = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> list[Answer[str]]: ...
 @overload
 def generate_many(
@@ -49,7 +47,7 @@ def generate_many(
     batch_tokens: int = BATCH_TOKENS,
     progress: bool = True,
     trace: bool = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> list[Answer[_Value]]: ...
 @overload
 def generate_many(
@@ -60,7 +58,7 @@ def generate_many(
     batch_tokens: int = BATCH_TOKENS,
     progress: bool = True,
     trace: bool = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> list[Answer[_Value]]: ...
 def generate_many(
     model: Any,
@@ -70,7 +68,7 @@ def generate_many(
     batch_tokens: int = BATCH_TOKENS,
     progress: bool = True,
     trace: bool = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> list[Answer[Any]]:
     """As `generate`, with an `Answer` for each prompt, in their order. One's error does not stop the others.
 

@@ -6,13 +6,11 @@ import sys
 import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
-from typing_extensions import Unpack
-
 from maskwright.decoding.decoder import Decoder
 from maskwright.decoding.inputs import Prompt, model_of
 from maskwright.decoding.python_types import Adapter
 from maskwright.decoding.results import Answer, describe_cut
-from maskwright.decoding.task import Keywords, Task, TextConstraint
+from maskwright.decoding.task import Task, TextConstraint
 from maskwright.errors import BudgetWarning
 
 if TYPE_CHECKING:
@@ -28,7 +26,7 @@ def generate(
     constraint: TextConstraint,
     *,
     trace: Literal[False] = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> str: ...
 @overload
 def generate(
@@ -37,7 +35,7 @@ def generate(
     constraint: type[_Value] | Adapter[_Value],
     *,
     trace: Literal[False] = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> _Value: ...
 @overload
 def generate(
@@ -46,15 +44,13 @@ def generate(
     constraint: TypeForm[_Value],
     *,
     trace: Literal[False] = False,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> _Value: ...
 @overload
 def generate(
-    model: Any, prompt: Prompt, constraint: Any, *, trace: Literal[True], **options: Unpack[Keywords]
+    model: Any, prompt: Prompt, constraint: Any, *, trace: Literal[True], **options: Any
 ) -> Answer[Any]: ...
-def generate(
-    model: Any, prompt: Prompt, constraint: Any, *, trace: bool = False, **options: Unpack[Keywords]
-) -> Any:
+def generate(model: Any, prompt: Prompt, constraint: Any, *, trace: bool = False, **options: Any) -> Any:
     """Return text that satisfies the constraint, or a value if the constraint is a Python type.
 
     `model` is a hub name, a folder or a `.gguf` file; a transformers model, alone or in a pair with its

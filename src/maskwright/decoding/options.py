@@ -6,10 +6,12 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral, Real
-from typing import Any, Literal, TypedDict, get_args
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+
+from maskwright.settings import MustBe, SettingsReader, types_of
 
 Logits = NDArray[np.floating[Any]]
 Policy = Literal["abort", "resample", "backtrack"]
@@ -18,113 +20,98 @@ StopInMatch = Literal["never", "if_needed", "always"]
 DEFAULT_MAX_TOKENS = 4096
 """In Python, on the command line and on the embedded server. An output that needs more is cut off."""
 _LARGEST = 2**31 - 1
-_INTEGER_RANGES = {
-    "max_tokens": (1, _LARGEST),
-    "top_k": (1, _LARGEST),
-    "seed": (-(2**63), 2**64 - 1),
-    "max_attempts": (1, _LARGEST),
-    "max_depth": (0, _LARGEST),
-    "beams": (1, 100_000),
-    "n_best": (1, 100_000),
-    "logprobs": (0, 1000),
-}
-_MAY_BE_NONE = {"max_tokens", "top_k", "seed", "max_depth", "logprobs"}
-_NUMBER_RANGES = {
-    "temperature": (0, 1e6),
-    "top_p": (0, 1),
-    "min_p": (0, 1),
-    "presence_penalty": (-100, 100),
-    "frequency_penalty": (-100, 100),
-    "repetition_penalty": (0.01, 100),
-    "length_penalty": (-10, 10),
-}
+
+
+def _real(value: Any) -> Any:
+    """Pydantic's strict mode would refuse NumPy's numbers, and its lax mode takes text."""
+    if isinstance(value, bool) or not isinstance(value, Real | None):
+        raise TypeError
+    # Pydantic would convert a NumPy integer through a float, which changes a large seed.
+    return int(value) if isinstance(value, Integral) else value
+
+
+def _integer(low: int, high: int = _LARGEST) -> MustBe:
+    return MustBe(f"an integer from {low:,} to {high:,}", before=_real, ge=low, le=high)
+
+
+def _number(low: float, high: float) -> MustBe:
+    return MustBe(f"a number from {low:,} to {high:,}", before=_real, ge=low, le=high)
+
+
+def _stop_strings(value: Any) -> tuple[str, ...]:
+    texts = (value,) if isinstance(value, str) else tuple(value)
+    if not all(texts):
+        raise ValueError
+    return texts
+
+
+_Flag = Annotated[bool, MustBe("True or False", strict=True)]
+# Pickles of version 0.1.0 hold `None` where the caller had not asked for a budget.
+_Budget = Annotated[
+    bool, MustBe("True or False", before=lambda value: False if value is None else value, strict=True)
+]
+_Stop = Annotated[
+    str | Sequence[str], MustBe("a string or a list of strings, none of them empty", before=_stop_strings)
+]
+_Bias = Mapping[Annotated[int, _integer(0)], Annotated[float, _number(-math.inf, math.inf)]]
+_Processors = Sequence[Callable[[list[int], Logits], Logits]]
+_FUNCTION = MustBe("a function")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
     """How to decode one request. A value that cannot be honoured raises `ValueError`."""
 
-    max_tokens: int | None = DEFAULT_MAX_TOKENS
+    max_tokens: Annotated[int | None, _integer(1)] = DEFAULT_MAX_TOKENS
     """Output tokens, the end token included; never more than the model's context leaves."""
-    budget: bool = False
+    budget: _Budget = False
     """Close the output validly within `max_tokens`, with values that the model may not have meant."""
-    natural_spelling: bool = True
+    natural_spelling: _Flag = True
     """As for `Matcher`. The space that a tokenizer puts before a first word is left out of the text."""
-    trace: bool = False
+    trace: _Flag = False
     """Have the result say, for each token, what the model wanted and what the mask left it."""
-    logprobs: int | None = None
+    logprobs: Annotated[int | None, _integer(0, 1000)] = None
     """Have the result give each token's log probability under the mask, with this many of the likeliest."""
-    stop: str | Sequence[str] = ()
+    stop: _Stop = ()
     """Strings that end the output and are left out of it. One inside the match is a violation."""
-    stop_in_match: StopInMatch = "never"
+    stop_in_match: Annotated[StopInMatch, MustBe("never, if_needed or always")] = "never"
     """When they are ordinary text there instead. `if_needed` is once no output is reached without them."""
-    stream: bool = False
+    stream: _Flag = False
     """Release text as it is made, at the price of a shorter reach for backtracking."""
-    skip_forced: bool = True
+    skip_forced: _Flag = True
     """Take forced tokens without a forward pass. Off with `processors`, which may object to them."""
 
-    temperature: float = 0.0
-    top_p: float = 1.0
-    top_k: int | None = None
-    min_p: float = 0.0
-    seed: int | None = None
-    presence_penalty: float = 0.0
-    frequency_penalty: float = 0.0
-    repetition_penalty: float = 1.0
-    logit_bias: Mapping[int, float] = field(default_factory=dict)
+    temperature: Annotated[float, _number(0, 1e6)] = 0.0
+    top_p: Annotated[float, _number(0, 1)] = 1.0
+    top_k: Annotated[int | None, _integer(1)] = None
+    min_p: Annotated[float, _number(0, 1)] = 0.0
+    seed: Annotated[int | None, _integer(-(2**63), 2**64 - 1)] = None
+    presence_penalty: Annotated[float, _number(-100, 100)] = 0.0
+    frequency_penalty: Annotated[float, _number(-100, 100)] = 0.0
+    repetition_penalty: Annotated[float, _number(0.01, 100)] = 1.0
+    logit_bias: Annotated[_Bias, MustBe("a mapping from token ids to numbers")] = field(default_factory=dict)
 
-    on_violation: Policy = "backtrack"
-    max_attempts: int = 64
+    on_violation: Annotated[Policy, MustBe("abort, resample or backtrack")] = "backtrack"
+    max_attempts: Annotated[int, _integer(1)] = 64
     """Rewinds for the request, and draws at any one position."""
-    max_depth: int | None = None
+    max_depth: Annotated[int | None, _integer(0)] = None
     """Sampled tokens that may be taken back: by default all, or 8 when streaming without a validator."""
 
-    beams: int = 1
-    n_best: int = 1
-    length_penalty: float = 1.0
+    beams: Annotated[int, _integer(1, 100_000)] = 1
+    n_best: Annotated[int, _integer(1, 100_000)] = 1
+    length_penalty: Annotated[float, _number(-10, 10)] = 1.0
 
-    validator: Callable[[str], object] | None = None
+    validator: Annotated[Callable[[str], object] | None, _FUNCTION] = None
     """Refuses a finished text by returning `False`, or by raising `ValueError` or `AssertionError`."""
-    processors: Sequence[Callable[[list[int], Logits], Logits]] = ()
+    processors: Annotated[_Processors, MustBe("a list of functions")] = ()
     """Each takes the ids so far, the prompt's included, and one row of logits, and returns the row."""
-    sampler: Callable[[Logits], int] | None = None
+    sampler: Annotated[Callable[[Logits], int] | None, _FUNCTION] = None
     """Picks a token from masked logits, in place of the built-in sampling."""
-    drafter: Callable[[list[int]], Sequence[int]] | None = None
+    drafter: Annotated[Callable[[list[int]], Sequence[int]] | None, _FUNCTION] = None
     """Guesses the tokens that follow the ids so far, for the model to check in one pass."""
 
     def __post_init__(self) -> None:
-        for name, (low, high) in _INTEGER_RANGES.items():
-            if getattr(self, name) is not None or name not in _MAY_BE_NONE:
-                _check_range(name, getattr(self, name), Integral, low, high)
-        for name, bounds in _NUMBER_RANGES.items():
-            _check_range(name, getattr(self, name), Real, *bounds)
-        if self.on_violation not in get_args(Policy):
-            raise ValueError(f"on_violation must be abort, resample or backtrack, not {self.on_violation!r}")
-        if self.stop_in_match not in get_args(StopInMatch):
-            raise ValueError(f"stop_in_match must be never, if_needed or always, not {self.stop_in_match!r}")
-        for name in ("budget", "natural_spelling", "trace"):
-            if not isinstance(getattr(self, name), bool):
-                raise ValueError(f"{name} must be True or False, not {getattr(self, name)!r}")
-        self._check_collections()
-        self._check_beams()
-
-    def _check_collections(self) -> None:
-        stop = (self.stop,) if isinstance(self.stop, str) else self.stop
-        if not isinstance(stop, Sequence) or not all(isinstance(text, str) and text for text in stop):
-            raise ValueError("stop must be a string or a list of strings, none of them empty")
-        object.__setattr__(self, "stop", tuple(stop))
-        if not isinstance(self.logit_bias, Mapping):
-            raise ValueError("logit_bias must map token ids to numbers")
-        for token, bias in self.logit_bias.items():
-            _check_range("a token id in logit_bias", token, Integral, 0, _LARGEST)
-            _check_range("a value in logit_bias", bias, Real, -math.inf, math.inf)
-        if not isinstance(self.processors, Sequence) or not all(map(callable, self.processors)):
-            raise ValueError("processors must be a list of functions")
-        for name in ("validator", "sampler", "drafter"):
-            if getattr(self, name) is not None and not callable(getattr(self, name)):
-                raise ValueError(f"{name} must be a function")
-
-    def _check_beams(self) -> None:
+        _READER.check_fields(self)
         if self.n_best > self.beams:
             raise ValueError(f"n_best ({self.n_best}) needs at least as many beams, not {self.beams}")
         if self.beams > 1 and (self.temperature or self.sampler or self.drafter):
@@ -133,38 +120,4 @@ class Options:
             )
 
 
-class OptionKeywords(TypedDict, total=False):
-    """The fields of `Options` as keywords, for type checkers, but for those that only add to a `Result`."""
-
-    max_tokens: int | None
-    budget: bool
-    natural_spelling: bool
-    stop: str | Sequence[str]
-    stop_in_match: StopInMatch
-    stream: bool
-    skip_forced: bool
-    temperature: float
-    top_p: float
-    top_k: int | None
-    min_p: float
-    seed: int | None
-    presence_penalty: float
-    frequency_penalty: float
-    repetition_penalty: float
-    logit_bias: Mapping[int, float]
-    on_violation: Policy
-    max_attempts: int
-    max_depth: int | None
-    beams: int
-    n_best: int
-    length_penalty: float
-    validator: Callable[[str], object] | None
-    processors: Sequence[Callable[[list[int], Logits], Logits]]
-    sampler: Callable[[Logits], int] | None
-    drafter: Callable[[list[int]], Sequence[int]] | None
-
-
-def _check_range(name: str, value: Any, kind: type, low: float, high: float) -> None:
-    if isinstance(value, bool) or not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
-        noun = "an integer" if kind is Integral else "a number"
-        raise ValueError(f"{name} must be {noun} from {low:,} to {high:,}, not {value!r}")
+_READER = SettingsReader("the decoder", types_of(Options))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from maskwright.decoding.decoder import Decoder, Model
 from maskwright.decoding.inputs import Prompt, token_ids
 from maskwright.decoding.job import Job
-from maskwright.decoding.options import OptionKeywords, Options
+from maskwright.decoding.options import Options
 from maskwright.decoding.python_types import Typed, is_python_type, typed
 from maskwright.decoding.results import Answer, GenerationError, Result, describe_cut
 from maskwright.engine.grammar import Grammar
@@ -20,13 +20,6 @@ from maskwright.instruction import instruction_if
 
 TextConstraint = Grammar | Mapping[str, Any] | bool | str | list[str] | tuple[str, ...] | None
 """The constraints whose answer is text, and not a value of a Python type."""
-
-
-class Keywords(OptionKeywords, SchemaOptions, total=False):
-    """The fields of `Options`, the options of a schema, and these."""
-
-    instruction: bool | None
-    fail_if_cut: bool
 
 
 class Pending(NamedTuple):
@@ -94,7 +87,9 @@ class Task:
 
 
 def _check_names(given: Mapping[str, Any]) -> None:
-    known = [*Keywords.__annotations__, "trace"]
+    # Log probabilities are only on a `Result`, which these calls do not return.
+    decoding = [field.name for field in dataclasses.fields(Options) if field.name != "logprobs"]
+    known = [*decoding, *declared_in(SchemaOptions), "instruction", "fail_if_cut"]
     for name in given.keys() - set(known):
         near = nearest(name, known)
         raise TypeError(f"there is no option {name!r}" + (f"; did you mean {near!r}?" if near else ""))

@@ -6,8 +6,7 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
-
-from typing_extensions import Unpack
+from typing import Any
 
 from maskwright import cache, metrics
 from maskwright.guard import bodies, startup
@@ -18,7 +17,7 @@ from maskwright.guard.ledger import Ledger
 from maskwright.guard.monitor import DirectoryMonitor
 from maskwright.guard.refusals import refuse
 from maskwright.guard.reports import DIRECTORY, ReportCallback, Reporter
-from maskwright.guard.settings import GuardKeywords, GuardSettings, SettingsError, load_settings
+from maskwright.guard.settings import GuardSettings, SettingsError, load_settings
 from maskwright.serving import compiles
 from maskwright.serving.constraints import RequestError
 
@@ -43,7 +42,7 @@ class GuardMiddleware:
         config: str | os.PathLike[str] | None = None,
         on_report: ReportCallback | None = None,
         clock: Callable[[], float] = time.monotonic,
-        **arguments: Unpack[GuardKeywords],
+        **arguments: Any,
     ) -> None:
         if settings is not None and not isinstance(settings, GuardSettings):
             raise TypeError(f"`settings` must come from load_settings(), not be a {type(settings).__name__}")

@@ -16,8 +16,8 @@ from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, printable
 from maskwright.frontends.kinds import KINDS, kind_for
 from maskwright.limits import DEFAULT_LIMITS, Limits
-from maskwright.serving.options import ARGUMENT_FIELDS, OPTION_CHECKS, Requested, requested_in, under_defaults
-from maskwright.settings import Unfit
+from maskwright.serving.options import ARGUMENT_FIELDS, OPTION_TYPES, Requested, requested_in, under_defaults
+from maskwright.settings import UnfitValue, checked
 
 _MALFORMED = "malformed"
 _UNUSED = "has no JSON Schema to apply to; leave it out"
@@ -205,7 +205,7 @@ def upgrade_guided_fields(body: Mapping[str, Any]) -> dict[str, Any] | None:
         # It can only say "text", yet vLLM would refuse it beside `structured_outputs`.
         upgraded["text"] = {key: value for key, value in body["text"].items() if key != "format"}
     given = body.get("structured_outputs") or {}
-    structured = {key: value for key, value in given.items() if key in _OPTION_KEYS or key in OPTION_CHECKS}
+    structured = {key: value for key, value in given.items() if key in _OPTION_KEYS or key in OPTION_TYPES}
     structured[_GUIDED_FIELDS[guided[0]]] = body[guided[0]]
     if body.get(_GUIDED_PATTERN) is not None:
         structured["whitespace_pattern"] = body[_GUIDED_PATTERN]
@@ -242,8 +242,8 @@ def _add_option(options: dict[str, Any], requested: Requested) -> Constraint | N
     """Returns what is wrong with it, if anything."""
     name, field, given = requested
     try:
-        value = OPTION_CHECKS[name](given)
-    except Unfit as unfit:
+        value = checked(OPTION_TYPES[name], given)
+    except UnfitValue as unfit:
         return _malformed(given, field, f"must be {unfit}")
     if options.setdefault(name, value) != value:
         return _malformed(given, field, "contradicts another field; give the option once")
@@ -321,8 +321,8 @@ def _structured_outputs(value: Any, field: str, *, alone: bool) -> Iterator[Cons
             expected = "true or false" if _OPTION_KEYS[key] is bool else "a string"
             yield _malformed(value, f"{field}.{key}", f"must be {expected}")
             return
-        if key not in _OPTION_KEYS and key not in _STRUCTURED_KEYS and key not in OPTION_CHECKS:
-            known = ", ".join({**_STRUCTURED_KEYS, **_OPTION_KEYS, **OPTION_CHECKS})
+        if key not in _OPTION_KEYS and key not in _STRUCTURED_KEYS and key not in OPTION_TYPES:
+            known = ", ".join({**_STRUCTURED_KEYS, **_OPTION_KEYS, **OPTION_TYPES})
             yield _malformed(value, field, f"has the unknown key `{printable(key[:60])}`; it takes {known}")
             return
     keys = [key for key in given if key in _STRUCTURED_KEYS]

@@ -5,18 +5,18 @@ Both are worked out from the options' one declaration, so a new option needs no 
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import operator
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from maskwright.engine.grammar import Grammar
-from maskwright.errors import GrammarError
 from maskwright.frontends.json_schema.options import SchemaOptions
 from maskwright.frontends.json_schema.source import parse_json
 from maskwright.frontends.kinds.grammars import LarkOptions
 from maskwright.frontends.options import Option, declared_in
 from maskwright.limits import DEFAULT_LIMITS
-from maskwright.settings import Check, Unfit, number_in, shown, switch
+from maskwright.settings import MustBe, Switch, not_boolean
 
 ARGUMENT_PREFIX = "maskwright_"
 """The start of our keys among a request's arguments for plugins."""
@@ -29,29 +29,27 @@ NO_CAP = "none"
 _EXPECTED = {int: "a whole number", str: "a string", dict: "an object, or one as JSON text"}
 
 
-def _check_of(option: Option) -> Check:
+def _type_of(option: Option) -> Any:
     """Variables hold only text, and vLLM's arguments for plugins only text and numbers."""
     if option.types == (bool,):
-        return switch
-    words = (*option.words, *([NO_CAP] if option.default is None and int in option.types else []))
+        return Switch
+    has_cap = option.default is None and int in option.types
+    words = (*option.words, *([NO_CAP] if has_cap else []))
     types = [each for each in option.types if not (each is str and option.words)]
+    members = [*types, *([Literal[words]] if words else [])]
 
-    def check(value: Any) -> Any:
-        if isinstance(value, str) and value in words:
-            return value if value in option.words else None
-        read = number_in(value, int) if int in types else value
-        if dict in types and isinstance(value, str):
-            with contextlib.suppress(GrammarError):
-                read = parse_json(value, DEFAULT_LIMITS)
-        if type(read) not in types:
-            expected = [*words, *(_EXPECTED.get(each, each.__name__) for each in types)]
-            raise Unfit(f"{' or '.join(expected)}, not {shown(value)}")
-        return read
+    def parse(value: Any) -> Any:
+        is_json = dict in types and isinstance(value, str)
+        return parse_json(value, DEFAULT_LIMITS) if is_json else not_boolean(value)
 
-    return check
+    expected = " or ".join([*words, *(_EXPECTED.get(each, each.__name__) for each in types)])
+    must_be = MustBe(
+        expected, before=parse, after=lambda value: None if has_cap and value == NO_CAP else value
+    )
+    return Annotated[functools.reduce(operator.or_, members), must_be]
 
 
-OPTION_CHECKS = {name: _check_of(option) for name, option in SERVED_OPTIONS.items()}
+OPTION_TYPES = {name: _type_of(option) for name, option in SERVED_OPTIONS.items()}
 
 
 class Requested(NamedTuple):

@@ -7,17 +7,18 @@ import functools
 import logging
 import os
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 from typing_extensions import Self
 
-from maskwright.limits import DEFAULT_LIMITS, Limits
+from maskwright.limits import DEFAULT_LIMITS, LARGEST_LIMIT, Limits
 from maskwright.serving.constraints import RequestError
-from maskwright.serving.options import ARGUMENT_PREFIX, OPTION_CHECKS, SERVED_OPTIONS, check_server_options
-from maskwright.settings import SettingsReader, checks_of, one_of, setting, switch, whole_number
+from maskwright.serving.options import ARGUMENT_PREFIX, OPTION_TYPES, SERVED_OPTIONS, check_server_options
+from maskwright.settings import MustBe, SettingsReader, Switch, lower_case, types_of, whole_number
 
 _PER_REQUEST = ("on_violation", "budget", "instruction", "answer_room")
-_LIMITS = tuple(field.name for field in dataclasses.fields(Limits))
+_LIMITS = {each.name: Annotated[int, whole_number(1, LARGEST_LIMIT)] for each in dataclasses.fields(Limits)}
+_OnViolation = Annotated[Literal["abort", "resample"], MustBe("abort or resample", before=lower_case)]
 
 
 class Host(NamedTuple):
@@ -34,15 +35,15 @@ class Host(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class ServingSettings:
     host: Host
-    on_violation: str = setting("resample", one_of("abort", "resample"))
-    budget: bool = setting(True, switch)
-    close_tool_calls: bool = setting(False, switch)
+    on_violation: _OnViolation = "resample"
+    budget: Switch = True
+    close_tool_calls: Switch = False
     """The budget applies to tool calls too. A request that asks for the budget sets this for itself."""
-    instruction: bool = setting(False, switch)
+    instruction: Switch = False
     """Describe the constraint in the prompt, where the host lets us."""
-    answer_room: int | None = setting(None, whole_number(0))
+    answer_room: Annotated[int | None, whole_number(0)] = None
     """Tokens that thinking must leave for the answer. By default half of them all, up to 4,096."""
-    max_resamples: int = setting(8, whole_number(0))
+    max_resamples: Annotated[int, whole_number(0)] = 8
     """Times that one position of the output may be sampled again."""
     limits: Limits = DEFAULT_LIMITS
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
@@ -53,9 +54,9 @@ class ServingSettings:
     @classmethod
     def from_environment(cls, host: Host) -> Self:
         """Raises `ValueError` for a variable that is misspelt or has a bad value."""
-        checks = {**checks_of(cls), **OPTION_CHECKS, **dict.fromkeys(_LIMITS, whole_number(0))}
-        variables = {name: host.variable_prefix + name.upper() for name in checks}
-        values = SettingsReader("the backend", checks).read_environment(
+        types = {**types_of(cls), **OPTION_TYPES, **_LIMITS}
+        variables = {name: host.variable_prefix + name.upper() for name in types}
+        values = SettingsReader("the backend", types).read_environment(
             variables, is_ours=lambda variable: variable.startswith(host.variable_prefix)
         )
         options = {name: values.pop(name) for name in SERVED_OPTIONS if name in values}
@@ -72,8 +73,8 @@ class ServingSettings:
         if not given:
             return self
         error = functools.partial(RequestError, field=self.host.arguments_field)
-        checks = {**{name: _CHECKS[name] for name in _PER_REQUEST}, **OPTION_CHECKS}
-        values = SettingsReader("a request", checks, error).read(given, prefix=ARGUMENT_PREFIX)
+        types = {**{name: _TYPES[name] for name in _PER_REQUEST}, **OPTION_TYPES}
+        values = SettingsReader("a request", types, error).read(given, prefix=ARGUMENT_PREFIX)
         changes = {name: values.pop(name) for name in _PER_REQUEST if name in values}
         if changes.get("budget"):
             changes["close_tool_calls"] = True
@@ -84,4 +85,4 @@ class ServingSettings:
         return self if self.close_tool_calls else dataclasses.replace(self, budget=False)
 
 
-_CHECKS = checks_of(ServingSettings)
+_TYPES = types_of(ServingSettings)

@@ -7,7 +7,7 @@ import functools
 import logging
 
 from maskwright.serving.settings import Host, ServingSettings
-from maskwright.settings import setting, switch
+from maskwright.settings import Switch
 
 HOST = Host("MASKWRIGHT_SGLANG_", "custom_params", logging.getLogger("sglang.maskwright"))
 BACKEND = "maskwright"
@@ -17,7 +17,7 @@ FROM_TOOLS = "_maskwright_from_tools"
 
 @dataclasses.dataclass(frozen=True)
 class SGLangSettings(ServingSettings):
-    guard: bool = setting(False, switch)
+    guard: Switch = False
     """SGLang has no flag for middleware, so this is how the guard is switched on."""
 
 
