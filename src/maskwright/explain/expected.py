@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from maskwright import _core
-from maskwright.explain.output import Output
+from maskwright.explain.output import ReplayableOutput
 
 END = "the end of the output"
 _WHITESPACE = frozenset(b" \t\n\r")
@@ -19,7 +19,7 @@ _MOST_LISTED = 12
 _LONGEST_TEXT = 40
 
 
-def expected(matcher: _core.Matcher, output: Output) -> tuple[str, ...]:
+def expected(matcher: _core.Matcher, output: ReplayableOutput) -> tuple[str, ...]:
     allowed = set(_core.next_bytes(matcher))
     found = _describe(matcher, allowed) if allowed else _whole_tokens(matcher, output)
     for name, token in output.special_tokens.items():
@@ -32,7 +32,7 @@ def expected(matcher: _core.Matcher, output: Output) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _whole_tokens(matcher: _core.Matcher, output: Output) -> list[str]:
+def _whole_tokens(matcher: _core.Matcher, output: ReplayableOutput) -> list[str]:
     """Where no byte may follow, the grammar may still refer to tokens."""
     mask = np.zeros((1, (len(output.tokens) + 31) // 32), "<i4")
     matcher.fill_bitmask(mask)

@@ -12,7 +12,7 @@ _BYTE_TOKENS = [*(bytes([byte]) for byte in range(256)), None]
 
 
 @dataclass
-class Output:
+class ReplayableOutput:
     vocabulary: _core.Vocabulary
     tokens: Sequence[bytes | None]
     special_tokens: Mapping[str, int]
@@ -20,7 +20,7 @@ class Output:
     steps: list[int | bytes] = field(default_factory=list)
 
     @classmethod
-    def of_bytes(cls) -> Output:
+    def of_bytes(cls) -> ReplayableOutput:
         """An empty output in a vocabulary of single bytes, for texts that come without one."""
         return cls(_byte_vocabulary(), _BYTE_TOKENS, {}, [256])
 

@@ -12,7 +12,7 @@ from maskwright import _core
 from maskwright.cache.compilation import Compilation, HasCompilation, compilation_of
 from maskwright.errors import GrammarError, printable
 from maskwright.explain.expected import expected
-from maskwright.explain.output import Output
+from maskwright.explain.output import ReplayableOutput
 from maskwright.explain.source import locate
 from maskwright.explain.violation import Reason, Violation
 from maskwright.vocabulary.vocabulary import Vocabulary, native_of
@@ -65,7 +65,7 @@ def explain_text(grammar: HasCompilation, text: str | bytes) -> Violation | None
     compilation = compilation_of(grammar)
     if compilation.program.matches(data):
         return None
-    output = Output.of_bytes()
+    output = ReplayableOutput.of_bytes()
     try:
         matcher = _core.Matcher(compilation.program, output.vocabulary, output.end_ids, None, [], None)
     except GrammarError as error:
@@ -79,7 +79,7 @@ def explain_text(grammar: HasCompilation, text: str | bytes) -> Violation | None
     return _incomplete(compilation, matcher, output, "the text ends too early", b"")
 
 
-def _refused_token(matcher: _core.Matcher, setup: Setup, output: Output, token: int) -> Violation:
+def _refused_token(matcher: _core.Matcher, setup: Setup, output: ReplayableOutput, token: int) -> Violation:
     data = output.spell(token)
     if matcher.is_finished:
         return _violation("finished", _FINISHED, output, data)
@@ -113,7 +113,9 @@ def _refused_token(matcher: _core.Matcher, setup: Setup, output: Output, token: 
     return _mismatch(setup.grammar, _core.Matcher(matcher), output, data)
 
 
-def _mismatch(grammar: Compilation, matcher: _core.Matcher, output: Output, data: bytes) -> Violation:
+def _mismatch(
+    grammar: Compilation, matcher: _core.Matcher, output: ReplayableOutput, data: bytes
+) -> Violation:
     """`data` does not fit after `output`, which is where `matcher` stands. Both are advanced."""
     length = min(_core.valid_length(matcher, data), max(len(data) - 1, 0))
     if length:
@@ -133,7 +135,7 @@ def _mismatch(grammar: Compilation, matcher: _core.Matcher, output: Output, data
 
 
 def _incomplete(
-    grammar: Compilation, matcher: _core.Matcher, output: Output, lead: str, data: bytes
+    grammar: Compilation, matcher: _core.Matcher, output: ReplayableOutput, lead: str, data: bytes
 ) -> Violation:
     place: dict[str, Any] = locate(grammar, output, b"", matcher)
     detail = place.pop("message", None)
@@ -143,7 +145,11 @@ def _incomplete(
 
 
 def _violation(
-    reason: Reason, message: str, output: Output, refused: bytes, matcher: _core.Matcher | None = None
+    reason: Reason,
+    message: str,
+    output: ReplayableOutput,
+    refused: bytes,
+    matcher: _core.Matcher | None = None,
 ) -> Violation:
     before = output.text()
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -170,9 +176,9 @@ def _is_utf8(before: bytes, byte: bytes) -> bool:
     return not (tail[:1] == b"\xed" and tail[1:2] >= b"\xa0")
 
 
-def _output_of(matcher: _core.Matcher, setup: Setup) -> Output:
+def _output_of(matcher: _core.Matcher, setup: Setup) -> ReplayableOutput:
     vocab = setup.vocab
-    return Output(
+    return ReplayableOutput(
         native_of(vocab), vocab.tokens, vocab.special_tokens, setup.eos_token_ids, _core.history(matcher)
     )
 

@@ -8,7 +8,7 @@ from maskwright import _core
 from maskwright.cache.compilation import Compilation
 from maskwright.errors import GrammarError
 from maskwright.explain.json_cause import find_cause
-from maskwright.explain.output import Output
+from maskwright.explain.output import ReplayableOutput
 from maskwright.explain.trace import Trace, trace_of
 from maskwright.explain.violation import OpenRule
 from maskwright.frontends.markers import shared_length
@@ -17,7 +17,9 @@ from maskwright.frontends.observer import SchemaUse
 _SCHEMAS_TRIED = 4
 
 
-def locate(grammar: Compilation, output: Output, refused: bytes, matcher: _core.Matcher) -> dict[str, Any]:
+def locate(
+    grammar: Compilation, output: ReplayableOutput, refused: bytes, matcher: _core.Matcher
+) -> dict[str, Any]:
     """The fields of a `Violation` that name a rule or a keyword. `matcher` stands after `output`."""
     recipe = grammar.recipe
     allowed = _core.next_bytes(matcher)
@@ -65,7 +67,7 @@ def _open_schemas(trace: Trace, stacks: list[list[int]]) -> dict[int, SchemaUse]
     return found
 
 
-def _text_under(tag: int, matcher: _core.Matcher, output: Output) -> bytes:
+def _text_under(tag: int, matcher: _core.Matcher, output: ReplayableOutput) -> bytes:
     """The end of the output since the label `tag` opened. It rewinds `matcher`."""
 
     def is_open() -> bool:

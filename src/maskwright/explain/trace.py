@@ -32,19 +32,21 @@ _traces: WeakKeyDictionary[Compilation, Trace | None] = WeakKeyDictionary()
 
 
 def trace_of(grammar: Compilation) -> Trace | None:
-    """The labelled twin of `grammar`, kept for as long as it lives. `None` if there is nothing to label."""
+    """The labelled copy of `grammar`, kept for as long as it lives. `None` if there is nothing to label."""
     if grammar not in _traces:
-        tracer = _Tracer(Work(grammar.limits))
+        labeller = _PlaceLabeller(Work(grammar.limits))
         try:
-            node = tracer.build(grammar)
-            trace = Trace(load(node, grammar.limits, _STATE_BYTES), tracer.places) if tracer.places else None
+            node = labeller.build(grammar)
+            trace = (
+                Trace(load(node, grammar.limits, _STATE_BYTES), labeller.places) if labeller.places else None
+            )
         except (GrammarError, RecursionError):
             trace = None  # Labels can take a grammar past its limits. The explanation then has no places.
         _traces[grammar] = trace
     return _traces[grammar]
 
 
-class _Tracer:
+class _PlaceLabeller:
     def __init__(self, work: Work) -> None:
         self.places: list[Place] = []
         self._work = work

@@ -22,7 +22,7 @@ from maskwright.errors import LimitError
 from maskwright.ir import nodes
 from maskwright.ir.nodes import Compiled, Node, Rule, children
 
-_UNBOUNDED = 0xFFFFFFFF
+UNBOUNDED = 0xFFFFFFFF
 _PACKERS = [struct.Struct(f"<{size}I").pack for size in range(64)]
 _one_word, _two_words = _PACKERS[1:3]
 
@@ -140,9 +140,9 @@ def _ranges(ranges: Iterable[tuple[int, int]]) -> bytes:
 
 
 def _counts(low: int, high: int | None) -> bytes:
-    if low >= _UNBOUNDED or (high or 0) >= _UNBOUNDED:
-        raise LimitError.past("max_repeat", _UNBOUNDED - 1)
-    return _two_words(low, _UNBOUNDED if high is None else high)
+    if low >= UNBOUNDED or (high or 0) >= UNBOUNDED:
+        raise LimitError.past("max_repeat", UNBOUNDED - 1)
+    return _two_words(low, UNBOUNDED if high is None else high)
 
 
 def _multiple(node: nodes.Multiple) -> bytes:

@@ -33,7 +33,7 @@ class Checker:
         self._at = at
         self._work = work
         self._resolver = Resolver(data, options["documents"] or {}, work)
-        self._strings = scalars.Strings(work)
+        self._strings = scalars.StringChecker(work)
         self._known: dict[tuple[int, Value, _Mode], Fault | None] = {}
 
     def fault_of(self, value: Value, pointer: str = "") -> Fault | None:

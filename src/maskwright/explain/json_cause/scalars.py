@@ -12,7 +12,7 @@ from typing import Any
 from maskwright import _core
 from maskwright.errors import GrammarError
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
-from maskwright.explain.output import Output
+from maskwright.explain.output import ReplayableOutput
 from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.patterns import Patterns
 from maskwright.frontends.json_schema.source import describe
@@ -99,7 +99,7 @@ def number_faults(schema: Schema, value: Value) -> Iterator[Fault]:
         yield schema.fault("multipleOf", value, offset + 1, message)
 
 
-class Strings:
+class StringChecker:
     """Checks strings with the same automata that the grammar was built from."""
 
     def __init__(self, work: Work) -> None:
@@ -148,7 +148,9 @@ class Strings:
                     source
                 )
                 matcher = (
-                    Output.of_bytes().replay(load(pattern.inner, self._work.limits)) if pattern else None
+                    ReplayableOutput.of_bytes().replay(load(pattern.inner, self._work.limits))
+                    if pattern
+                    else None
                 )
             except GrammarError:
                 matcher = None  # `lenient` dropped it, so it refused nothing.

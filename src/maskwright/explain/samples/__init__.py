@@ -1,9 +1,9 @@
 """Writes examples of what a grammar allows, with no model.
 
-A text is *derived* from the grammar's table, by choosing a branch of each choice and a count for each repeat.
-That reaches every keyword and every key, which a walk over allowed bytes cannot tell from any other name. A
-derivation is only a guess, since it skips lookarounds and the like, so the core judges each one. Where all
-guesses fail, a walk over the masks finds a text that is valid but less pretty.
+A text is *derived* from the grammar's nodes, by choosing a branch of each choice and a count for each repeat.
+That reaches every keyword and every key, which a random walk over bytes would rarely hit. A derivation skips
+lookarounds and the like, so the core checks each one. If none passes, a random walk over the masks finds a
+text that is valid but less readable.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from random import Random
 from maskwright.cache.compilation import Compilation
 from maskwright.errors import GrammarError
 from maskwright.explain.samples.derivation import Deriver
-from maskwright.explain.samples.records import Records
+from maskwright.explain.samples.graph import NodeGraph
 from maskwright.explain.samples.walk import walk
 
 __all__ = ["MAX_COUNT", "sample"]
@@ -30,14 +30,14 @@ def sample(grammar: Compilation, count: int, seed: int | None) -> list[str]:
         raise TypeError(f"count must be an int, not {type(count).__name__}")
     if not 1 <= count <= MAX_COUNT:
         raise ValueError(f"count must be from 1 to {MAX_COUNT:,}")
-    records = Records(grammar.product.node, grammar.limits)
-    if records.root not in records.shortest:
+    graph = NodeGraph(grammar.product.node, grammar.limits)
+    if graph.root not in graph.shortest:
         raise GrammarError("every output holds a token of some vocabulary, so none can be written as text")
-    if records.shortest[records.root] > _MAX_LENGTH:
+    if graph.shortest[graph.root] > _MAX_LENGTH:
         raise GrammarError(f"every output has over {_MAX_LENGTH:,} characters, which is too long to sample")
 
     random = Random(None if seed is None else operator.index(seed))
-    deriver = Deriver(records, random)
+    deriver = Deriver(graph, random)
     found: dict[str, None] = {}
     for guess in (deriver.derive, lambda: walk(grammar.program, random)):
         fruitless = 0
@@ -45,7 +45,7 @@ def sample(grammar: Compilation, count: int, seed: int | None) -> list[str]:
             text = guess()
             if text is None or text in found or not grammar.program.matches(text.encode()):
                 # Long texts get fewer tries, so that the work stays in proportion to what is returned.
-                fruitless += 1 + records.shortest[records.root] // 1000
+                fruitless += 1 + graph.shortest[graph.root] // 1000
             else:
                 found[text], fruitless = None, 0
         if found:

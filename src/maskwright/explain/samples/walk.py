@@ -8,7 +8,7 @@ import numpy as np
 
 from maskwright import _core
 from maskwright.errors import GrammarError
-from maskwright.explain.output import Output
+from maskwright.explain.output import ReplayableOutput
 
 _SLACK = 12
 # Letters and digits first, then the rest of printable ASCII, and other bytes only where nothing else fits.
@@ -23,7 +23,7 @@ def walk(program: _core.Program, random: Random) -> str | None:
     shortest = program.example()
     if shortest is None:
         return None
-    output = Output.of_bytes()
+    output = ReplayableOutput.of_bytes()
     try:
         # The budget is what brings the walk to an end.
         budget = len(shortest) + 1 + random.randrange(_SLACK)
