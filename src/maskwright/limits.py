@@ -30,7 +30,7 @@ class Limits:
     max_output_depth: int = 100_000
     """Rules and brackets that the output has open at one time."""
     max_mean_work: int = 100_000
-    """Steps for each token, on average over one output, beyond a first two steps of `max_step_work`."""
+    """Steps for each token, on average over one output, after an allowance of twice `max_step_work`."""
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -50,7 +50,7 @@ class Work:
     def __init__(self, limits: Limits = DEFAULT_LIMITS) -> None:
         self.limits = limits
         self.left = limits.max_compile_work
-        # Kept rather than issued, so that a cached grammar can warn each of its callers.
+        # Warnings are stored with the grammar, so that a cache hit can issue them again.
         self.warnings: list[str] = []
 
     def spend(self, steps: int = 1) -> None:

@@ -1,8 +1,8 @@
 """A log for what an operator must see, whatever the host has done to Python's logging.
 
-A dependency of vLLM raises the root logger and its handlers to ERROR, and `dictConfig` disables every logger
-that it does not name. Neither is a decision about Maskwright. A level that is set on one of our own loggers
-is, so only that silences a line.
+One of vLLM's dependencies raises the root logger and its handlers to ERROR, and `dictConfig` disables every
+logger that it does not name. Neither means that the operator wants to silence Maskwright. So a line is
+dropped only if a level is set on one of Maskwright's own loggers.
 """
 
 from __future__ import annotations
@@ -40,7 +40,7 @@ class OperatorLog:
                 handler.handle(record)
 
     def _handlers_for(self, level: int) -> list[logging.Handler]:
-        """The usual ones that take this level, or else the host's, or else one for standard error."""
+        """Our logger's handlers that accept this level, or else the host's, or else standard error."""
         for logger in (self._logger, *map(logging.getLogger, _HOSTS_LOGGERS)):
             if willing := [handler for handler in _handlers_of(logger) if level >= handler.level]:
                 return willing

@@ -50,7 +50,7 @@ async def test_one_flood_does_not_fill_the_memory():
     ("keys", "status"), [(1, 200), (40, 200), (10**6, 200), (10**6, 400), (10**6, 401)], ids=str
 )
 async def test_what_is_kept_stops_growing(keys, status, monkeypatch):
-    monkeypatch.setattr("maskwright.guard.keys._MAX_SPELLINGS", 10)
+    monkeypatch.setattr("maskwright.guard.keys._MAX_CACHED_KEYS", 10)
     host = Host(max_clients=50, max_entries=400, max_requests=20)
 
     async def kept_after(numbers):

@@ -1,14 +1,14 @@
-"""Takes in a request's body, and finds what in it counts against a quota."""
+"""Reads a request's body, and finds the constraints in it that count against a quota."""
 
 from __future__ import annotations
 
 import hashlib
 import json
-import secrets
 import zlib
 from collections.abc import Awaitable, Callable, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
+from maskwright.frontends import exact_json
 from maskwright.guard.identity import first_header
 from maskwright.guard.keys import DECODER, key_of
 from maskwright.serving.constraints import Constraint, RequestError, find_constraints, upgrade_guided_fields
@@ -22,7 +22,7 @@ Send = Callable[[Message], Awaitable[None]]
 
 _FRAMING_HEADERS = (b"content-length", b"content-encoding", b"transfer-encoding")
 _UNREADABLE = object()
-# Well short of Python's recursion limit, which the app meets sooner than the guard, and answers with a 500.
+# Far below Python's recursion limit. A deeper body could pass the guard and then give a 500 in the app.
 _MAX_DEPTH = 400
 _TOO_DEEP = f"the body is nested too deeply; the most is {_MAX_DEPTH} levels"
 _BYTES_PER_VALUE = 16
@@ -30,7 +30,7 @@ _VALUES_ALWAYS_ALLOWED = 1_000_000
 
 
 class TooLarge(Exception):
-    """The body is past a limit, as sent or once unpacked."""
+    """The body exceeds a limit, either as sent or after decompression."""
 
     def __init__(self, limit: int, unit: str = "bytes") -> None:
         super().__init__(f"The body holds more than {limit:,} {unit}.")
@@ -41,7 +41,7 @@ class Findings(NamedTuple):
     rewritten: bytes | None = None
     """The body that the app should get instead."""
     is_unreadable: bool = False
-    """Then the one fingerprint is of the whole body, which may or may not hold a constraint."""
+    """The body is not JSON. It could still hold a constraint, so a hash of it is the one fingerprint."""
 
 
 async def read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
@@ -63,7 +63,7 @@ async def read(scope: Scope, receive: Receive, limit: int) -> bytes | None:
 
 
 def replay(body: bytes, receive: Receive) -> Receive:
-    """Gives the body again, and then what the server sends, so that the app still sees a disconnect."""
+    """A `receive` for the app: it returns the body, and then the server's messages, such as a disconnect."""
     waiting = [body]
 
     async def receive_again() -> Message:
@@ -75,13 +75,13 @@ def replay(body: bytes, receive: Receive) -> Receive:
 
 
 def reframed(scope: Scope, body: bytes) -> Scope:
-    """The scope of a request whose body is now this plain one."""
+    """A copy of the scope whose headers describe this uncompressed body."""
     headers = [(name, value) for name, value in scope["headers"] if name not in _FRAMING_HEADERS]
     return {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
 
 
 def inspect(body: bytes, limit: int) -> Findings:
-    """Raises `TooLarge` or `RequestError`. No header is believed, since the app may not heed it either."""
+    """Raises `TooLarge` or `RequestError`. Content headers are ignored, since the app may ignore them too."""
     try:
         data = _parse(body, limit) if body else None
         if data is _UNREADABLE:
@@ -91,19 +91,19 @@ def inspect(body: bytes, limit: int) -> Findings:
         if not isinstance(data, dict):
             return Findings(frozenset())
         constraints = _constraints_in(data)
-        # A constraint that is sent as text is parsed in turn, and escapes have hidden its commas so far.
+        # A constraint sent as a string is parsed too. Check it again, as escapes can hide its commas.
         if texts := [each.source for each in constraints if isinstance(each.source, str)]:
             _check_size(texts, limit)
         if (upgraded := upgrade_guided_fields(data)) is not None:
             constraints = _constraints_in(upgraded)
         fingerprints = frozenset(map(key_of, constraints))
-        return Findings(fingerprints, None if upgraded is None else _serialise(upgraded))
+        return Findings(fingerprints, None if upgraded is None else exact_json.dumps(upgraded).encode())
     except RecursionError:
         raise RequestError(_TOO_DEEP) from None
 
 
 def is_packed(body: bytes) -> bool:
-    """Whether it starts as gzip or zlib data does, and JSON never."""
+    """Whether the body starts like gzip or zlib data. JSON never starts with these bytes."""
     return body.startswith((b"\x1f\x8b", b"\x78"))
 
 
@@ -112,7 +112,7 @@ def _constraints_in(data: dict[str, Any]) -> list[Constraint]:
 
 
 def _check_size(texts: Sequence[bytes | str], limit: int) -> None:
-    """Parsing costs by the value, and cannot be stopped: 32 MB of `{},` would take seconds and a gigabyte."""
+    """Bound the number of values before parsing: 32 MB of `{},` would take seconds and a gigabyte."""
     most = max(limit // _BYTES_PER_VALUE, _VALUES_ALWAYS_ALLOWED)
     if sum(map(len, texts)) > most and sum(map(_count_values, texts)) > most:
         raise TooLarge(most, "commas and opening brackets")
@@ -146,15 +146,8 @@ def _check_depth(data: Any) -> None:
     raise RequestError(_TOO_DEEP)
 
 
-def _serialise(data: dict[str, Any]) -> bytes:
-    """`json` cannot write a Decimal, so each goes as a marked string that then loses its quotes."""
-    mark = secrets.token_hex(16)
-    text = json.dumps(data, default=lambda number: f"{mark}{number:E}{mark}")
-    return text.replace(f'"{mark}', "").replace(f'{mark}"', "").encode()
-
-
 def _unpack(body: bytes, limit: int) -> bytes:
-    """The contents of one whole gzip or zlib stream; nothing, for anything else."""
+    """The decompressed body, or `b""` unless it is exactly one complete gzip or zlib stream."""
     if not is_packed(body):
         return b""
     stream = zlib.decompressobj(wbits=zlib.MAX_WBITS | 32)

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import OrderedDict
 from collections.abc import Collection, Iterator
 
-from maskwright.guard.quota import Policy, Quota, Window
+from maskwright.guard.quota import ClientLimits, ClientQuota, Window
 from maskwright.guard.settings import GuardSettings
 
-# A report counts this far for one client, or to its floor, so that one flood cannot fill the memory.
+# The most constraints that are kept for one client's report, so that one flood cannot fill the memory.
+# A higher `report_floor` overrides it.
 MAX_COUNTED = 10_000
 
 
@@ -17,10 +18,10 @@ class Client:
 
     __slots__ = ("entries", "in_flight", "last_seen", "name", "over_limit", "quota", "seen")
 
-    def __init__(self, name: str, policy: Policy) -> None:
+    def __init__(self, name: str, policy: ClientLimits) -> None:
         self.name = name
-        self.quota = Quota(policy)
-        # Unlike the quota, this holds refused constraints too: enforcing must not hide a flood.
+        self.quota = ClientQuota(policy)
+        # Unlike the quota, this includes refused constraints, so a flood is still reported when enforcing.
         self.seen = Window(policy.window_seconds)
         self.over_limit = 0
         self.in_flight = 0
@@ -44,15 +45,16 @@ class Client:
 
 
 class ClientMemory:
-    """Clients by name, the least recently seen forgotten first.
+    """Clients by name. When it is full, the least recently seen client is evicted.
 
-    Anyone can make up a key. So a stranger is held only while its requests are open, and a client that the
-    app has never served, only turned down, can displace none that it has.
+    Anyone can make up an API key, and made-up keys must not evict real clients. So a client that fails
+    authentication is kept only while its requests are open, and clients that have never had a 2xx response
+    are evicted before any that have.
     """
 
     def __init__(self, settings: GuardSettings) -> None:
         self._settings = settings
-        self._policy = Policy(*(getattr(settings, name) for name in Policy._fields))
+        self._policy = ClientLimits(*(getattr(settings, name) for name in ClientLimits._fields))
         self._own_policies = {name: self._policy._replace(**own) for name, own in settings.clients.items()}
         self._lifetime = max(settings.window_seconds, settings.rate_window_seconds)
         self._served: OrderedDict[str, Client] = OrderedDict()
@@ -71,11 +73,11 @@ class ClientMemory:
     def __contains__(self, client: Client) -> bool:
         return client.name in self._served or client.name in self._unserved
 
-    def policy_of(self, name: str) -> Policy:
+    def policy_of(self, name: str) -> ClientLimits:
         return self._own_policies.get(name, self._policy)
 
     def open(self, name: str) -> Client:
-        """The client of a request that has just come; `close` must follow."""
+        """The client of a new request. Call `close` when the request ends."""
         client = self._served.get(name) or self._unserved.get(name) or self._in_flight.get(name)
         if client is None:
             client = Client(name, self.policy_of(name))
@@ -89,7 +91,7 @@ class ClientMemory:
             del self._in_flight[client.name]
 
     def remember(self, client: Client, now: float, *, served: bool) -> int:
-        """Keep the client, and tell how many others were forgotten early to make room."""
+        """Store the client. Returns how many clients were evicted to make room."""
         tier = self._served if served or client.name in self._served else self._unserved
         self._forget(client)
         tier[client.name] = client
@@ -109,7 +111,7 @@ class ClientMemory:
         evicted = 0
         while len(self) > self._settings.max_clients or self.entries > self._settings.max_entries:
             oldest = next(iter((self._unserved or self._served).values()))
-            # Forgetting the only client would reset its quota; its own limits bound it.
+            # Evicting the only client would reset its quota. Its own limits already bound its size.
             if oldest is newest and len(self) == 1:
                 break
             self._forget(oldest)

@@ -11,10 +11,10 @@ from maskwright.guard.settings import GuardSettings
 
 
 class Detector:
-    """Gathers the clients over the floor, and holds them back until the cooldown ends.
+    """Collects the clients that reach `report_floor`, to be reported when the cooldown ends.
 
-    A client that the last report named is no news while its cooldown lasts. It is named again beside
-    others, but causes a report only by going on after the cooldown.
+    A client that was in the last report causes another only if it still floods after the cooldown. It is
+    listed again, though, in a report that another client causes.
     """
 
     def __init__(self, settings: GuardSettings) -> None:
@@ -31,7 +31,7 @@ class Detector:
         self.note_name(client.name, len(client.seen), client.over_limit, now)
 
     def note_name(self, name: str, unique_constraints: int, over_limit: int, now: float) -> None:
-        """As `note`, for an address that is no client of its own."""
+        """As `note`, but by name, so that it also works for an address whose requests carry keys."""
         cooldown_end = self._reported_at + self._settings.report_cooldown_seconds
         if not self.has_news and now > cooldown_end + self._settings.window_seconds:
             self._held.clear()
@@ -42,7 +42,7 @@ class Detector:
             self._truncated = True
 
     def take_report(self, clients: Iterable[Client], now: float) -> Report:
-        """Name the clients held back and all that are over the floor now, and start the cooldown."""
+        """Report the collected clients and all that are over the floor now, and start the cooldown."""
         for client in clients:
             client.seen.expire(now)
             if client.is_over_floor:

@@ -1,4 +1,4 @@
-"""One request on its way through the app: what it has cost, and the answer that its sender gets."""
+"""Follows one request through the app: counts its constraints, and passes on or replaces the response."""
 
 from __future__ import annotations
 
@@ -10,12 +10,13 @@ from maskwright.guard import instruments
 from maskwright.guard.bodies import Findings, Message, Send
 from maskwright.guard.identity import Sender
 from maskwright.guard.keys import key_of_compiled
-from maskwright.guard.ledger import Ledger, Ticket
+from maskwright.guard.ledger import Ledger, Reservation
 from maskwright.guard.refusals import explain, refuse_for_now
 from maskwright.serving.compiles import OverQuota
 
-# A stranger can get these: the refusals, and a router's answers for a path outside authentication.
-# So can anyone who meets a busy app, which has compiled nothing and asks for the request again.
+# A request with one of these statuses does not count against a quota. The first ones need no valid key:
+# authentication errors, and the router's errors and redirects. The last two come from a busy app, which has
+# compiled nothing.
 _TURNED_AWAY = frozenset({401, 403, 404, 405, 407, *range(300, 400), 429, 503})
 
 
@@ -29,43 +30,43 @@ class Exchange:
         self._identify = identify
         self._send = send
         self._enforces = enforces
-        self._ticket: Ticket | None = None
+        self._reservation: Reservation | None = None
         self._is_unreadable = False
         self._is_settled = False
         self._compiled: set[str] = set()
-        self._refused: Ticket | None = None
+        self._refused: Reservation | None = None
         self._is_answered_by_guard = False
 
     async def count_body(self, findings: Findings) -> bool:
-        """Whether the app may have the request. If not, its refusal has been sent."""
+        """Count the body's constraints. Returns `False` if it has refused the request with a 429."""
         if not findings.fingerprints or (sender := self._identify()) is None:
             return True
-        ticket = await self._ledger.open(sender, findings.fingerprints)
-        if ticket.refusal and self._enforces:
-            await self._ledger.refuse(ticket)
-            await refuse_for_now(self._send, ticket.refusal, ticket.client.quota.policy)
+        reservation = await self._ledger.open(sender, findings.fingerprints)
+        if reservation.refusal and self._enforces:
+            await self._ledger.refuse(reservation)
+            await refuse_for_now(self._send, reservation.refusal, reservation.client.quota.policy)
             return False
-        self._ticket, self._is_unreadable = ticket, findings.is_unreadable
+        self._reservation, self._is_unreadable = reservation, findings.is_unreadable
         return True
 
     async def count_compile(self, fields: Mapping[str, Any]) -> None:
-        """Count a constraint that the host is about to compile, unless the body's has paid for it."""
+        """Count a constraint that the host is about to compile, unless it was counted with the body."""
         if (sender := self._identify()) is None:
             return
         key = await asyncio.to_thread(key_of_compiled, fields)
-        if key in self._compiled or (self._ticket and self._ledger.pays_for(self._ticket, key)):
+        if key in self._compiled or (self._reservation and self._ledger.pays_for(self._reservation, key)):
             return
-        ticket = await self._ledger.open(sender, frozenset([key]), beside=self._ticket)
-        if ticket.refusal and self._enforces:
-            await self._ledger.refuse(ticket)
-            self._refused = ticket
-            raise OverQuota(explain(ticket.refusal, ticket.client.quota.policy))
+        reservation = await self._ledger.open(sender, frozenset([key]), beside=self._reservation)
+        if reservation.refusal and self._enforces:
+            await self._ledger.refuse(reservation)
+            self._refused = reservation
+            raise OverQuota(explain(reservation.refusal, reservation.client.quota.policy))
         self._compiled.add(key)
-        # The app has let the request this far, so there is no answer to wait for.
-        await self._ledger.spend(ticket, served=False)
+        # A request that reaches a compile has passed authentication, so it counts whatever its status.
+        await self._ledger.spend(reservation, served=False)
 
     async def send(self, message: Message) -> None:
-        """Pass on the app's answer, unless that only words the guard's refusal of a compile."""
+        """Pass on the app's response. If the guard refused a compile, send a 429 in its place."""
         if message["type"] == "http.response.start":
             refused = self._refused
             if refused and refused.refusal:
@@ -77,13 +78,13 @@ class Exchange:
             await self._send(message)
 
     async def settle(self, status: int) -> None:
-        """Keep or give back the body's place in the quota. Only the first call counts."""
-        if self._ticket is None or self._is_settled:
+        """Confirm or undo the body's count, by the response's status. Only the first call has an effect."""
+        if self._reservation is None or self._is_settled:
             return
         self._is_settled = True
         served = 200 <= status < 300
         if status in _TURNED_AWAY or (self._is_unreadable and not served):
-            return await self._ledger.release(self._ticket)
+            return await self._ledger.release(self._reservation)
         if self._is_unreadable:
             instruments.unreadable.add()
-        await self._ledger.spend(self._ticket, served=served)
+        await self._ledger.spend(self._reservation, served=served)

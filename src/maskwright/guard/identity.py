@@ -31,7 +31,7 @@ def client_id(api_key: str | bytes) -> str:
 
 
 def normalise_id(name: str) -> str | None:
-    """A client's name in the guard's own spelling, or None if no client could have it."""
+    """A client's name in the form that reports use, or `None` if it is not a valid name."""
     if name == _UNKNOWN or _KEY_ID.fullmatch(name):
         return name
     address = _parse_address(name.removeprefix("ip:").removesuffix("/64"))
@@ -39,7 +39,7 @@ def normalise_id(name: str) -> str | None:
 
 
 class Identifier:
-    """Names clients, believing a forwarded header only as far back as it was written by trusted proxies."""
+    """Names clients. Of a forwarded header, it believes only the entries that trusted proxies wrote."""
 
     def __init__(
         self, key_headers: Sequence[str], trusted_proxies: Sequence[str], forwarded_header: str
@@ -52,7 +52,7 @@ class Identifier:
         address = self._address_of(headers, peer)
         for name in self._key_headers:
             key = first_header(headers, name).strip()
-            # Servers ignore the case of the scheme, so its spelling must not make a new client.
+            # Servers ignore the case of the scheme, so `bearer` and `Bearer` must be one client.
             if name == b"authorization" and (words := key.split(None, 1)):
                 key = words[1] if len(words) == 2 else b"" if key.lower() == b"bearer" else key
             if key:
@@ -70,7 +70,8 @@ class Identifier:
 
     def _origin(self, address: Address, headers: Headers) -> Address:
         chain = b",".join(value for name, value in headers if name == self._forwarded_header)
-        # Each proxy appends its peer, so all that is left of the first stranger is the client's own claim.
+        # Each proxy appends the address of its peer. So read from the right, and stop at the first address
+        # that is not a trusted proxy: the client could have forged anything before it.
         for hop in reversed(chain.decode("latin-1").split(",")):
             named = _FORWARDED_FOR.search(hop) if self._forwarded_header == b"forwarded" else None
             earlier = _parse_address((named[1] if named else hop).strip()[:64])

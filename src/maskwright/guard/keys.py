@@ -1,7 +1,7 @@
-"""Names constraints as fingerprints do, at under half the cost.
+"""Computes the keys by which the guard tells constraints apart.
 
-A fingerprint first checks and copies whatever a caller passed. A body that the guard has just parsed needs
-neither, and schemas are most of the guard's time.
+A key is a constraint's fingerprint, computed in under half the usual time. The usual way first validates and
+copies the caller's data, which is needless for a body that the guard has just parsed.
 """
 
 from __future__ import annotations
@@ -17,11 +17,11 @@ from maskwright.compiler.recipe import Recipe, read
 from maskwright.limits import DEFAULT_LIMITS
 from maskwright.serving.constraints import Constraint, find_constraints
 
-# Most requests repeat a constraint to the letter, and a hash of that is quicker than a walk over it.
-_by_spelling: dict[str, str] = {}
-_MAX_SPELLINGS = 4096
+# Most requests repeat a constraint exactly, and hashing its source is quicker than normalising it.
+_keys_by_source: dict[str, str] = {}
+_MAX_CACHED_KEYS = 4096
 _KEY_DIGITS = 32
-# Parsing holds the interpreter's lock, so a longer text counts by its spelling alone.
+# Parsing holds the GIL, so a longer source is only hashed, and not normalised.
 _MAX_PARSED_CHARACTERS = 1_000_000
 
 
@@ -38,14 +38,15 @@ DECODER = json.JSONDecoder(parse_float=_read_fraction)
 
 
 def key_of(constraint: Constraint) -> str:
-    """The name under which a constraint counts. Its source must come from `DECODER`."""
+    """The key of a constraint in a body. Its source must come from `DECODER`."""
     return _remembered(_work_out, constraint)
 
 
 def key_of_compiled(fields: Mapping[str, Any]) -> str:
-    """The name for the `structured_outputs` that a host has ended up with.
+    """The key of the `structured_outputs` that a host is about to compile.
 
-    No order within it counts, because that of tools must not, and each host lays them out in its way.
+    The order of tools must not change the key, and each host puts the tools in a different place. So the
+    order of every list and object is ignored.
     """
     constraints = find_constraints({"structured_outputs": dict(fields)})
     return "".join(_remembered(_work_out_unordered, constraint) for constraint in constraints)
@@ -53,14 +54,14 @@ def key_of_compiled(fields: Mapping[str, Any]) -> str:
 
 def _remembered(work_out: Callable[[Constraint], str], constraint: Constraint) -> str:
     source = constraint.source
-    spelling = digest(work_out.__name__, constraint.kind, source, constraint.options)
+    source_hash = digest(work_out.__name__, constraint.kind, source, constraint.options)
     if isinstance(source, str) and len(source) > _MAX_PARSED_CHARACTERS:
-        return spelling[:_KEY_DIGITS]
-    key = _by_spelling.get(spelling)
+        return source_hash[:_KEY_DIGITS]
+    key = _keys_by_source.get(source_hash)
     if key is None:
-        if len(_by_spelling) >= _MAX_SPELLINGS:
-            _by_spelling.clear()
-        key = _by_spelling[spelling] = work_out(constraint)[:_KEY_DIGITS]
+        if len(_keys_by_source) >= _MAX_CACHED_KEYS:
+            _keys_by_source.clear()
+        key = _keys_by_source[source_hash] = work_out(constraint)[:_KEY_DIGITS]
     return key
 
 
@@ -85,4 +86,4 @@ def _work_out(constraint: Constraint) -> str:
             source = constraint.defining_source
             data = DECODER.decode(source) if isinstance(source, str) else source
             return fingerprint_of(Recipe(constraint.kind, data, constraint.options))
-    return constraint.fingerprint()  # It copes with anything.
+    return constraint.fingerprint()  # This works for malformed constraints too.

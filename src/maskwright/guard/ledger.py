@@ -22,7 +22,7 @@ from maskwright.guard.shared import SharedQuotas, Unavailable
 
 
 @dataclass(slots=True)
-class Ticket:
+class Reservation:
     """One request that the app has not answered yet."""
 
     client: Client
@@ -30,14 +30,14 @@ class Ticket:
     request: str
     fingerprints: frozenset[str]
     refusal: QuotaRefusal | None = None
-    """Set in either mode. Such a request spends nothing, so that `report` foretells `enforce` exactly."""
+    """Set in both modes. A refused request uses no quota, so `report` counts what `enforce` would refuse."""
     is_shared: bool = False
     is_addition: bool = False
-    """It adds a constraint to a request that has a ticket already."""
+    """It adds a constraint to a request that has a reservation already."""
 
 
 class Ledger:
-    """Local counts are always kept, so that they are ready when Redis fails. While it answers, it decides."""
+    """Redis decides on quotas while it answers. Local counts are always kept too, in case it fails."""
 
     def __init__(self, settings: GuardSettings, reporter: Reporter, clock: Callable[[], float]) -> None:
         self._settings = settings
@@ -46,7 +46,7 @@ class Ledger:
         self._memory = ClientMemory(settings)
         self._detector = Detector(settings)
         self.one_offs = OneOffKeys(settings)
-        # For a client and the constraints in its body, the compile that they were first seen to cause.
+        # Maps a client and the constraints in a body to the key of the first compile that they caused.
         self._paid_compiles: OrderedDict[tuple[str, frozenset[str]], str] = OrderedDict()
         self._shared = SharedQuotas(settings.redis_url, settings, clock) if settings.redis_url else None
         self._replica = secrets.token_hex(8)
@@ -56,9 +56,9 @@ class Ledger:
             instruments.over_limit.add(0, reason)
 
     async def open(
-        self, sender: Sender, fingerprints: frozenset[str], *, beside: Ticket | None = None
-    ) -> Ticket:
-        """Count a request for now. One of `spend`, `release` and `refuse` must follow."""
+        self, sender: Sender, fingerprints: frozenset[str], *, beside: Reservation | None = None
+    ) -> Reservation:
+        """Count a request provisionally. One of `spend`, `release` and `refuse` must follow."""
         name = sender.client
         request = beside.request if beside else f"{self._replica}{next(self._serial)}"
         refusal, is_shared = None, False
@@ -69,43 +69,47 @@ class Ledger:
         client, now = self._memory.open(name), self._clock()
         local_refusal = client.quota.check(request, fingerprints, now)
         refusal = refusal if is_shared else local_refusal
-        ticket = Ticket(client, sender.address, request, fingerprints, refusal, is_shared, beside is not None)
-        if ticket.refusal is None:
+        reservation = Reservation(
+            client, sender.address, request, fingerprints, refusal, is_shared, beside is not None
+        )
+        if reservation.refusal is None:
             client.quota.hold(request, fingerprints, now)
-        return ticket
+        return reservation
 
-    def pays_for(self, ticket: Ticket, compiled: str) -> bool:
-        """Whether this is the one compile that the constraints in the ticket's body stand for.
+    def pays_for(self, reservation: Reservation, compiled: str) -> bool:
+        """Whether this compile was already counted, as the constraints in the reservation's body.
 
-        A host builds its own constraint out of a body's, so the two have different fingerprints. If the same
-        body leads to a second, something that the guard did not read has changed, and that one counts too.
+        A host builds the constraint that it compiles from those in the body, so their keys differ. The first
+        such compile is therefore free. If the same constraints later lead to a different compile, a field
+        that the guard does not read has changed, and that compile counts separately.
         """
-        body = (ticket.client.name, ticket.fingerprints)
+        body = (reservation.client.name, reservation.fingerprints)
         self._paid_compiles[body] = first = self._paid_compiles.pop(body, compiled)
         if len(self._paid_compiles) > self._settings.max_clients:
             self._paid_compiles.popitem(last=False)
         return first == compiled
 
-    async def spend(self, ticket: Ticket, *, served: bool) -> None:
-        """The app knew the sender, or at least may have compiled its constraints."""
-        if ticket.refusal is None:
-            ticket.client.quota.spend(ticket.request, ticket.fingerprints, self._clock())
-        self._observe(ticket, remember=True, served=served)
-        await self._share(ticket, spend=True)
+    async def spend(self, reservation: Reservation, *, served: bool) -> None:
+        """Confirm the count: the app accepted the sender, and may have compiled the constraints."""
+        if reservation.refusal is None:
+            reservation.client.quota.spend(reservation.request, reservation.fingerprints, self._clock())
+        self._observe(reservation, remember=True, served=served)
+        await self._share(reservation, spend=True)
         await self.report_if_due()
 
-    async def release(self, ticket: Ticket) -> None:
-        """The app turned the request away unread, so it leaves no trace."""
-        if ticket.refusal is None:
-            ticket.client.quota.release(ticket.request, ticket.fingerprints)
-        self._memory.close(ticket.client)
-        await self._share(ticket, spend=False)
+    async def release(self, reservation: Reservation) -> None:
+        """Undo the count: the app rejected the request before it compiled anything."""
+        if reservation.refusal is None:
+            reservation.client.quota.release(reservation.request, reservation.fingerprints)
+        self._memory.close(reservation.client)
+        await self._share(reservation, spend=False)
 
-    async def refuse(self, ticket: Ticket) -> None:
-        """The app never sees the request, so it cannot vouch for a stranger."""
-        if ticket.is_addition:
-            instruments.requests.add()  # The request's first ticket will be released, and so not counted.
-        self._observe(ticket, remember=ticket.client in self._memory, served=False)
+    async def refuse(self, reservation: Reservation) -> None:
+        """Record the guard's 429. A new client is not stored, as the app may not have checked its key."""
+        if reservation.is_addition:
+            # The request's first reservation will be released uncounted, so count the request here.
+            instruments.requests.add()
+        self._observe(reservation, remember=reservation.client in self._memory, served=False)
         await self.report_if_due()
 
     async def report_if_due(self) -> None:
@@ -114,7 +118,9 @@ class Ledger:
             return
         if self._shared and self._clock() >= detector.quiet_until:
             with contextlib.suppress(Unavailable):
-                # A claim that is won overrides one of ours that lost to it, and was answered sooner.
+                # Two requests in this process may claim the report at once, and the loser's reply may come
+                # first and set `quiet_until`. The winner's wait is 0, and must overwrite that so that the
+                # report is made. So this is an assignment, and not a maximum.
                 wait = await self._shared.claim_report()
                 detector.quiet_until = self._clock() + wait
             if not detector.has_news:
@@ -137,40 +143,44 @@ class Ledger:
             await asyncio.sleep(max(self._detector.quiet_until - self._clock(), 0))
             await self.report_if_due()
 
-    def _observe(self, ticket: Ticket, *, remember: bool, served: bool) -> None:
-        client, now = ticket.client, self._clock()
-        sent_new = client.see(ticket.fingerprints, now, self._memory.most_counted)
-        client.over_limit += ticket.refusal is not None
+    def _observe(self, reservation: Reservation, *, remember: bool, served: bool) -> None:
+        client, now = reservation.client, self._clock()
+        sent_new = client.see(reservation.fingerprints, now, self._memory.most_counted)
+        client.over_limit += reservation.refusal is not None
         self._memory.close(client)
-        if not ticket.is_addition:
+        if not reservation.is_addition:
             instruments.requests.add()
-        if ticket.refusal:
-            instruments.over_limit.add(1, ticket.refusal.reason)
+        if reservation.refusal:
+            instruments.over_limit.add(1, reservation.refusal.reason)
         if not remember:
             return
-        if not ticket.is_addition:
-            self._watch_address(ticket, now)
+        if not reservation.is_addition:
+            self._watch_address(reservation, now)
         if evicted := self._memory.remember(client, now, served=served):
             instruments.evictions.add(evicted)
         instruments.clients.set(len(self._memory))
         if sent_new and client.is_over_floor:
             self._detector.note(client, now)
 
-    def _watch_address(self, ticket: Ticket, now: float) -> None:
-        key, address = ticket.client.name, ticket.address
+    def _watch_address(self, reservation: Reservation, now: float) -> None:
+        key, address = reservation.client.name, reservation.address
         if key == address or self.one_offs.app_checks_keys or address in self._settings.exempt:
             return
-        if ticket.client in self._memory:
+        if reservation.client in self._memory:
             self.one_offs.forget(key)
             return
         floor = self._memory.policy_of(address).report_floor
-        if unique := self.one_offs.add(key, address, ticket.fingerprints, floor, now):
+        if unique := self.one_offs.add(key, address, reservation.fingerprints, floor, now):
             self._detector.note_name(address, unique, 0, now)
 
-    async def _share(self, ticket: Ticket, *, spend: bool) -> None:
-        if self._shared and ticket.is_shared and ticket.refusal is None:
-            client = ticket.client
+    async def _share(self, reservation: Reservation, *, spend: bool) -> None:
+        if self._shared and reservation.is_shared and reservation.refusal is None:
+            client = reservation.client
             with contextlib.suppress(Unavailable):
                 await self._shared.settle(
-                    client.name, client.quota.policy, ticket.request, ticket.fingerprints, spend=spend
+                    client.name,
+                    client.quota.policy,
+                    reservation.request,
+                    reservation.fingerprints,
+                    spend=spend,
                 )

@@ -111,11 +111,11 @@ class GuardMiddleware:
         try:
             await self.app(scope, bodies.replay(body, receive), exchange.send)
         finally:
-            # Hanging up, or crashing the app, is no way to get a compile for free.
+            # The request still counts if the client disconnects or the app raises before a response.
             await exchange.settle(500)
 
     def _sender_of(self, scope: Scope) -> Sender | None:
-        """`None` if it is exempt."""
+        """The sender of the request, or `None` if the sender is exempt."""
         peer = scope.get("client")
         sender = self._identifier.identify(scope["headers"], peer[0] if peer else None)
         return None if sender.client in self._exempt else sender

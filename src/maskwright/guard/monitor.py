@@ -85,7 +85,7 @@ class DirectoryMonitor:
         }
 
     def _compare(self, scan: _Scan, now: float) -> tuple[int, int]:
-        """Growth and churn within the window. What the first scan finds is neither."""
+        """Growth and churn within the window. Files found by the first scan count as neither."""
         earlier = scan.names if self._names is None else self._names
         kept = int(np.isin(scan.names, earlier).sum())
         self._names = scan.names
@@ -95,7 +95,8 @@ class DirectoryMonitor:
         while len(samples) > 2 and samples[1].time <= now - self._settings.window_seconds:
             samples.popleft()
         changes = list(samples)[1:]
-        # A cache at its limit no longer grows: it drops a file for each that it adds. Clearing it adds none.
+        # A full cache does not grow: it removes a file for each one that it adds. Taking the minimum keeps
+        # plain growth, and clearing the cache, from counting as churn.
         churn = min(sum(each.added for each in changes), sum(each.removed for each in changes))
         return scan.size - min(each.size for each in samples), churn
 

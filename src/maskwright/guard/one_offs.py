@@ -1,7 +1,7 @@
-"""Notices an address that makes up a key for each request, and so never looks like one busy client.
+"""Detects an address that makes up a new API key for each request, so that no single key reaches the floor.
 
-Many honest tenants can share an address too, but their keys come back. So a key's constraints count for its
-address only until that key is used again.
+Many honest tenants can share an address too, but they reuse their keys. So a key's constraints count for its
+address only until that key is used a second time.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from maskwright.guard.settings import GuardSettings
 
-# If the app may be checking keys, newcomers get this long to come back, unless they are this many floors.
+# If the app may be checking keys, the new keys could be real tenants. The address is then reported only after
+# it has been over the floor for this long, or when it passes this multiple of the floor.
 GRACE_SECONDS = 60
 FLOORS_WITHOUT_GRACE = 4
 
@@ -33,7 +34,7 @@ class OneOffKeys:
         self._over_floor_since: dict[str, float] = {}
 
     def add(self, key: str, address: str, fingerprints: frozenset[str], floor: int, now: float) -> int:
-        """Note a key's first request. Returns its address's unique constraints if they flood, else 0."""
+        """Note a key's first request. Returns its address's number of constraints if it floods, else 0."""
         self.forget(key)
         while self._first_uses:
             oldest, use = next(iter(self._first_uses.items()))
@@ -46,7 +47,7 @@ class OneOffKeys:
         before = len(counts)
         counts.update(fingerprints)
         if len(counts) <= floor:
-            # It has only now reached the floor, if at all.
+            # The grace period starts when the count reaches the floor.
             self._over_floor_since[address] = now
         if len(counts) < floor or len(counts) == before:
             return 0
@@ -58,7 +59,7 @@ class OneOffKeys:
         return len(counts) if is_past_doubt else 0
 
     def forget(self, key: str) -> None:
-        """The key has come back, or its one use is too old to count."""
+        """Stop counting a key, because it was used again or its one use has expired."""
         if (use := self._first_uses.pop(key, None)) is None:
             return
         counts = self._constraints[use.address]

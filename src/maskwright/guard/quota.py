@@ -1,7 +1,7 @@
 """One client's quotas in this process.
 
-A request is counted before the app sees it, so that a burst cannot outrun the quota, and is given back if
-the app turns out not to know its sender.
+A request is counted before the app sees it (`hold`), so that a burst cannot exceed the quota. The count is
+then confirmed (`spend`), or undone if the app rejects the sender (`release`).
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ DISTINCT = "distinct_quota"
 RATE = "rate_limit"
 
 
-class Policy(NamedTuple):
+class ClientLimits(NamedTuple):
     """The limits that apply to one client."""
 
     max_distinct: int | None
@@ -91,12 +91,12 @@ class Window:
             del self._holds[member], self._used[member]
 
 
-class Quota:
+class ClientQuota:
     """The constraints and the requests that count against one client."""
 
     __slots__ = ("_distinct", "_requests", "policy")
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: ClientLimits) -> None:
         self.policy = policy
         self._distinct = Window(policy.window_seconds)
         self._requests = Window(policy.rate_window_seconds)
@@ -131,7 +131,7 @@ class Quota:
 
 
 def longest_refusal(distinct_wait: float, rate_wait: float) -> QuotaRefusal | None:
-    """A client that obeys `Retry-After` should not then meet the other limit."""
+    """The refusal with the longer wait, so that a client that obeys `Retry-After` passes both limits."""
     if not distinct_wait and not rate_wait:
         return None
     return (

@@ -1,4 +1,4 @@
-"""Answers a request that goes no further, in the shape that OpenAI's clients read."""
+"""Sends the guard's error responses, in OpenAI's format."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Any
 
 from maskwright import metrics
 from maskwright.guard.bodies import Send
-from maskwright.guard.quota import DISTINCT, RATE, Policy, QuotaRefusal
+from maskwright.guard.quota import DISTINCT, RATE, ClientLimits, QuotaRefusal
 
 
 def error_body(status: int, message: str, param: str | None, code: str | None) -> dict[str, Any]:
@@ -30,13 +30,13 @@ async def refuse(
     await send({"type": "http.response.body", "body": body})
 
 
-async def refuse_for_now(send: Send, refusal: QuotaRefusal, policy: Policy) -> None:
+async def refuse_for_now(send: Send, refusal: QuotaRefusal, policy: ClientLimits) -> None:
     await refuse(
         send, 429, refusal.reason, explain(refusal, policy), retry_after=math.ceil(refusal.retry_after)
     )
 
 
-def explain(refusal: QuotaRefusal, policy: Policy) -> str:
+def explain(refusal: QuotaRefusal, policy: ClientLimits) -> str:
     wait = math.ceil(refusal.retry_after)
     return {
         DISTINCT: f"You have reached the quota of {policy.max_distinct} distinct constraints in "

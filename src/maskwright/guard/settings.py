@@ -27,7 +27,7 @@ _PREFIX = "MASKWRIGHT_GUARD_"
 _CLIENT_SETTINGS = ("max_distinct", "max_requests", "report_floor")
 _YEAR = 365 * 86_400
 
-# OpenAI's three endpoints, then the other routes by which vLLM takes a constraint, and then SGLang.
+# By line: OpenAI's endpoints, vLLM's other routes that take a constraint, and SGLang's.
 _PATHS = (
     *("/completions", "/responses"),
     *("/completions/batch", "/v1/messages", "/v2/chat", "/invocations", "/render"),

@@ -1,7 +1,7 @@
 """Quotas that replicas share through Redis.
 
-Rate-limiting libraries count hits. This counts distinct members, and must give them back, so it is one
-script over Redis's sorted sets, with the same steps as `quota.Quota`.
+Rate-limiting libraries count requests. The guard counts distinct constraints and must be able to undo a
+count, so it uses one Lua script over sorted sets. The script has the same steps as `quota.ClientQuota`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from maskwright.guard import instruments
-from maskwright.guard.quota import Policy, QuotaRefusal, longest_refusal
+from maskwright.guard.quota import ClientLimits, QuotaRefusal, longest_refusal
 from maskwright.guard.reports import log
 from maskwright.guard.settings import GuardSettings, SettingsError
 
@@ -19,7 +19,7 @@ RETRY_SECONDS = 5.0
 _MAX_CONNECTIONS = 16
 _WAIT_SLICES = 20
 
-# Times are milliseconds by Redis's clock, so that the replicas' clocks need not agree. A limit of 0 is none.
+# Times are milliseconds by Redis's clock, so that the replicas' clocks need not agree. A limit of 0 is off.
 _SCRIPT = """
 local distinct, holds, requests = KEYS[1], KEYS[2], KEYS[3]
 local step, request = ARGV[1], ARGV[2]
@@ -88,11 +88,11 @@ return {0, 0}
 
 
 class Unavailable(Exception):
-    """Redis did not answer, so local counts must do."""
+    """Redis did not answer, so the caller uses local counts."""
 
 
 class SharedQuotas:
-    """Waits for an answer only until the time-out, and leaves a failing Redis alone for `RETRY_SECONDS`."""
+    """Each call has a time-out. After a failure, calls raise `Unavailable` at once for `RETRY_SECONDS`."""
 
     def __init__(self, url: str, settings: GuardSettings, clock: Callable[[], float]) -> None:
         try:
@@ -114,16 +114,16 @@ class SharedQuotas:
         instruments.redis_fallback.set(0)
 
     async def hold(
-        self, client: str, policy: Policy, request: str, fingerprints: Collection[str]
+        self, client: str, policy: ClientLimits, request: str, fingerprints: Collection[str]
     ) -> QuotaRefusal | None:
         """Count a request if it is within the limits."""
         distinct_wait, rate_wait = await self._run("hold", client, policy, request, fingerprints)
         return longest_refusal(distinct_wait / 1000, rate_wait / 1000)
 
     async def settle(
-        self, client: str, policy: Policy, request: str, fingerprints: Collection[str], *, spend: bool
+        self, client: str, policy: ClientLimits, request: str, fingerprints: Collection[str], *, spend: bool
     ) -> None:
-        """Keep what `hold` counted, or give it back."""
+        """Confirm or undo what `hold` counted."""
         await self._run("spend" if spend else "release", client, policy, request, fingerprints)
 
     async def claim_report(self) -> float:
@@ -152,7 +152,7 @@ class SharedQuotas:
         self._script = self._redis.register_script(_SCRIPT)
 
     async def _run(
-        self, step: str, client: str, policy: Policy, request: str, fingerprints: Collection[str]
+        self, step: str, client: str, policy: ClientLimits, request: str, fingerprints: Collection[str]
     ) -> Any:
         keys = [
             f"{self._settings.redis_prefix}:{{{client}}}:{part}" for part in ("distinct", "holds", "requests")
@@ -169,7 +169,8 @@ class SharedQuotas:
             # Connections belong to the loop that opened them.
             self._loop = loop
             self._connect()
-        # The queue is outside the time-out, or a burst could pass for an outage and win local quotas.
+        # The time-out excludes the wait for a connection. Otherwise a burst of requests would look like an
+        # outage, and the client would get a separate quota in each process.
         async with self._turns:
             return await self._attempt(command)
 
@@ -195,7 +196,7 @@ class SharedQuotas:
 
 
 async def _within(seconds: float, command: Awaitable[Any]) -> Any:
-    """Waits in slices, so that a stall of this process's own loop uses up only one of them."""
+    """A time-out counted in short slices, so that a stall of our own event loop is not blamed on Redis."""
     task = asyncio.ensure_future(command)
     try:
         for _ in range(_WAIT_SLICES):

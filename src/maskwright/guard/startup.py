@@ -33,11 +33,11 @@ def announce(settings: GuardSettings, *, has_siblings: bool) -> None:
 
 
 def has_sibling_processes(scope: Scope) -> bool:
-    # SGLang has Prometheus in multi-process mode even with one server, for the sake of its scheduler.
+    # SGLang sets PROMETHEUS_MULTIPROC_DIR even with one server, since its scheduler is another process.
     if getattr(scope.get("app"), "is_single_tokenizer_mode", False):
         return False
     arguments = _vllm_arguments(scope)
-    # With data parallelism and no count of API servers, a load balancer stands before one for each rank.
+    # With `--data-parallel-rank`, each rank has its own API server behind an external load balancer.
     is_one_of_ranks = getattr(arguments, "data_parallel_rank", None) is not None
     is_one_of_servers = (getattr(arguments, "api_server_count", None) or 1) > 1
     return is_one_of_ranks or is_one_of_servers or "PROMETHEUS_MULTIPROC_DIR" in os.environ
