@@ -136,7 +136,7 @@ def as_functions(tools: list[Json]) -> tuple[list[Json], dict[str, Any]]:
     """Tools as a template knows them, and their schemas by name. They have compiled, so they are valid."""
     plain = json.loads(json.dumps(tools, default=float))
     functions, schemas = [], {}
-    for name, tool in listing.read_tools(plain, Work(), []).items():
+    for name, tool in listing.read_tools(plain, Work()).tools.items():
         schemas[name] = tool.parameters()
         function = {**tool.definition.data, "name": name}
         if tool.is_custom:

@@ -7,7 +7,7 @@ import pytest
 
 import maskwright as mw
 from maskwright.frontends.structural_tag.xml_styles import XML_STYLES
-from tests.frontends.tools.support import Walker
+from tests.frontends.tools.support import BROKEN_SCHEMAS, Walker
 
 xgrammar = pytest.importorskip("xgrammar")
 
@@ -91,6 +91,37 @@ def test_the_tags_for_nested_styles_take_our_calls_and_explain_a_fault(model, st
     assert tag.matches(text)
     violation = mw.Matcher(tag, byte_vocab).explain(text.replace("city", "town"))
     assert "go" in violation.message
+
+
+@pytest.mark.parametrize("choice", ["auto", "required"])
+@pytest.mark.parametrize("model", [*MODELS.split(), "gemma_4", "cohere", "minimax_m3"])
+def test_a_hosts_tag_passes_over_a_broken_tool(model, choice):
+    def compiled(tools):
+        built = xgrammar.get_model_structural_tag(model, tools, choice, reasoning=False)
+        return mw.Grammar.from_structural_tag(built)
+
+    sound = compiled(TOOLS)
+    for schema in BROKEN_SCHEMAS:
+        broken = {"type": "function", "function": {"name": "bad", "parameters": schema}}
+        with pytest.warns(mw.GrammarWarning, match="passed over") as caught:
+            grammar = compiled([broken, *TOOLS])
+        assert len(caught) == 1
+        assert all(map(grammar.matches, sound.sample(3, seed=0)))
+        assert all(map(sound.matches, grammar.sample(3, seed=0)))
+        with pytest.raises(mw.GrammarError):
+            compiled([broken])
+
+
+def test_only_a_tool_call_is_passed_over():
+    def legacy(*begins):
+        schemas = (BROKEN_SCHEMAS[0], PARAMETERS)
+        structures = [{"begin": b, "schema": s, "end": ";"} for b, s in zip(begins, schemas, strict=True)]
+        return mw.Grammar.from_structural_tag({"structures": structures, "triggers": ["<"]})
+
+    with pytest.warns(mw.GrammarWarning, match="passed over.*#/structures/0/schema"):
+        assert legacy("<function=bad>", "<function=go>").matches('<function=go>{"city": "Oslo"};')
+    with pytest.raises(mw.GrammarError, match="#/structures/0/schema"):
+        legacy("<recall>", "<answer>")
 
 
 def test_a_grammar_that_xgrammar_printed():

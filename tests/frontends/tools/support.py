@@ -59,6 +59,13 @@ ARGUMENTS = {
 }
 """More than eight, in no order that the schema has."""
 
+BROKEN_SCHEMAS = [
+    {"type": "object", "properties": {"x": {"type": "integer", "enum": ["one"]}}, "required": ["x"]},
+    {"type": "object", "properties": {"x": {"$ref": "#/components/schemas/Person"}}},
+    {"type": "object", "properties": {"x": {"type": "string", "pattern": "(a)\\1"}}},
+]
+"""One that nothing satisfies, one that refers to nothing, and one that cannot be enforced."""
+
 
 def chat_templates():
     """The real chat templates that come with llama.cpp, by name."""

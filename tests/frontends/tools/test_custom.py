@@ -3,6 +3,7 @@ import json
 import pytest
 
 import maskwright as mw
+from maskwright.frontends.tools.custom import enforced_parameters
 
 NESTED = """
 start: item ("\\n" item)*
@@ -64,3 +65,26 @@ def test_a_bad_grammar_names_its_tool_unless_lenient():
     grammar = mw.Grammar.from_tools(tools, lenient=True)
     assert [(item.pointer, item.keyword) for item in grammar.unenforced] == [("/0/format", "definition")]
     assert grammar.matches(SPELLINGS["hermes"]("anything"))
+
+
+@pytest.mark.parametrize(("model", "style"), [("exaone", "hermes"), ("qwen_3_coder", "qwen_xml")])
+def test_the_grammar_travels_through_a_hosts_tag(model, style):
+    xgrammar = pytest.importorskip("xgrammar")
+    parameters = enforced_parameters(custom("lark", NESTED)["format"])
+    tools = [{"type": "function", "function": {"name": "run", "parameters": parameters}}]
+    grammar = mw.Grammar.from_structural_tag(xgrammar.get_model_structural_tag(model, tools, reasoning=False))
+    end = "\n</tool_call>" if style == "qwen_xml" else ""
+    assert grammar.matches(SPELLINGS[style]('a\n("b")') + end)
+    assert not grammar.matches(SPELLINGS[style]('a\n("b"') + end)
+
+
+def test_in_a_plain_schema_the_grammar_is_enforced_or_refused():
+    def compiled(syntax, definition):
+        parameters = enforced_parameters(custom(syntax, definition)["format"])
+        return mw.Grammar.from_json_schema({"type": "array", "items": parameters})
+
+    grammar = compiled("regex", r"\d+")
+    assert grammar.matches('[{"input": "1٣"}]')
+    assert not grammar.matches('[{"input": "1a"}]')
+    with pytest.raises(mw.GrammarError, match="Lark"):
+        compiled("lark", NESTED)

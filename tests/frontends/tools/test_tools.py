@@ -5,6 +5,7 @@ import pytest
 
 import maskwright as mw
 from maskwright.frontends.tools import STYLES
+from tests.frontends.tools.support import BROKEN_SCHEMAS
 
 CITY = {"type": "object", "properties": {"city": {"type": "string", "maxLength": 4}}, "required": ["city"]}
 
@@ -97,7 +98,7 @@ def test_json_options_and_what_lenient_drops():
     [
         (
             [*TOOLS, tool("bad", {"properties": {"x": {"$ref": "#/no"}}})],
-            {},
+            {"tool_choice": "bad"},
             "#/2/function/parameters/.*'bad'",
         ),
         ([tool("never", {"required": ["x"], "properties": {"x": False}})], {}, "'never'"),
@@ -242,7 +243,43 @@ def test_one_odd_tool_does_not_refuse_the_list():
 
 
 def test_a_tool_that_the_style_cannot_write_is_passed_over():
-    with pytest.warns(mw.GrammarWarning, match="'send'.*passed over"):
+    with pytest.warns(mw.GrammarWarning, match="passed over.*'send'"):
         grammar = mw.Grammar.from_tools([*TOOLS, tool("send", {"required": ["from"]})], style="pythonic")
     assert grammar.matches("[get_time()]")
     assert not grammar.matches("[send(from=1)]")
+
+
+BROKEN_TOOLS = [
+    *(tool("bad", schema) for schema in BROKEN_SCHEMAS),
+    tool("bad", {"type": "string"}),
+    tool("bad", "none"),
+    {"name": "bad", "input_schema": CITY},
+    {"type": "custom", "name": "bad", "format": {"type": "grammar", "syntax": "lark", "definition": "a: b"}},
+    {"type": "custom", "name": "bad", "format": {"type": "grammar", "syntax": "peg", "definition": "a"}},
+]
+
+
+@pytest.mark.parametrize("style", ["hermes", "glm_xml", "pythonic"])
+@pytest.mark.parametrize("broken", BROKEN_TOOLS)
+def test_a_broken_tool_is_passed_over_unless_no_other_may_be_called(broken, style):
+    for choice in ("auto", "required"):
+        with pytest.warns(mw.GrammarWarning, match="passed over.*#/0"):
+            grammar = mw.Grammar.from_tools([broken, *TOOLS], style=style, tool_choice=choice)
+        assert grammar.matches(CALLS[style])
+        assert not grammar.matches(CALLS[style].replace("get", "bad"))
+    only = {"type": "allowed_tools", "mode": "auto", "tools": [tool("bad")]}
+    for tools, choice in (([broken], "auto"), ([broken, *TOOLS], "bad"), ([broken, *TOOLS], only)):
+        with pytest.raises(mw.GrammarError, match="#/0"):
+            mw.Grammar.from_tools(tools, style=style, tool_choice=choice)
+
+
+@pytest.mark.parametrize("entry", [3, {"type": "function", "function": {}}, tool('a", "b')])
+def test_a_malformed_entry_is_passed_over(entry):
+    inner = {"type": "namespace", "name": "maps", "tools": [entry, tool("get", CITY)]}
+    with pytest.warns(mw.GrammarWarning, match="passed over.*#/0/tools/0"):
+        assert mw.Grammar.from_tools([inner]).matches(call("maps__get", {"city": "Oslo"}))
+
+
+def test_a_limit_refuses_the_whole_list():
+    with pytest.raises(mw.LimitError, match="'long'"):
+        mw.Grammar.from_tools([*TOOLS, tool("long", {"properties": {"x": {"minLength": 10**12}}})])

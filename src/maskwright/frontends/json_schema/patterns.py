@@ -6,7 +6,8 @@ import re
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-from maskwright.frontends import regex
+from maskwright.errors import GrammarError
+from maskwright.frontends import regex, text_formats
 from maskwright.frontends.json_schema.formats import format_nodes
 from maskwright.ir.nodes import Compiled, Meet, Node, Words
 from maskwright.ir.program import load
@@ -104,11 +105,20 @@ class Patterns:
 
     def of_format(self, name: str) -> Pattern | None:
         if name not in self._formats:
-            nodes = format_nodes(name, cap_digits=self._cap_digits)
+            if grammar := text_formats.grammar_of(name):
+                nodes: tuple[Node, Node] | None = (node := self._of_grammar(grammar), node)
+            else:
+                nodes = format_nodes(name, cap_digits=self._cap_digits)
             if nodes is None:
                 return None
             self._formats[name] = Pattern(*nodes, self._work)
         return self._formats[name]
+
+    def _of_grammar(self, grammar: text_formats.TextGrammar) -> Node:
+        if grammar.syntax != "regex":
+            message = "a custom tool's Lark grammar can be enforced only in a structural tag or a tool list"
+            raise GrammarError(message, keyword="format")
+        return flatten(regex.parse(grammar.definition, self._work))
 
     def _parse(self, source: str) -> Node:
         work = self._work

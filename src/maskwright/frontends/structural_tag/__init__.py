@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from maskwright.frontends.observer import Observer
-from maskwright.frontends.structural_tag.arguments import Arguments
+from maskwright.frontends.structural_tag.arguments import ArgumentCompiler, passed_over
 from maskwright.frontends.structural_tag.fields import Fields
-from maskwright.frontends.structural_tag.formats import Formats
+from maskwright.frontends.structural_tag.formats import FormatBuilder
 from maskwright.ir.nodes import Node
 from maskwright.limits import Work
 
@@ -16,11 +16,14 @@ __all__ = ["Observer", "parse"]
 
 def parse(tag: Any, work: Work, *, observer: Observer | None = None, **json_options: Any) -> Node:
     """The grammar of a structural tag, or of one format, given as plain JSON data."""
-    top = Fields(tag, "")
-    formats = Formats(Arguments(work, json_options, observer))
+    top, observer = Fields(tag, ""), observer or Observer()
+    formats = FormatBuilder(ArgumentCompiler(work, json_options, observer))
     if "structures" in top.data:
-        return formats.legacy(top)
-    if top.data.get("type", "structural_tag") != "structural_tag":
-        return formats.build(top)
-    top.only("format")
-    return formats.build(top.child("format"))
+        node = formats.legacy(top)
+    elif top.data.get("type", "structural_tag") != "structural_tag":
+        node = formats.build(top)
+    else:
+        top.only("format")
+        node = formats.build(top.child("format"))
+    observer.warnings += passed_over(list(formats.passed_over))
+    return node

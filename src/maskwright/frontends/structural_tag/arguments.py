@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from maskwright.errors import GrammarError
-from maskwright.frontends import json_schema
+from maskwright.errors import GrammarError, LimitError
+from maskwright.frontends import json_schema, regex, text_formats
 from maskwright.frontends.json_schema import CompiledSchema, Unenforced
 from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.options import completed
@@ -20,12 +20,11 @@ from maskwright.frontends.json_schema.spelling.strings import Strings
 from maskwright.frontends.json_text import GAP
 from maskwright.frontends.observer import Observer, SchemaUse
 from maskwright.frontends.structural_tag import quoting
-from maskwright.frontends.structural_tag.entries import UnwritableError
 from maskwright.frontends.structural_tag.nested import NestedWriter
 from maskwright.frontends.structural_tag.xml import XmlWriter
 from maskwright.frontends.structural_tag.xml_styles import NESTED_STYLES, XML_STYLES
 from maskwright.ir.combine import chain, repeat
-from maskwright.ir.nodes import NOTHING, Chars, JsonObject, JsonString, Member, Node, literal
+from maskwright.ir.nodes import ANY_TEXT, NOTHING, Chars, JsonObject, JsonString, Member, Node, literal
 from maskwright.limits import Work
 
 STYLES = ("json", *XML_STYLES, *NESTED_STYLES)
@@ -34,13 +33,15 @@ _MOST_WARNINGS = 5
 _BLANK = Chars(((0x09, 0x0A), (0x20, 0x20)))
 
 
-class Arguments:
-    def __init__(self, work: Work, options: dict[str, Any], observer: Observer | None) -> None:
+class ArgumentCompiler:
+    def __init__(self, work: Work, options: dict[str, Any], observer: Observer) -> None:
         self._options = {name: value for name, value in options.items() if value is not None}
         self._is_lenient = completed(self._options)["lenient"]
         self.work = work
-        self._observer = observer or Observer()
-        self._compiled: dict[tuple[object, ...], CompiledSchema] = {}
+        self._observer = observer
+        self._compiled: dict[tuple[object, ...], CompiledSchema | GrammarError] = {}
+        self.faults: set[GrammarError] = set()
+        """The errors that `compile` has raised for one schema, which leave the others usable."""
         self._writers: dict[tuple[object, ...], XmlWriter | NestedWriter] = {}
 
     def compile(
@@ -67,34 +68,25 @@ class Arguments:
         if compiled is None:
             try:
                 compiled = self._compiled[key] = self._compile(use, style, max_gap, setting)
-            except GrammarError as error:
+            except LimitError as error:
                 raise relocate(error, pointer, title) from None
-            room = max(_MOST_WARNINGS - len(observer.warnings), 0)
-            observer.warnings += [f"in {title or '#' + pointer}: {text}" for text in compiled.warnings[:room]]
+            except GrammarError as error:
+                compiled = self._compiled[key] = relocate(error, pointer, title)
+            else:
+                room = max(_MOST_WARNINGS - len(observer.warnings), 0)
+                where = title or f"#{pointer}"
+                observer.warnings += [f"in {where}: {text}" for text in compiled.warnings[:room]]
+        if isinstance(compiled, GrammarError):
+            self.faults.add(compiled)
+            raise compiled
         observer.unenforced += [item._replace(pointer=pointer + item.pointer) for item in compiled.unenforced]
         return compiled.root
-
-    def text_argument(self, key: str, text: Node, style: str, excludes: Sequence[str]) -> Node:
-        """Arguments that are one string, whose value is one of the texts of a grammar."""
-        options = completed(self._options_with(style, False, None, excludes))
-        text = quoting.without_markup(text, Strings(options, self.work).barred)
-        if style != "json":
-            return self._new_writer(style, dict(options), None).text_argument(key, text)
-        value: Node = JsonString(text, plain=not options["ascii_escapes"])
-        if not quoting.is_regular_text(text):
-            value = chain(literal('"'), quoting.escaped(text, '"'), literal('"'))
-        marks = layout_for(options, self.work).marks(0)
-        return JsonObject(marks.object, marks.colon, [Member(key, value, required=True)])
-
-    def drop(self, pointer: str, keyword: str, reason: str) -> bool:
-        """Note what cannot be enforced, if the caller allows that."""
-        if self._is_lenient:
-            self._observer.unenforced.append(Unenforced(pointer, keyword, reason))
-        return self._is_lenient
 
     def _compile(
         self, use: SchemaUse, style: str, max_gap: int | None, setting: tuple[object, ...]
     ) -> CompiledSchema:
+        if grammar := text_formats.grammar_in(use.schema):
+            return self._custom_tool(grammar, use, style)
         if style == "json":
             compiled = json_schema.parse_checked(use.schema, self.work, **use.options)
         else:
@@ -107,12 +99,37 @@ class Arguments:
         label = self._observer.label
         return compiled._replace(root=label(compiled.root, use)) if label else compiled
 
+    def _custom_tool(self, grammar: text_formats.TextGrammar, use: SchemaUse, style: str) -> CompiledSchema:
+        """Unlike any other string of a schema, a custom tool's may have a recursive grammar."""
+        try:
+            root = self._text_argument(_parse(grammar, self.work), use, style)
+            if load_counted(root, self.work).is_empty:
+                raise GrammarError("no text of this grammar can stand in a call")
+        except GrammarError as error:
+            if isinstance(error, LimitError) or not self._is_lenient:
+                error.pointer = None
+                raise
+            dropped = Unenforced("", "definition", error.message)
+            return CompiledSchema(self._text_argument(ANY_TEXT, use, style), (dropped,), ())
+        return CompiledSchema(root, (), ())
+
+    def _text_argument(self, text: Node, use: SchemaUse, style: str) -> Node:
+        options = completed(use.options)
+        text = quoting.without_markup(text, Strings(options, self.work).barred)
+        if style != "json":
+            return self._new_writer(style, dict(options), None).text_argument(text_formats.INPUT, text)
+        value: Node = JsonString(text, plain=not options["ascii_escapes"])
+        if not quoting.is_regular_text(text):
+            value = chain(literal('"'), quoting.escaped(text, '"'), literal('"'))
+        marks = layout_for(options, self.work).marks(0)
+        return JsonObject(marks.object, marks.colon, [Member(text_formats.INPUT, value, required=True)])
+
     def _write(self, writer: XmlWriter | NestedWriter, use: SchemaUse, schema: Any) -> CompiledSchema:
         reader = Reader(schema, completed(use.options), self.work)
         root, may_be_empty = writer.arguments(Algebra(reader), use)
         if root is NOTHING or (may_be_empty and load_counted(root, self.work).is_empty):
             json_schema.parse_checked(schema, self.work, **use.options)  # It names a keyword at fault.
-            raise UnwritableError(
+            raise GrammarError(
                 "nothing that this schema allows can be written as this style's arguments; it must be an "
                 "object whose required keys are declared in `properties`, with names that the style allows"
             )
@@ -146,6 +163,22 @@ class Arguments:
         if excludes:
             options["excludes"] = tuple(excludes)
         return options
+
+
+def _parse(grammar: text_formats.TextGrammar, work: Work) -> Node:
+    if grammar.syntax == "regex":
+        return regex.parse(grammar.definition, work)
+    from maskwright.frontends import lark  # Few tools have a grammar, and this is slow to import.
+
+    return lark.parse(grammar.definition, work)
+
+
+def passed_over(faults: Sequence[GrammarError]) -> list[str]:
+    """The warnings for the tools that these errors leave out of a grammar."""
+    warnings = [f"a tool is passed over: {fault}" for fault in faults[:_MOST_WARNINGS]]
+    if len(faults) > _MOST_WARNINGS:
+        warnings.append(f"{len(faults) - _MOST_WARNINGS} more tools are passed over")
+    return warnings
 
 
 def relocate(error: GrammarError, pointer: str, title: str | None) -> GrammarError:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-from maskwright.errors import GrammarError
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema.shapes import Object
 from maskwright.frontends.json_schema.spelling import keys
@@ -19,10 +18,6 @@ from maskwright.ir.nodes import NOTHING, JsonObject, Meet, Member, Node, Punctua
 
 ValueSpeller = Callable[[Term, str | None], Node]
 """All that follows a key and its colon. It gets the key as the schema has it, or `None` if undeclared."""
-
-
-class UnwritableError(GrammarError):
-    """A schema has valid arguments, but the style has no way to write any of them."""
 
 
 class KeySyntax(NamedTuple):

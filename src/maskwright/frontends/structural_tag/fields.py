@@ -73,5 +73,9 @@ class Fields:
     def child(self, name: str) -> Fields:
         return Fields(self.get(name, dict), f"{self.pointer}/{name}")
 
+    def unwrapped(self, name: str) -> Fields:
+        """Chat requests nest a definition under the name of its type; the Responses API does not."""
+        return self.child(name) if name in self.data else self
+
     def children(self, name: str) -> list[Fields]:
         return [Fields(item, f"{self.pointer}/{name}/{i}") for i, item in enumerate(self.get(name, list))]

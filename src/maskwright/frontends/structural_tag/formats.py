@@ -10,7 +10,7 @@ from maskwright.errors import GrammarError
 from maskwright.frontends import markers, regex
 from maskwright.frontends.json_schema import load
 from maskwright.frontends.structural_tag import host_tags
-from maskwright.frontends.structural_tag.arguments import STYLES, Arguments, relocate
+from maskwright.frontends.structural_tag.arguments import STYLES, ArgumentCompiler, relocate
 from maskwright.frontends.structural_tag.fields import Fields, unknown
 from maskwright.frontends.structural_tag.xml import is_one_string
 from maskwright.ir.combine import either
@@ -42,11 +42,13 @@ class _Enclosing:
 _TOP = _Enclosing()
 
 
-class Formats:
-    def __init__(self, arguments: Arguments) -> None:
+class FormatBuilder:
+    def __init__(self, arguments: ArgumentCompiler) -> None:
         self._arguments = arguments
         self._work = arguments.work
         self._ends: dict[tuple[str, ...], Node] = {}
+        self.passed_over: dict[GrammarError, None] = {}
+        """Why each tool call that was left out cannot be made."""
 
     def build(self, form: Fields, within: _Enclosing = _TOP) -> Node:
         self._work.spend(10)
@@ -59,20 +61,20 @@ class Formats:
 
     def legacy(self, form: Fields) -> Node:
         form.only("structures", "triggers", *_COUNTS)
-        tags: list[tuple[Fields, str, Node]] = []
-        for structure in form.children("structures"):
-            structure.only("begin", "schema", "end")
-            begin = structure.get("begin", str)
-            schema = structure.get("schema", dict, bool, str)
-            if isinstance(schema, str):
-                try:
-                    schema = load(schema, self._work.limits)
-                except GrammarError as error:
-                    raise relocate(error, f"{structure.pointer}/schema", _title(begin)) from None
-            pointer, is_call = f"{structure.pointer}/schema", host_tags.is_call(begin)
-            content = self._arguments.compile(schema, pointer, _title(begin), is_call=is_call)
-            tags.append((structure, begin, Seq((content, self._end([structure.get("end", str)])))))
-        return self._triggered(form, tags, _TOP)
+        return self._triggered(form, self._usable(form.children("structures"), self._structure), _TOP)
+
+    def _structure(self, structure: Fields) -> Node:
+        """What follows `begin` in a tag of the legacy form."""
+        structure.only("begin", "schema", "end")
+        begin, pointer = structure.get("begin", str), f"{structure.pointer}/schema"
+        schema = structure.get("schema", dict, bool, str)
+        if isinstance(schema, str):
+            try:
+                schema = load(schema, self._work.limits)
+            except GrammarError as error:
+                raise relocate(error, pointer, _title(begin)) from None
+        content = self._arguments.compile(schema, pointer, _title(begin), is_call=host_tags.is_call(begin))
+        return Seq((content, self._end([structure.get("end", str)])))
 
     def const_string(self, form: Fields, within: _Enclosing) -> Node:
         return self._fixed(form.get("value", str))
@@ -85,7 +87,9 @@ class Formats:
         any_order, excludes = form.flag("any_order"), form.texts("excludes")
         if style != "json" and is_one_string(schema):
             if within.is_call or not within.end_texts:
-                raise form.error("must be an object, whose keys are this style's arguments", "json_schema")
+                fault = form.error("must be an object, whose keys are this style's arguments", "json_schema")
+                self._arguments.faults.add(fault)
+                raise fault
             excludes = [*excludes, *within.end_texts]
         max_gap = form.count("max_whitespace_cnt", self._work.limits)
         pointer = f"{form.pointer}/json_schema"
@@ -171,8 +175,7 @@ class Formats:
         return tags if form.flag("at_least_one") else Repeat(tags, 0, 1)
 
     def triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
-        tags = [(tag, tag.get("begin", str), self._after_begin(tag)) for tag in form.children("tags")]
-        return self._triggered(form, tags, within)
+        return self._triggered(form, self._usable(form.children("tags"), self._after_begin), within)
 
     def token_triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
         triggers = _references(form, "trigger_tokens", form.get("trigger_tokens", list))
@@ -212,15 +215,17 @@ class Formats:
             for i, (pattern, content) in enumerate(rules)
         ]
 
-    def _triggered(self, form: Fields, tags: list[tuple[Fields, str, Node]], within: _Enclosing) -> Node:
+    def _triggered(self, form: Fields, tags: list[tuple[Fields, Node]], within: _Enclosing) -> Node:
         form.get("triggers", list)
         triggers = tuple(form.texts("triggers"))
-        for tag, begin, _ in tags:
+        spelled = []
+        for tag, rest in tags:
+            begin = tag.get("begin", str)
+            spelled.append((begin, rest))
             self._work.spend(len(triggers) // 32 + markers.cost(begin))
             if not begin.startswith(triggers):
                 raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
         excludes = [*form.texts("excludes"), *within.end_texts]
-        spelled = [(begin, rest) for _, begin, rest in tags]
         if leak := host_tags.leak_of([begin for begin, _ in spelled]):
             excludes += leak.excludes
             if leak.slip and not form.flag("at_least_one"):
@@ -251,14 +256,29 @@ class Formats:
 
     def _any_tag(self, tags: Sequence[Fields]) -> Node:
         spelled, options = [], []
-        for tag in tags:
+        for tag, rest in self._usable(tags, self._after_begin):
             begin = tag.get("begin", str, dict)
             if isinstance(begin, str):
                 self._work.spend(markers.cost(begin))
-                spelled.append((begin, self._after_begin(tag)))
+                spelled.append((begin, rest))
             else:
-                options.append(Seq((_token(_token_field(tag, "begin")), self._after_begin(tag))))
+                options.append(Seq((_token(_token_field(tag, "begin")), rest)))
         return either([markers.one_of(spelled), *options] if spelled else options)
+
+    def _usable(self, tags: Sequence[Fields], build: Callable[[Fields], Node]) -> list[tuple[Fields, Node]]:
+        """Each tag with what follows its `begin`, less the calls of broken tools unless all are broken."""
+        built, faults = [], []
+        for tag in tags:
+            try:
+                built.append((tag, build(tag)))
+            except GrammarError as error:
+                if error not in self._arguments.faults or not host_tags.is_call_tag(tag.data):
+                    raise
+                faults.append(error)
+        if faults and not any(host_tags.is_call_tag(tag.data) for tag, _ in built):
+            raise faults[0]
+        self.passed_over |= dict.fromkeys(faults)
+        return built
 
     def _after_begin(self, tag: Fields) -> Node:
         if tag.data.get("type", "tag") != "tag":
@@ -266,7 +286,7 @@ class Formats:
         tag.only("begin", "content", "end")
         begin, end = tag.data.get("begin"), tag.get("end", str, list, dict)
         within = _Enclosing(_title(begin) if isinstance(begin, str) else None)
-        within.is_call = host_tags.is_call(begin)
+        within.is_call = host_tags.is_call_tag(tag.data)
         if isinstance(end, dict):
             within.end_tokens = _token_field(tag, "end")
             closing = _token(within.end_tokens)
@@ -345,32 +365,32 @@ def _token(tokens: Sequence[int | str], negated: bool = False) -> Node:
 
 
 _COUNTS = ("at_least_one", "stop_after_first")
-_FORMATS: dict[str, tuple[Callable[[Formats, Fields, _Enclosing], Node], tuple[str, ...]]] = {
-    "const_string": (Formats.const_string, ("value",)),
+_FORMATS: dict[str, tuple[Callable[[FormatBuilder, Fields, _Enclosing], Node], tuple[str, ...]]] = {
+    "const_string": (FormatBuilder.const_string, ("value",)),
     "json_schema": (
-        Formats.json_schema,
+        FormatBuilder.json_schema,
         ("json_schema", "style", "any_order", "max_whitespace_cnt", "excludes"),
     ),
-    "qwen_xml_parameter": (Formats.json_schema, ("json_schema",)),
-    "regex": (Formats.regex, ("pattern",)),
-    "grammar": (Formats.grammar, ("grammar", "syntax")),
-    "any_text": (Formats.any_text, ("excludes", "max_tokens", "max_chars")),
-    "token": (Formats.token, ("token",)),
-    "exclude_token": (Formats.exclude_token, ("exclude_tokens",)),
-    "any_tokens": (Formats.any_tokens, ("exclude_tokens", "max_tokens")),
-    "sequence": (Formats.sequence, ("elements",)),
-    "or": (Formats.one_of, ("elements",)),
-    "optional": (Formats.repeat, ("content",)),
-    "plus": (Formats.repeat, ("content",)),
-    "star": (Formats.repeat, ("content",)),
-    "repeat": (Formats.repeat, ("content", "min", "max")),
-    "tag": (Formats.tag, ("begin", "content", "end")),
-    "tags_with_separator": (Formats.tags_with_separator, ("tags", "separator", *_COUNTS)),
-    "triggered_tags": (Formats.triggered_tags, ("triggers", "tags", "excludes", *_COUNTS)),
+    "qwen_xml_parameter": (FormatBuilder.json_schema, ("json_schema",)),
+    "regex": (FormatBuilder.regex, ("pattern",)),
+    "grammar": (FormatBuilder.grammar, ("grammar", "syntax")),
+    "any_text": (FormatBuilder.any_text, ("excludes", "max_tokens", "max_chars")),
+    "token": (FormatBuilder.token, ("token",)),
+    "exclude_token": (FormatBuilder.exclude_token, ("exclude_tokens",)),
+    "any_tokens": (FormatBuilder.any_tokens, ("exclude_tokens", "max_tokens")),
+    "sequence": (FormatBuilder.sequence, ("elements",)),
+    "or": (FormatBuilder.one_of, ("elements",)),
+    "optional": (FormatBuilder.repeat, ("content",)),
+    "plus": (FormatBuilder.repeat, ("content",)),
+    "star": (FormatBuilder.repeat, ("content",)),
+    "repeat": (FormatBuilder.repeat, ("content", "min", "max")),
+    "tag": (FormatBuilder.tag, ("begin", "content", "end")),
+    "tags_with_separator": (FormatBuilder.tags_with_separator, ("tags", "separator", *_COUNTS)),
+    "triggered_tags": (FormatBuilder.triggered_tags, ("triggers", "tags", "excludes", *_COUNTS)),
     "token_triggered_tags": (
-        Formats.token_triggered_tags,
+        FormatBuilder.token_triggered_tags,
         ("trigger_tokens", "tags", "exclude_tokens", *_COUNTS),
     ),
-    "dispatch": (Formats.dispatch, ("rules", "loop", "excludes")),
-    "token_dispatch": (Formats.token_dispatch, ("rules", "loop", "exclude_tokens")),
+    "dispatch": (FormatBuilder.dispatch, ("rules", "loop", "excludes")),
+    "token_dispatch": (FormatBuilder.token_dispatch, ("rules", "loop", "exclude_tokens")),
 }

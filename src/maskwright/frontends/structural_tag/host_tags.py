@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-_CALL_SIGN = re.compile(r'(?i)tool|function|invoke|call|"name"')
+_CALL_SIGN = re.compile(r'(?i)(?<![a-z])(?:tool|function|invoke|call)(?:s|calls?)?(?![a-z])|"name"')
 _SPACES = " \t\n\r"
 
 
@@ -35,6 +35,14 @@ _LEAKS = (
 def is_call(begin: object) -> bool:
     """Whether a tag that begins so is a tool call. Each that a host builds has one of a few words there."""
     return _CALL_SIGN.search(str(begin)) is not None
+
+
+def is_call_tag(tag: Mapping[str, Any]) -> bool:
+    """The same for a whole tag. A token's name may say nothing, so the text after one counts too."""
+    match tag:
+        case {"begin": dict(), "content": {"elements": [{"value": str(text)}, *_]}} if is_call(text):
+            return True
+    return is_call(tag.get("begin"))
 
 
 def leak_of(begins: Sequence[str]) -> Leak | None:

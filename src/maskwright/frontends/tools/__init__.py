@@ -11,8 +11,7 @@ from typing import Any
 
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.observer import Observer
-from maskwright.frontends.structural_tag.arguments import Arguments
-from maskwright.frontends.structural_tag.entries import UnwritableError
+from maskwright.frontends.structural_tag.arguments import ArgumentCompiler, passed_over
 from maskwright.frontends.structural_tag.fields import unknown
 from maskwright.frontends.tools import custom, listing, replies
 from maskwright.frontends.tools.styles import STYLES, Style
@@ -36,26 +35,34 @@ def parse(
     **json_options: Any,
 ) -> Node:
     """Free text with calls in it for `"auto"`, calls alone for `"required"`, or one call of a named tool."""
-    compiler = Arguments(work, json_options, observer)
+    compiler = ArgumentCompiler(work, json_options, observer)
     if not isinstance(style, str) or style not in STYLES:
         raise GrammarError(unknown("style", style, STYLES))
     if max_calls is not None and max_calls < 1:
         raise GrammarError("max_calls must be at least 1; for no call, set tool_choice to 'none'")
     if max_calls is not None and max_calls > work.limits.max_repeat:
         raise LimitError.past("max_repeat", work.limits.max_repeat)
-    listed = listing.read_tools(tools, work, observer.warnings)
-    mode, names = listing.read_choice(tool_choice, listed)
+    listed = listing.read_tools(tools, work)
+    mode, chosen = listing.read_choice(tool_choice, listed)
 
     arguments: dict[str, Node] = {}
-    unwritable: list[UnwritableError] = []
-    for name in names if mode != "none" else ():
+    faults = [fault for name, fault in listed.faults if chosen is None or name in chosen]
+    for name in () if mode == "none" else listed.tools if chosen is None else chosen:
         try:
-            arguments[name] = _arguments(listed[name], STYLES[style], compiler, marks_in_strings)
-        except UnwritableError as error:
-            unwritable.append(error)
-    if unwritable and not arguments:
-        raise unwritable[0]
-    observer.warnings += [f"{error.message}; the tool is passed over" for error in unwritable[:5]]
+            if name in listed.tools:
+                arguments[name] = _arguments(listed.tools[name], STYLES[style], compiler, marks_in_strings)
+        except LimitError:
+            raise
+        except GrammarError as error:
+            faults.append(error)
+    if faults and not arguments and mode != "none":
+        raise faults[0]
+    observer.warnings += passed_over(faults)
+    if listed.hosted:
+        kinds = ", ".join(repr(kind[:40]) for kind in list(listed.hosted)[:8])
+        observer.warnings.append(
+            f"tools of type {kinds} are passed over, since only their provider can run them"
+        )
     is_optional = mode in ("auto", "none")
     if not arguments and not is_optional:
         raise GrammarError("a call is required, but there is no tool to call; list at least one")
@@ -65,14 +72,16 @@ def parse(
     )
 
 
-def _arguments(tool: listing.Tool, style: Style, compiler: Arguments, marks_in_strings: bool) -> Node:
+def _arguments(
+    tool: listing.ListedTool, style: Style, compiler: ArgumentCompiler, marks_in_strings: bool
+) -> Node:
+    definition = tool.definition
     if not re.fullmatch(style.names, tool.name):
-        message = f"the name of {tool.title} cannot be written in this style"
-        raise UnwritableError(message, pointer=tool.definition.pointer, keyword="name")
-    if (node := custom.arguments(tool, style, compiler)) is not None:
-        return node
-    pointer = f"{tool.definition.pointer}/parameters"
+        raise definition.error(f"the name of {tool.title} cannot be written in this style", "name")
+    schema, pointer = tool.parameters(), f"{definition.pointer}/parameters"
+    if grammar := tool.grammar():
+        schema, pointer = custom.enforced_parameters(definition.data["format"]), grammar.pointer
     excludes = () if marks_in_strings and style.arguments == "json" else style.markup
     return compiler.compile(
-        tool.parameters(), pointer, tool.title, is_call=True, style=style.arguments, excludes=excludes
+        schema, pointer, tool.title, is_call=True, style=style.arguments, excludes=excludes
     )

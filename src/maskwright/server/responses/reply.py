@@ -94,8 +94,8 @@ class ResponsesReply:
         )
 
     @cached_property
-    def _tools_by_name(self) -> Mapping[str, listing.Tool]:
-        return listing.read_tools(self._tools, Work(), [])
+    def _tools_by_name(self) -> Mapping[str, listing.ListedTool]:
+        return listing.read_tools(self._tools, Work()).tools
 
     def _write_arguments(self, text: str) -> None:
         if self._open is not None and self._open["type"] == "custom_tool_call":
