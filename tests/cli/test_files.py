@@ -80,7 +80,12 @@ def test_a_wrapper_without_one_schema_is_refused_as_in_python(check, wrapper, me
         ("s.json", "```json\n{}\n```", "Markdown code block"),
         ("s.yaml", "type:\xa0object\nrequired: []", "line 1, column 5: this is not valid YAML: a no-break"),
         ("s.txt", "some notes", "expected a schema"),
-        ("s.yaml", "type: string\ntype: null", "line 2, column 1: duplicate key 'type'"),
+        ("s.yaml", "type: string\ntype: null", "line 2, column 1: this is not valid YAML: duplicate key"),
+        (
+            "s.yaml",
+            "<<: {title: a}\ntype: string\ntype: null",
+            "line 3, column 1: this is not valid YAML: dup",
+        ),
         ("s.yaml", "items:\n\ttype: string", "line 2, column 1: this is not valid YAML: a tab"),
         ("s.yaml", "type: string\n---\ntype: string", "single document"),
     ],
@@ -111,6 +116,12 @@ def test_yaml_values_mean_what_they_do_in_json():
         "base": {"on": "NO", "1": "2024-01-02"},
         "more": {"on": "NO", "1": [Decimal("0.1"), 1000, 10, 16, "1", None, True, "1:30"]},
     }
+    assert yaml_data.parse("[2024_01, 0b1, =, <<, yes]", Limits()) == ["2024_01", "0b1", "=", "<<", "yes"]
+
+
+def test_merges_of_merges_do_not_grow():
+    source = "- &a0 {k: 1}\n" + "".join(f"- &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(60))
+    assert yaml_data.parse(source, Limits()) == [{"k": 1}] * 61
 
 
 @pytest.mark.parametrize(
@@ -119,9 +130,11 @@ def test_yaml_values_mean_what_they_do_in_json():
         ("a: &a [*a]", "max_nesting"),
         ("- " * 50_000, "max_nesting"),
         ("- &a0 []\n" + "".join(f"- &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)), "max_compile_work"),
-        ("9" * 5000, "max_number_digits"),
-        (".inf", "JSON has no .inf"),
-        ("!!python/object:os.system {}", "has no meaning"),
+        ("9" * 5000, "5000 digits"),
+        (".inf", "JSON has no Infinity"),
+        ("!!python/object:os.system {}", "constructor for the tag"),
+        ("a: !!binary YQ==", "at #/a: bytes is not JSON"),
+        ("? [a]\n: b", "expected a scalar"),
         ("a: \0", "not valid YAML"),
     ],
     ids=lambda value: value[:20],

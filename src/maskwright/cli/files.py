@@ -11,6 +11,7 @@ from typing import Any
 from maskwright import textfile
 from maskwright.errors import GrammarError, LimitError, place_in, printable
 from maskwright.frontends.json_schema.source import parse_json
+from maskwright.frontends.source import clean
 from maskwright.limits import Limits
 
 STDIN = "-"
@@ -40,7 +41,7 @@ def read_source(path: str, limits: Limits) -> str:
     data = read_bytes(path, most + 1)
     if len(data) > most:
         raise LimitError.past("max_source_size", limits.max_source_size)
-    text = textfile.decode(data, name_of(path)).replace("\r\n", "\n").replace("\r", "\n")
+    text = clean(textfile.decode(data, name_of(path)))
     if text.startswith("```"):
         raise GrammarError("this is a Markdown code block; remove the ``` lines", **place_in(text, 0))
     return text
@@ -54,7 +55,7 @@ def read_data(path: str, limits: Limits) -> Any:
     suffix = PurePath(path).suffix.lower()
     looks_like_json = suffix == ".json" or text.lstrip().startswith(("{", "[", "/"))
     if suffix in (".yaml", ".yml") or not looks_like_json:
-        from maskwright.cli import yaml_data  # PyYAML is slow to import.
+        from maskwright.cli import yaml_data  # The YAML library is slow to import.
 
         return yaml_data.parse(text, limits)
     return parse_json(text, limits)

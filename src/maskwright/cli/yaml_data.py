@@ -1,117 +1,76 @@
-"""Reads YAML as JSON data.
-
-PyYAML does the parsing, but by YAML 1.2's core schema: under its own default the key `on` and the country
-code `NO` would be booleans, a date would not be a string, and 0.1 would not be exact.
-"""
+"""Reads YAML 1.2 as JSON data, with exact numbers."""
 
 from __future__ import annotations
 
-import re
 from decimal import Decimal
 from typing import Any
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from maskwright.errors import GrammarError, LimitError, place_in
-from maskwright.limits import Limits, Work
+from maskwright.frontends.json_schema.source import copy_data
+from maskwright.limits import Limits
 
 _TAG = "tag:yaml.org,2002:"
-_SCALARS = {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?[0-9]+|0o[0-7]+|0x[0-9a-fA-F]+",
-    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?",
-    "infinite": r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)",
-    "merge": r"<<",
-}
 
 
-class _Loader(yaml.BaseLoader):
-    pass
+class _JsonConstructor(SafeConstructor):
+    def flatten_mapping(self, node: Any) -> None:
+        """Makes each key a string. The library itself misses a duplicate key that stands beside a `<<`."""
+        names = set()
+        for key, _ in node.value if node.merge is None else ():
+            if (name := self.construct_scalar(key)) in names:
+                raise ConstructorError(
+                    None, None, f"duplicate key {name!r}; keep one of them", key.start_mark
+                )
+            names.add(name)
+            if key.tag != _TAG + "merge":
+                key.tag = _TAG + "str"
+        super().flatten_mapping(node)
+        # Keep one entry for each key, or merges of merges would double the list at each step.
+        node.value, node.merge = list({key.value: (key, value) for key, value in node.value}.values()), []
+
+    def construct_number(self, node: Any) -> Any:
+        text = self.construct_scalar(node)
+        if "_" in text or text.lstrip("+-").startswith("0b"):  # Only YAML 1.1 has these numbers.
+            return text
+        if node.tag == _TAG + "int":
+            return self.construct_yaml_int(node)
+        return self.construct_yaml_float(node) if text[-1:].isalpha() else Decimal(text)  # As in `.inf`.
 
 
-for _name, _pattern in _SCALARS.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(rf"(?:{_pattern})\Z"), None)
+for _name in ("int", "float"):
+    _JsonConstructor.add_constructor(_TAG + _name, _JsonConstructor.construct_number)
+for _name in ("timestamp", "value", "merge"):
+    _JsonConstructor.add_constructor(_TAG + _name, _JsonConstructor.construct_scalar)
 
 
 def parse(text: str, limits: Limits) -> Any:
     if len(text) > limits.max_source_size:
         raise LimitError.past("max_source_size", limits.max_source_size)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _JsonConstructor
     try:
-        root = yaml.compose(text, _Loader)
-        if root is None:
-            raise GrammarError("the file holds only comments")
-        return _Converter(text, limits).convert(root, 0)
-    except yaml.MarkedYAMLError as error:
-        offset = error.problem_mark.index if error.problem_mark else 0
-        cause = ", ".join(filter(None, (error.context, error.problem)))
-        if text[offset : offset + 1] == "\t":
-            cause = "a tab is not allowed here; use spaces"
-        elif ":\xa0" in text[:offset]:
-            cause, offset = "a no-break space follows this colon; use a plain space", text.index(":\xa0")
-        raise GrammarError(f"this is not valid YAML: {cause}", **place_in(text, offset)) from None
-    except yaml.reader.ReaderError as error:
-        raise GrammarError(
-            f"this is not valid YAML: {error.reason}", **place_in(text, error.position)
-        ) from None
+        data = yaml.load(text)
+    except MarkedYAMLError as error:
+        raise _syntax_error(text, error) from None
     except RecursionError:
         raise LimitError.past("max_nesting", limits.max_nesting) from None
+    except (YAMLError, ValueError, ArithmeticError, LookupError) as error:
+        raise GrammarError(f"this is not valid YAML: {str(error).splitlines()[0]}") from None
+    if data is None:
+        raise GrammarError("the file holds no value, or only comments")
+    # The copy applies the limits, which a few aliases can pass, and refuses what JSON does not have.
+    return copy_data(data, limits)
 
 
-class _Converter:
-    def __init__(self, text: str, limits: Limits) -> None:
-        self.text = text
-        self.limits = limits
-        self.work = Work(limits)  # A few aliases can stand for a huge document.
-
-    def convert(self, node: yaml.Node, depth: int) -> Any:
-        self.work.spend(2)
-        if depth > self.limits.max_nesting:
-            raise LimitError.past("max_nesting", self.limits.max_nesting, **self.place(node))
-        kind = node.tag.removeprefix(_TAG)
-        if isinstance(node, yaml.MappingNode) and kind == "map":
-            return self.mapping(node, depth + 1)
-        if isinstance(node, yaml.SequenceNode) and kind == "seq":
-            return [self.convert(item, depth + 1) for item in node.value]
-        if isinstance(node, yaml.ScalarNode):
-            if kind in ("str", "merge"):
-                return node.value
-            if kind == "infinite":
-                raise GrammarError(f"JSON has no {node.value}; write a finite number", **self.place(node))
-            if kind in _SCALARS and re.fullmatch(_SCALARS[kind], node.value):
-                return self.scalar(kind, node)
-        raise GrammarError(f"the tag {node.tag} has no meaning for this value in JSON", **self.place(node))
-
-    def scalar(self, kind: str, node: yaml.ScalarNode) -> Any:
-        text = node.value
-        if kind in ("null", "bool"):
-            return None if kind == "null" else text.lower() == "true"
-        try:
-            if kind == "float":
-                return Decimal(text)
-            return int(text, 0 if text.startswith(("0o", "0x")) else 10)
-        except (ValueError, ArithmeticError):
-            limit = self.limits.max_number_digits
-            raise LimitError.past("max_number_digits", limit, **self.place(node)) from None
-
-    def mapping(self, node: yaml.MappingNode, depth: int) -> dict[str, Any]:
-        result: dict[str, Any] = {}
-        own = set()
-        for key, value in node.value:
-            if not isinstance(key, yaml.ScalarNode):
-                raise GrammarError("a key must be a string", **self.place(key))
-            converted = self.convert(value, depth)
-            if key.tag == _TAG + "merge":
-                for merged in converted if isinstance(converted, list) else [converted]:
-                    if not isinstance(merged, dict):
-                        raise GrammarError("only mappings can be merged with <<", **self.place(key))
-                    result.update({name: item for name, item in merged.items() if name not in result})
-            elif key.value in own:
-                raise GrammarError(f"duplicate key {key.value!r}; keep one of them", **self.place(key))
-            else:
-                own.add(key.value)
-                result[key.value] = converted
-        return result
-
-    def place(self, node: yaml.Node) -> dict[str, Any]:
-        return place_in(self.text, node.start_mark.index)
+def _syntax_error(text: str, error: MarkedYAMLError) -> GrammarError:
+    offset = error.problem_mark.index if error.problem_mark else 0
+    cause = ", ".join(filter(None, (error.context, error.problem)))
+    if text.startswith("\t", offset):
+        cause = "a tab is not allowed here; use spaces"
+    elif ":\xa0" in text[:offset]:
+        cause, offset = "a no-break space follows this colon; use a plain space", text.index(":\xa0")
+    return GrammarError(f"this is not valid YAML: {cause}", **place_in(text, offset))
