@@ -37,7 +37,15 @@ def generate(loaded, monkeypatch, capsysbinary):
 
 def test_stdout_holds_valid_json_and_nothing_else(tmp_path):
     (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
-    arguments = ["--json-schema", tmp_path / "schema.json", "--model", MODEL, "--max-tokens", "24"]
+    arguments = [
+        "--json-schema",
+        tmp_path / "schema.json",
+        "--model",
+        MODEL,
+        "--budget",
+        "--max-tokens",
+        "24",
+    ]
     command = [sys.executable, "-m", "maskwright", "generate", *arguments, "Tell a long story."]
     process = subprocess.run(command, capture_output=True, text=True, check=True)
     jsonschema.validate(json.loads(process.stdout), SCHEMA)
@@ -64,15 +72,13 @@ def test_beams(generate):
 
 def test_too_few_tokens(generate):
     arguments = ("--regex", "[0-9]{9}", "--max-tokens", "3")
-    status, text, message = generate(*arguments)
+    status, text, message = generate(*arguments, "--budget")
     assert (status, text) == (2, "")
     assert "10" in message
-    status, text, message = generate(*arguments, "--no-budget")
-    assert (status, len(text)) == (1, 3)
-    assert "cut off" in message
-    status, text, message = generate(*arguments, "--no-budget", "--beams", "2")
-    assert (status, text) == (1, "")
-    assert "No valid output" in message
+    for beams in "12":
+        status, text, message = generate(*arguments, "--beams", beams)
+        assert (status, text) == (1, "")
+        assert "--max-tokens" in message
 
 
 @pytest.mark.parametrize("arguments", [("--regex", "("), ("--regex", "a", "--max-tokens", "0")])

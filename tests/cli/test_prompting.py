@@ -77,15 +77,52 @@ def test_the_defaults_for_writing_apply_and_each_is_a_flag_away(write):
     assert write(PAIR, [long], "--max-digits", "none")[1] == long
 
 
-def test_a_cut_answer_is_a_warning_or_a_failure(write):
-    wishes = ['{"items":["kettle","mug"],"total":57.00}']
-    status, text, message = write(INVOICE, wishes, "--max-tokens", "23")
+LONG = '{"items":["kettle","mug"],"total":57.00}'
+
+
+def test_an_output_that_does_not_fit_fails_and_its_text_goes_to_stderr(write):
+    status, text, message = write(INVOICE, [LONG], "--max-tokens", "23")
+    assert (status, text) == (1, "")
+    assert "raise --max-tokens" in message
+    assert message.endswith(f"not an answer:\n{LONG[:23]}\n")
+
+
+def test_a_terminal_gets_the_text_as_it_is_written(write, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    assert write(INVOICE, [LONG])[:2] == (0, LONG)
+    status, text, message = write(INVOICE, [LONG], "--max-tokens", "23")
+    assert (status, text) == (1, LONG[:23])
+    assert "cut off" in message
+
+
+def test_an_output_that_a_budget_closed_is_a_warning_or_a_failure(write):
+    status, text, message = write(INVOICE, [LONG], "--max-tokens", "23", "--budget")
     assert (status, json.loads(text)["items"]) == (0, [])
-    assert "`/items`" in message
-    status, text, message = write(INVOICE, wishes, "--max-tokens", "23", "--fail-if-cut")
+    assert "warning: the output was closed early" in message
+    status, text, message = write(INVOICE, [LONG], "--max-tokens", "23", "--budget", "--fail-if-cut")
     assert (status, text) == (1, "")
     assert "`/items`" in message
-    assert write(INVOICE, wishes, "--fail-if-cut")[:2] == (0, wishes[0])
+
+
+def test_the_default_has_room_for_a_long_answer(run, byte_vocab):
+    model = Listener(byte_vocab)
+    model.max_length = None
+    status, text, _ = run(model, "generate", "--regex", "a{600}", "?")
+    assert (status, text) == (0, "a" * 600)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        b"\x89PNG\r\n\x1a\n",
+        b"data:image/png;base64,iVBORw0KGgo=",
+        b'[{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "cat.png"}}]}]',
+    ],
+)
+def test_an_image_in_the_prompt_is_an_error(run, prompt):
+    status, _, message = run(None, "generate", *LABELS, "-", stdin=prompt)
+    assert status == 2
+    assert "an image, but only text is supported" in message
 
 
 def test_the_trace_goes_to_stderr_in_colour_and_the_models_text_stays_text(write, monkeypatch):

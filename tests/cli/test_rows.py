@@ -44,6 +44,23 @@ def test_one_column_keeps_its_commas_and_a_cell_may_be_long(read):
     assert read("text\nGood, cheap\n" + "x" * 200_000) == [{"text": "Good, cheap"}, {"text": "x" * 200_000}]
 
 
+@pytest.mark.parametrize(
+    ("contents", "row"),
+    [
+        ("name;price, EUR\ntea;1,5", {"name": "tea", "price, EUR": "1,5"}),
+        ("id,name,a;b\n1,'x';'y',2", {"id": "1", "name": "'x';'y'", "a;b": "2"}),
+        ('"a,\nb,"|c\n1,2|3', {"a,\nb,": "1,2", "c": "3"}),
+    ],
+)
+def test_the_header_decides_the_delimiter(read, contents, row):
+    assert read(contents) == [row]
+
+
+def test_a_number_reaches_the_prompt_with_every_digit(read):
+    (row,) = read('{"a": 1.10, "b": [0.12345678901234567890]}', "a.jsonl")
+    assert Template("{a} {b}", row).fill(row) == "1.10 [0.12345678901234567890]"
+
+
 def test_another_encoding_must_be_named(read):
     with pytest.raises(ValueError, match=r"line 2.*--encoding cp1252"):
         read(CSV.encode("cp1252"))
@@ -72,7 +89,7 @@ def test_a_fault_is_named_with_its_line(read, name, contents, message):
 def test_a_template_fills_columns_and_leaves_other_braces():
     template = Template('{a} {{ Price (€) }} as {"x": {"y": 1}} or {}', ["a", "Price (€)"])
     assert template.fill({"a": "{a}", "Price (€)": [1, None]}) == '{a} [1, null] as {"x": {"y": 1}} or {}'
-    assert Template("<{note}>", ["Note"]).fill({"Note": None}) == "<>"
+    assert Template("{a}<{note}>", ["a", "Note"]).fill({"a": 0, "Note": None}) == "0<>"
     with pytest.raises(ValueError, match="no field 'a'"):
         template.fill({})
     with pytest.raises(ValueError, match=r"did you mean \{review\}"):

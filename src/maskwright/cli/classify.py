@@ -7,6 +7,7 @@ import json
 from typing import Any
 
 from maskwright.cli import prompting
+from maskwright.decoding import GenerationError, classify
 from maskwright.engine.grammar import Grammar
 
 
@@ -29,8 +30,6 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from maskwright.decoding import GenerationError, classify
-
     prompt = prompting.with_system(args, prompting.prompt_text(args))
     Grammar.from_choice(args.label)  # A bad label shows before the model loads.
     model = prompting.load_model(args)

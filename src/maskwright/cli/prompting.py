@@ -5,16 +5,17 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from maskwright import textfile
-from maskwright.cli import constraint, files
+from maskwright.cli import constraint, files, images
+from maskwright.decoding import Answer, Model
+from maskwright.decoding.inputs import Prompt, model_of
+from maskwright.decoding.options import DEFAULT_MAX_TOKENS
+from maskwright.decoding.results import describe_cut
+from maskwright.decoding.task import Task
 from maskwright.errors import printable
-
-if TYPE_CHECKING:
-    from maskwright.decoding import Model
-    from maskwright.decoding.inputs import Prompt
-    from maskwright.decoding.task import Task
+from maskwright.frontends.source import clean
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -43,16 +44,17 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--max-tokens",
         type=int,
-        default=256,
+        default=DEFAULT_MAX_TOKENS,
         metavar="N",
-        help="end the output within N tokens (%(default)s)",
+        help="an output that needs more is cut off, and fails (%(default)s)",
     )
     add(
         "--budget",
         action=argparse.BooleanOptionalAction,
-        help="at --max-tokens, close the output instead of cutting it off (default: all but tool calls)",
+        default=False,
+        help="close the output validly within --max-tokens, with values that the model may not have meant",
     )
-    add("--fail-if-cut", action="store_true", help="count an output that was closed early as a failure")
+    add("--fail-if-cut", action="store_true", help="count an output that --budget closed as a failure")
     add("--temperature", type=float, default=0.0, metavar="T", help="0, the default, is greedy")
     add("--seed", type=int, metavar="S", help="makes sampling repeatable")
     add(
@@ -65,8 +67,6 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def task_from(args: argparse.Namespace, **more: Any) -> Task:
-    from maskwright.decoding.task import Task
-
     flags = (
         "max_tokens",
         "budget",
@@ -86,13 +86,21 @@ def prompt_text(args: argparse.Namespace, other_files: Iterable[str | None] = ()
     path = files.STDIN if args.prompt == files.STDIN else args.prompt_file
     if [path, *other_files].count(files.STDIN) > 1:
         raise ValueError("stdin can be read only once; give a file in the place of one of the dashes")
-    if path is None:
-        return str(args.prompt)
-    text = textfile.decode(files.read_bytes(path), files.name_of(path))
-    if not text.strip():
-        raise ValueError(f"{files.name_of(path)}: the prompt is empty")
-    # Editors and `echo` end the last line, and that is no part of the message.
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip()
+    text = str(args.prompt) if path is None else _read_prompt(path)
+    if images.holds_image([text, args.system]):
+        raise ValueError(f"the prompt holds an image, but {images.ADVICE}")
+    return text
+
+
+def _read_prompt(path: str) -> str:
+    name, data = files.name_of(path), files.read_bytes(path)
+    if images.is_image_file(data):
+        raise ValueError(f"{name} is an image, but {images.ADVICE}")
+    # Editors and `echo` end the last line with a newline, which is not part of the message.
+    text = clean(textfile.decode(data, name)).rstrip()
+    if not text:
+        raise ValueError(f"{name}: the prompt is empty")
+    return text
 
 
 def with_system(args: argparse.Namespace, text: str) -> Prompt:
@@ -103,9 +111,17 @@ def with_system(args: argparse.Namespace, text: str) -> Prompt:
 
 def load_model(args: argparse.Namespace) -> Model:
     """Call it last, so that a mistake in the other flags costs no download."""
-    from maskwright.decoding.inputs import model_of
-
     return model_of(args.model, lambda: report(f"Loading {printable(args.model)} ..."))
+
+
+def problem_with(answer: Answer[Any], max_tokens: int) -> str:
+    """For an answer that failed or was cut short: what happened, and which flag to change."""
+    if not (answer.cut and answer.result):
+        return str(answer.error).replace("max_tokens", "--max-tokens") or type(answer.error).__name__
+    advice = "raise --max-tokens"
+    if answer.result.finish_reason == "length" and answer.result.completion_tokens < max_tokens:
+        advice = "the model's context ends before --max-tokens, so shorten the prompt"
+    return f"{describe_cut(answer.result)}; {advice}"
 
 
 def report(text: str) -> None:

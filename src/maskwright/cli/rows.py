@@ -5,21 +5,27 @@ from __future__ import annotations
 import csv
 import io
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Collection
+from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
 
 from maskwright import textfile
-from maskwright.cli import files
+from maskwright.cli import files, images
 from maskwright.errors import printable
-from maskwright.frontends.source import nearest
+from maskwright.frontends import exact_json
+from maskwright.frontends.source import clean, nearest
 
 Row = dict[str, Any]
 
 _ABOVE_HEADER = "remove any title above the header, and put cells that hold the delimiter in double quotes"
-_DELIMITERS = ",;\t|"
+# The earlier one wins a tie, since the name of a column often has a comma but seldom a tab.
+_DELIMITERS = "\t;,|"
+_ONE_COLUMN = "\x1f"  # ASCII's own separator of cells, which no text holds.
+_FIRST_ROW = re.compile(r'(?=.*\S)(?:"[^"]*"|.)+')
 # Excel's own way to name a file's delimiter.
 _DELIMITER_LINE = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _PLACEHOLDER = re.compile(r"\{\{([^{}]+)\}\}|\{([^{}]+)\}")
@@ -32,13 +38,10 @@ def read_rows(path: str, encoding: str | None = None) -> list[Row]:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{name} is a workbook or an archive; save the sheet as CSV")
     try:
-        text = (
-            textfile.decode(data, name) if encoding is None else data.decode(encoding).removeprefix("\ufeff")
-        )
+        text = clean(textfile.decode(data, name) if encoding is None else data.decode(encoding))
     except (ValueError, LookupError) as error:
         advice = ", or name its encoding, as in --encoding cp1252"
         raise ValueError(f"{error}{advice}" if encoding is None else f"{name}: {error}") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if text.startswith("```"):
         raise ValueError(f"{name}, line 1: this is a Markdown code block; remove the ``` lines")
     suffix = PurePath(path).suffix.lower()
@@ -62,8 +65,8 @@ def _json_rows(text: str) -> list[Row]:
         if not line.strip():
             continue
         try:
-            row = json.loads(line, object_pairs_hook=_distinct)
-        except (ValueError, RecursionError) as error:
+            row = json.loads(line, object_pairs_hook=_distinct, parse_float=Decimal)
+        except (ValueError, ArithmeticError, RecursionError) as error:
             problem = (
                 f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             )
@@ -89,28 +92,13 @@ def _repeated(names: list[str]) -> list[str]:
 
 
 def _csv_rows(text: str) -> list[Row]:
-    """The delimiter is one that splits the header into most names, and no row into more cells than that."""
-    delimiters = _DELIMITERS
     if named := _DELIMITER_LINE.match(text):
-        delimiters, text = named[1], text[named.end() - 1 :]
+        delimiter, text = named[1], text[named.end() - 1 :]
+    else:
+        delimiter = _delimiter_of(text)
     # The file is in memory already, so no cell is too long.
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    widths = {each: len(next(filter(any, _reader(text, each, strict=False)), ())) for each in delimiters}
-    errors = []
-    for delimiter in (each for each in delimiters if widths[each] == max(widths.values())):
-        try:
-            return _rows_split_by(text, delimiter)
-        except ValueError as error:
-            errors.append(error)
-    raise errors[0]
-
-
-def _reader(text: str, delimiter: str, *, strict: bool) -> Any:
-    return csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=strict)
-
-
-def _rows_split_by(text: str, delimiter: str) -> list[Row]:
-    reader, line = _reader(text, delimiter, strict=True), 1
+    reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True), 1
     header: list[str] = []
     rows: list[Row] = []
     try:
@@ -132,6 +120,17 @@ def _rows_split_by(text: str, delimiter: str) -> list[Row]:
             f'line {line}: {error}; close each quote, and write one inside a cell as ""'
         ) from None
     return rows
+
+
+def _delimiter_of(text: str) -> str:
+    """Only the header is sniffed, since the rows hold free text, with commas and quotes of its own."""
+    header = found[0] if (found := _FIRST_ROW.search(text)) else ""
+    sniffer = csv.Sniffer()
+    sniffer.preferred = sorted(_DELIMITERS, key=header.count, reverse=True)
+    try:
+        return sniffer.sniff(header, _DELIMITERS).delimiter
+    except csv.Error:
+        return _ONE_COLUMN
 
 
 class Template:
@@ -159,18 +158,23 @@ class Template:
             raise ValueError(f"the prompt is the same for every row; put in it one of {listed}")
 
     def fill(self, row: Row) -> str:
-        """Raises `ValueError` if the row lacks a field that others have. A null is an empty cell."""
+        """Raises `ValueError` for a row that would give the model nothing to go on."""
+        cells = {name: _cell_text(row, column) for name, column in self._columns.items()}
+        if not any(map(str.strip, cells.values())):
+            names = ", ".join(f"{{{name}}}" for name in cells)
+            raise ValueError(f"every cell that the prompt uses is empty in this row: {names}")
+        return _PLACEHOLDER.sub(lambda found: cells.get(_name_in(found), found[0]), self._text)
 
-        def value_for(found: re.Match[str]) -> str:
-            column = self._columns.get(_name_in(found))
-            if column is None:
-                return found[0]
-            if column not in row:
-                raise ValueError(f"the row has no field {column!r}")
-            value = "" if row[column] is None else row[column]
-            return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
-        return _PLACEHOLDER.sub(value_for, self._text)
+def _cell_text(row: Row, column: str) -> str:
+    if column not in row:
+        raise ValueError(f"the row has no field {column!r}")
+    value = row[column]
+    if images.holds_image(value):
+        raise ValueError(f"the field {column!r} holds an image, but {images.ADVICE}")
+    if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas has NaN for an empty cell.
+        return ""
+    return value if isinstance(value, str) else exact_json.dumps(value, ensure_ascii=False)
 
 
 def _name_in(placeholder: re.Match[str]) -> str:

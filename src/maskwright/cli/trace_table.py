@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, TextIO
+from typing import TextIO
 
+from maskwright.decoding import TraceStep
 from maskwright.errors import printable
-
-if TYPE_CHECKING:
-    from maskwright.decoding import TraceStep
 
 _RED, _YELLOW, _GREEN, _PLAIN = "\x1b[31m", "\x1b[33m", "\x1b[32m", "\x1b[0m"
 # Below this share, the mask took away most of what the model meant, even if its first choice stood.
