@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from maskwright.errors import printable
-from maskwright.textfile import decode, read_text
+from maskwright.textfile import decode
 from maskwright.vocabulary import gguf, huggingface, ranked, sentencepiece
+from maskwright.vocabulary.end_tokens import configured_end_tokens
+from maskwright.vocabulary.model_files import FindFile, UncachedFileError, files_of, read_config
 from maskwright.vocabulary.table import TokenTable
 
 _TOKENIZER_FILES = (
@@ -27,24 +27,21 @@ _TOKENIZER_FILES = (
 _TOKENIZER_GLOBS = ("tekken*.json", "*tokenizer*.model*", "*.model", "*.tiktoken", "*.gguf")
 _TIKTOKEN_LINE = re.compile(rb"[A-Za-z0-9+/]+=* \d+\r?\n")
 
-_Fetch = Callable[[str], Path | None]
 
-
-def read(name: str, revision: str | None) -> TokenTable:
+def read(name: str, revision: str | None, *, needs_end_tokens: bool = True) -> TokenTable:
     """`name` is a tokenizer file, a model's folder, or its name on the hub."""
     path = Path(name).expanduser()
-    fetch: _Fetch
     found: Path | None
     if path.is_file():
-        fetch, found = partial(_from_folder, path.parent), path
+        find, found = files_of(str(path.parent)), path
     elif path.is_dir():
-        fetch = partial(_from_folder, path)
-        found = next(filter(None, map(fetch, _TOKENIZER_FILES)), None) or _only_match(path)
+        find = files_of(name)
+        found = _first_tokenizer(find) or _only_match(path)
     elif name.startswith((".", "/", "~")) or name.count("/") > 1 or "\\" in name or path.suffix == ".gguf":
         raise FileNotFoundError(f"there is no file or folder {name!r}")
     else:
-        fetch = partial(_from_hub, name, revision)
-        found = next(filter(None, map(fetch, _TOKENIZER_FILES)), None)
+        find = files_of(name, revision)
+        found = _first_tokenizer(find)
     if found is None:
         raise FileNotFoundError(
             f"found no tokenizer ({', '.join(_TOKENIZER_FILES[:3])}) for {name!r}; "
@@ -57,7 +54,11 @@ def read(name: str, revision: str | None) -> TokenTable:
                 return gguf.read(found)
         table, spell = _read_file(found)
     with malformed(f"the configuration of {name}"):
-        _configure(table, spell, fetch)
+        try:
+            _configure(table, spell, find)
+        except UncachedFileError:
+            if needs_end_tokens:
+                raise
     return table
 
 
@@ -69,6 +70,14 @@ def malformed(what: object) -> Iterator[None]:
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         cause = error if isinstance(error, ValueError) else f"unexpected contents ({error!r})"
         raise ValueError(printable(f"cannot read {what}: {cause}")) from error
+
+
+def _first_tokenizer(find: FindFile) -> Path | None:
+    for filename in _TOKENIZER_FILES:
+        with suppress(UncachedFileError):
+            if path := find(filename):
+                return path
+    return None
 
 
 def _read_file(path: Path) -> tuple[TokenTable, Callable[[str], bytes]]:
@@ -88,14 +97,9 @@ def _read_file(path: Path) -> tuple[TokenTable, Callable[[str], bytes]]:
     return sentencepiece.read(source), sentencepiece.spell
 
 
-def _configure(table: TokenTable, spell: Callable[[str], bytes], fetch: _Fetch) -> None:
+def _configure(table: TokenTable, spell: Callable[[str], bytes], find: FindFile) -> None:
     """Add the tokens and end tokens that the files beside the tokenizer declare."""
-
-    def config(filename: str) -> dict[str, Any]:
-        path = fetch(filename)
-        return dict(json.loads(read_text(path))) if path else {}
-
-    settings = config("tokenizer_config.json")
+    settings = read_config(find, "tokenizer_config.json")
     for key, added in (settings.get("added_tokens_decoder") or {}).items():
         if added.get("special"):
             table.put_special(int(key), added["content"])
@@ -110,16 +114,10 @@ def _configure(table: TokenTable, spell: Callable[[str], bytes], fetch: _Fetch) 
             if role == "eos_token":
                 table.eos_token_ids.insert(0, token_id)
 
-    # As in transformers, config.json counts only where there is no generation config.
-    ends = (config("generation_config.json") or config("config.json")).get("eos_token_id")
-    for token_id in [ends] if isinstance(ends, int) else ends or ():
+    for token_id in configured_end_tokens(find):
         if token_id >= len(table.tokens):
             table.put(token_id, None)
         table.eos_token_ids.append(token_id)
-
-
-def _from_folder(folder: Path, filename: str) -> Path | None:
-    return path if (path := folder / filename).is_file() else None
 
 
 def _only_match(folder: Path) -> Path | None:
@@ -131,13 +129,3 @@ def _only_match(folder: Path) -> Path | None:
         if paths:
             return paths[0]
     return None
-
-
-def _from_hub(name: str, revision: str | None, filename: str) -> Path | None:
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
-
-    try:
-        return Path(hf_hub_download(name, filename, revision=revision))
-    except EntryNotFoundError:
-        return None

@@ -13,6 +13,7 @@ from typing import Any
 
 from maskwright import _core, cache
 from maskwright.vocabulary import loaded, pretrained, ranked
+from maskwright.vocabulary.end_tokens import end_tokens_of, listed
 from maskwright.vocabulary.table import MAX_SIZE, Encoder, TokenTable
 from maskwright.vocabulary.warming import warm_up
 
@@ -35,7 +36,7 @@ class Vocabulary:
         special_tokens: Mapping[str, int] | None = None,
     ) -> None:
         texts = _checked_tokens(tokens)
-        ends = [eos_token_ids] if isinstance(eos_token_ids, int) else eos_token_ids
+        ends = listed(eos_token_ids)
         self._eos_token_ids = tuple(dict.fromkeys(_checked_id(end, len(texts)) for end in ends))
         names = {str(name): _checked_id(i, len(texts)) for name, i in (special_tokens or {}).items()}
         for token_id in (*self._eos_token_ids, *names.values()):
@@ -60,15 +61,21 @@ class Vocabulary:
 
         The end tokens are those of its tokenizer and generation configs, unless `eos_token_ids` is given.
         """
-        return cls._from_table(pretrained.read(os.fspath(name), revision), eos_token_ids)
+        table = pretrained.read(os.fspath(name), revision, needs_end_tokens=eos_token_ids is None)
+        return cls._from_table(table, eos_token_ids)
 
     @classmethod
     def from_tokenizer(cls, tokenizer: Any, *, eos_token_ids: Iterable[int] | None = None) -> Vocabulary:
         """From a loaded transformers, tokenizers, sentencepiece, tiktoken or mistral-common tokenizer.
 
-        The end token is the tokenizer's, unless `eos_token_ids` is given.
+        The end tokens are those of the tokenizer, its model's generation config and its chat template, unless
+        `eos_token_ids` is given.
         """
-        return cls._from_table(loaded.read(tokenizer), eos_token_ids)
+        table = loaded.read(tokenizer)
+        if eos_token_ids is None:
+            with pretrained.malformed("the generation config beside the tokenizer"):
+                table.eos_token_ids = end_tokens_of(tokenizer, table)
+        return cls._from_table(table, eos_token_ids)
 
     @classmethod
     def from_tiktoken(
@@ -99,8 +106,7 @@ class Vocabulary:
     def _from_table(cls, table: TokenTable, eos_token_ids: Iterable[int] | None) -> Vocabulary:
         if eos_token_ids is None and not table.eos_token_ids:
             raise ValueError("this tokenizer names no end token; pass eos_token_ids=[...]")
-        given = table.eos_token_ids if eos_token_ids is None else eos_token_ids
-        ends = [given] if isinstance(given, int) else list(given)
+        ends = listed(table.eos_token_ids if eos_token_ids is None else eos_token_ids)
         for token_id in ends:
             if token_id >= len(table.tokens):
                 table.put(token_id, None)
@@ -164,6 +170,13 @@ class Vocabulary:
         return f"<Vocabulary of {self.size:,} tokens, eos_token_ids={list(self._eos_token_ids)}>"
 
 
+def vocabulary_for_model(tokenizer: Any, configured_end_tokens: list[int]) -> Vocabulary:
+    """As `Vocabulary.from_tokenizer`, for a model whose generation config is loaded already."""
+    table = loaded.read(tokenizer)
+    table.eos_token_ids = end_tokens_of(tokenizer, table, configured_end_tokens)
+    return Vocabulary._from_table(table, None)
+
+
 def vocabulary_for_logits(tokenizer: Any, width: int) -> Vocabulary:
     """A loaded tokenizer's vocabulary, with just the ids that a model has logits for.
 
@@ -177,7 +190,7 @@ def vocabulary_for_logits(tokenizer: Any, width: int) -> Vocabulary:
 
 
 def native_of(vocab: Vocabulary) -> _core.Vocabulary:
-    """The core's side of a vocabulary. A function, so that the class shows users only what is theirs."""
+    """The native vocabulary. This is a function so that the class has only public members."""
     return vocab._native
 
 
@@ -192,7 +205,7 @@ def knows_its_spelling(vocab: Vocabulary) -> bool:
 
 
 def build_encoder(vocab: Vocabulary) -> None:
-    """`encode` builds it on first use, which can take a second. A server spares its first request that."""
+    """Build the tokenizer's encoder at start-up, so that the first `encode` does not take a second."""
     _ = vocab._encoder
 
 

@@ -64,6 +64,8 @@ def test_prompts_are_the_tokens_that_transformers_gives(model):
     assert model.encode_prompt("Grüße, 東京!") == tokenizer.encode(text, add_special_tokens=False)
     with pytest.raises(ValueError, match="not valid Unicode"):
         model.encode_text("\ud800")
+    with pytest.raises(ValueError, match="message 0 of the prompt holds `image`"):
+        model.encode_chat([{"role": "user", "content": "What is this?", "image": "cat.png"}])
 
 
 def test_budgets_beams_and_going_back(llama, model):
@@ -76,7 +78,9 @@ def test_budgets_beams_and_going_back(llama, model):
 
     result = Decoder(model).run(prompt, word, Options(validator=refuse_paris, max_tokens=6))
     assert (result.text != " Paris.", result.recoveries[0].action) == (True, "redo")
-    result = Decoder(model).run(prompt, mw.Grammar.from_regex(r"[A-Za-z ,]{9,}\$"), Options(max_tokens=5))
+    result = Decoder(model).run(
+        prompt, mw.Grammar.from_regex(r"[A-Za-z ,]{9,}\$"), Options(max_tokens=5, budget=True)
+    )
     assert (result.text[-1], result.finish_reason) == ("$", "budget")
     assert re.fullmatch("[0-9]{5}", mw.generate(llama, "A zip code?", mw.Grammar.from_regex("[0-9]{5}")))
 

@@ -1,3 +1,4 @@
+import copy
 import random
 
 import numpy as np
@@ -20,12 +21,41 @@ ARCHITECTURES = {
     "mistral": {**GROUPED, "sliding_window": 4},
     "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
 }
+THRESHOLD = 12
+LONG_ROPE = {
+    "rope_type": "longrope",
+    "short_factor": [1.0, 1.1, 1.2, 1.3],
+    "long_factor": [2.0, 4.0, 6.0, 8.0],
+}
+STRETCHED = {**GROUPED, "max_position_embeddings": 96, "pad_token_id": 0}
+PAST_THRESHOLD = {**LONG_ROPE, "factor": 8.0, "original_max_position_embeddings": THRESHOLD}
+# Rotary positions whose frequencies depend on the length of the sequence.
+SCALED_ROPES = {
+    "phi3": {**STRETCHED, "original_max_position_embeddings": THRESHOLD, "rope_parameters": LONG_ROPE},
+    "llama": {**STRETCHED, "rope_parameters": PAST_THRESHOLD},
+    "phimoe": {
+        **STRETCHED,
+        "num_local_experts": 2,
+        "rope_parameters": {**PAST_THRESHOLD, "short_mscale": 1.0, "long_mscale": 1.5},
+    },
+    "gemma3_text": {
+        **STRETCHED,
+        "head_dim": 8,
+        "layer_types": ["sliding_attention", "full_attention"],
+        "rope_parameters": {"sliding_attention": {"rope_type": "default"}, "full_attention": PAST_THRESHOLD},
+    },
+    "qwen2": {
+        **GROUPED,
+        "max_position_embeddings": THRESHOLD,
+        "rope_parameters": {"rope_type": "dynamic", "factor": 4.0},
+    },
+}
 
 
-def random_model(architecture, tokenizer):
+def random_model(architecture, tokenizer, sizes=ARCHITECTURES):
     torch.manual_seed(0)
     ends = {"bos_token_id": 1, "eos_token_id": 2, "initializer_range": 0.3}
-    config = transformers.AutoConfig.for_model(architecture, **ARCHITECTURES[architecture], **ends)
+    config = transformers.AutoConfig.for_model(architecture, **copy.deepcopy(sizes[architecture]), **ends)
     return TransformersModel(transformers.AutoModelForCausalLM.from_config(config).eval(), tokenizer)
 
 
@@ -53,6 +83,31 @@ def test_cached_batches_equal_plain_forward_passes(architecture, smol):
             draft = old + more(2)
             changes = [[old[: rng.randrange(len(old))] + more(1)], [old + more(5)], [more(60)], [more(1)]]
             sequences = [*rng.sample(sequences, 2), *rng.choice([*changes, [draft[:-1], draft, old]])]
+
+
+@pytest.mark.parametrize("architecture", SCALED_ROPES)
+def test_scaled_rope_equals_plain_forward_passes_on_both_sides_of_its_threshold(architecture, smol):
+    model = random_model(architecture, smol.tokenizer, SCALED_ROPES)
+    unused = copy.deepcopy(model.model)
+    first, second = (random.Random(seed).choices(range(50), k=30) for seed in (1, 2))
+    calls = [[first[:length]] for length in range(THRESHOLD - 2, THRESHOLD + 4)]
+    calls += [[first[:THRESHOLD]], [first[:5]], [first], [first[:20]], [first[:THRESHOLD]]]  # Rewinds.
+    calls += [[first[:length], second[: length + 6]] for length in range(4, THRESHOLD + 3)]
+    calls += [[second[:length] for length in range(THRESHOLD - 1, THRESHOLD + 3)]]  # A draft.
+    for sequences in calls:
+        with torch.inference_mode():
+            # Each gets a fresh copy, since dynamic NTK remembers the longest sequence that it has seen.
+            expected = [copy.deepcopy(unused)(torch.tensor([each])).logits[0, -1] for each in sequences]
+        np.testing.assert_allclose(model.logits(sequences), torch.stack(expected), atol=2e-4)
+
+
+def test_long_rope_keeps_its_cache_on_both_sides_of_its_threshold(smol):
+    model, shapes = random_model("phi3", smol.tokenizer, SCALED_ROPES), []
+    sequences = [[1] * 5, [2] * 6, [3] * 20, [4] * 22]
+    model.logits(sequences)
+    model.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: shapes.append(ids[0].shape))
+    model.logits([[*sequence, 5] for sequence in sequences])
+    assert shapes == [(2, 1), (2, 1)]
 
 
 def test_only_new_tokens_are_fed_and_rows_share_a_pass(smol):
@@ -95,9 +150,13 @@ def test_faults_do_not_change_a_real_models_output(smol):
     schema = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
     grammar, prompt = mw.Grammar.from_json_schema(schema), smol.encode_prompt("Describe Oslo in JSON.")
     decoder = Decoder(smol)
-    clean = decoder.submit(prompt, grammar, Options(max_tokens=20))
+    clean = decoder.submit(prompt, grammar, Options(max_tokens=20, budget=True))
     faulty = [
-        decoder.submit(prompt, grammar, Options(max_tokens=20, on_violation=p, sampler=FaultySampler(p, 0.3)))
+        decoder.submit(
+            prompt,
+            grammar,
+            Options(max_tokens=20, budget=True, on_violation=p, sampler=FaultySampler(p, 0.3)),
+        )
         for p in ("resample", "backtrack")
     ]
     while decoder.step():
@@ -124,3 +183,10 @@ def test_bad_prompts_raise_value_errors(smol):
         smol.encode_prompt("\udcff")
     with pytest.raises(ValueError, match="chat template refused"):
         smol.encode_chat([{"role": "user", "content": None}])
+
+
+def test_encode_chat_refuses_an_image_and_reads_text_parts(smol):
+    text, image = {"type": "text", "text": "What is this?"}, {"type": "image", "url": "cat.png"}
+    with pytest.raises(ValueError, match="message 1 of the prompt holds `image`"):
+        smol.encode_chat([{"role": "system", "content": "Hi."}, {"role": "user", "content": [text, image]}])
+    assert smol.encode_chat([{"role": "user", "content": [text]}]) == smol.encode_prompt("What is this?")

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import llama_cpp
 import numpy as np
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
 from maskwright.errors import printable
+from maskwright.integrations.chat import checked_text, render_chat
 from maskwright.integrations.llama_cpp.logits_processor import vocabulary_of
 from maskwright.integrations.llama_cpp.sequences import SequenceCache
 
@@ -82,11 +83,8 @@ class LlamaCppModel:
         """Messages in the model's chat template, up to where the assistant's reply starts."""
         if not self.chat_template:
             raise ValueError("the model has no chat template; give the prompt as plain text")
-        formatter: Any = self._formatter
-        try:
-            text = formatter(messages=list(messages), tools=tools or None, **template_arguments).prompt
-        except (jinja2.TemplateError, TypeError, LookupError, ValueError) as error:
-            raise ValueError(f"the model's chat template refused the messages: {error}") from error
+        formatter: Any = partial(self._formatter, tools=tools or None, **template_arguments)
+        text = render_chat(lambda chat: formatter(messages=chat).prompt, messages)
         return self._tokenize(text, add_start=False)
 
     def logits(self, sequences: list[list[int]], /) -> NDArray[np.float32]:
@@ -94,8 +92,4 @@ class LlamaCppModel:
         return self._cache.logits([tuple(sequence) for sequence in sequences])
 
     def _tokenize(self, text: str, *, add_start: bool) -> list[int]:
-        try:
-            data = text.encode()
-        except UnicodeEncodeError as error:
-            raise ValueError(f"the prompt is not valid Unicode: it holds {text[error.start]!a}") from None
-        return list(self._llama.tokenize(data, add_bos=add_start, special=True))
+        return list(self._llama.tokenize(checked_text(text).encode(), add_bos=add_start, special=True))

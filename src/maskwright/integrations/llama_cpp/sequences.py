@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 Tokens = tuple[int, ...]
 
 
-class _Run(NamedTuple):
+class _SlotRun(NamedTuple):
     """A sequence, and how many of its last positions need logits: more than one under a draft."""
 
     tokens: Tokens
@@ -56,9 +56,9 @@ class SequenceCache:
             raise
         return np.stack([found[sequence] for sequence in sequences])
 
-    def _groups(self, runs: list[_Run]) -> Iterator[list[_Run]]:
+    def _groups(self, runs: list[_SlotRun]) -> Iterator[list[_SlotRun]]:
         """As many at a time as there are slots and room for, even if they turn out to share nothing."""
-        group: list[_Run] = []
+        group: list[_SlotRun] = []
         for run in runs:
             total = sum(len(each.tokens) for each in (*group, run))
             if group and (len(group) == len(self._held) or total > self._length):
@@ -67,10 +67,10 @@ class SequenceCache:
             group.append(run)
         yield group
 
-    def _assign(self, group: list[_Run]) -> dict[int, _Run]:
+    def _assign(self, group: list[_SlotRun]) -> dict[int, _SlotRun]:
         """Give each run a slot that holds as much of it as any did, and nothing else."""
         slots = range(len(self._held))
-        assigned: dict[int, _Run] = {}
+        assigned: dict[int, _SlotRun] = {}
         copies = []
         for run in group:
             source = max(slots, key=lambda slot: _shared_length(self._held[slot], run.tokens))
@@ -80,15 +80,15 @@ class SequenceCache:
                 assigned[source] = run
         for source, run in copies:
             slot = next(slot for slot in slots if slot not in assigned)
-            self._cut(slot, 0)
+            self._truncate(slot, 0)
             llama_cpp.llama_memory_seq_cp(self._memory, source, slot, -1, -1)
             self._held[slot], assigned[slot] = self._held[source], run
         for slot in slots:
             tokens, wanted = assigned.get(slot, ((), 0))
-            self._cut(slot, min(_shared_length(self._held[slot], tokens), len(tokens) - wanted))
+            self._truncate(slot, min(_shared_length(self._held[slot], tokens), len(tokens) - wanted))
         return assigned
 
-    def _cut(self, slot: int, length: int) -> None:
+    def _truncate(self, slot: int, length: int) -> None:
         if length < len(self._held[slot]):
             if not llama_cpp.llama_memory_seq_rm(self._memory, slot, length, -1):
                 # A recurrent model's state cannot be wound back.
@@ -96,7 +96,7 @@ class SequenceCache:
                 length = 0
             self._held[slot] = self._held[slot][:length]
 
-    def _decode(self, assigned: dict[int, _Run]) -> dict[Tokens, NDArray[np.float32]]:
+    def _decode(self, assigned: dict[int, _SlotRun]) -> dict[Tokens, NDArray[np.float32]]:
         new = [
             (slot, position)
             for slot, run in sorted(assigned.items())
@@ -123,14 +123,14 @@ class SequenceCache:
         return found
 
 
-def _runs_of(sequences: list[Tokens]) -> list[_Run]:
+def _runs_of(sequences: list[Tokens]) -> list[_SlotRun]:
     """A sequence that is one token short of another is part of its run."""
-    runs: list[_Run] = []
+    runs: list[_SlotRun] = []
     for sequence in sorted(set(sequences), reverse=True):
         if runs and sequence == runs[-1].tokens[: -runs[-1].wanted]:
-            runs[-1] = _Run(runs[-1].tokens, runs[-1].wanted + 1)
+            runs[-1] = _SlotRun(runs[-1].tokens, runs[-1].wanted + 1)
         else:
-            runs.append(_Run(sequence, 1))
+            runs.append(_SlotRun(sequence, 1))
     return runs
 
 

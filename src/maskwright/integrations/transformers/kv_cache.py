@@ -12,35 +12,35 @@ from transformers import DynamicCache
 Tokens = tuple[int, ...]
 
 
-class Block(NamedTuple):
+class CachedPass(NamedTuple):
     """The cache of one forward pass. Rows are padded on the left."""
 
     sequences: list[Tokens]
     cache: DynamicCache
 
 
-class Reuse(NamedTuple):
-    """`length` cached tokens, from column `start` of a row of a block."""
+class CachedPrefix(NamedTuple):
+    """`length` cached tokens, from column `start` of a row of a cached pass."""
 
-    block: Block
+    source: CachedPass
     row: int
     start: int
     length: int
 
 
 class PrefixCache:
-    """Blocks that are never changed, so that any number of sequences can go on from one row."""
+    """Cached passes are never changed, so any number of sequences can continue the same row."""
 
-    def __init__(self, blocks: Sequence[Block] = ()) -> None:
-        rows: dict[Tokens, Reuse] = {}
-        for block in blocks:
-            columns = max(map(len, block.sequences))
-            for row, sequence in enumerate(block.sequences):
-                rows[sequence] = Reuse(block, row, columns - len(sequence), len(sequence))
+    def __init__(self, passes: Sequence[CachedPass] = ()) -> None:
+        rows: dict[Tokens, CachedPrefix] = {}
+        for source in passes:
+            columns = max(map(len, source.sequences))
+            for row, sequence in enumerate(source.sequences):
+                rows[sequence] = CachedPrefix(source, row, columns - len(sequence), len(sequence))
         self._rows = rows
         self._sorted = sorted(rows)
 
-    def find(self, sequence: Tokens) -> Reuse | None:
+    def find(self, sequence: Tokens) -> CachedPrefix | None:
         """The longest cached prefix. In sorted order it belongs to a neighbour."""
         place = bisect_left(self._sorted, sequence)
         neighbours = self._sorted[max(0, place - 1) : place + 1]
@@ -51,7 +51,7 @@ class PrefixCache:
 
 
 def is_croppable(model: Any, config: Any) -> bool:
-    """Whether the model's state is keys and values alone. Any other reads each sequence from its start."""
+    """Whether the model's state is keys and values alone. If not, no cache is kept between passes."""
     kinds = set(getattr(config, "layer_types", None) or getattr(config, "block_types", None) or ())
     return (
         kinds <= {"full_attention", "sliding_attention"}
@@ -60,8 +60,8 @@ def is_croppable(model: Any, config: Any) -> bool:
     )
 
 
-def gather(reuses: Sequence[Reuse | None]) -> DynamicCache:
-    """A cache with one row for each, padded on the left."""
+def gather(reuses: Sequence[CachedPrefix | None]) -> DynamicCache:
+    """A cache with a row for each prefix, padded on the left. `None` gives a row of padding."""
     cache = DynamicCache()
     found = {row: reuse for row, reuse in enumerate(reuses) if reuse is not None}
     if not found:
@@ -69,22 +69,22 @@ def gather(reuses: Sequence[Reuse | None]) -> DynamicCache:
     first = next(iter(found.values()))
     columns, end = max(reuse.length for reuse in found.values()), first.start + first.length
     aligned = len(found) == len(reuses) and all(
-        reuse.block is first.block and reuse.start + reuse.length == end for reuse in found.values()
+        reuse.source is first.source and reuse.start + reuse.length == end for reuse in found.values()
     )
     rows = [reuse.row for reuse in found.values()]
-    picked = slice(None) if rows == list(range(len(first.block.sequences))) else rows
+    picked = slice(None) if rows == list(range(len(first.source.sequences))) else rows
 
     def states(layer: int, name: str) -> torch.Tensor:
-        source: torch.Tensor = getattr(first.block.cache.layers[layer], name)
+        tensor: torch.Tensor = getattr(first.source.cache.layers[layer], name)
         if aligned:
-            return source[picked, :, end - columns : end]
-        gathered = source.new_zeros(len(reuses), source.shape[1], columns, source.shape[3])
-        for row, (block, old_row, start, length) in found.items():
-            old = getattr(block.cache.layers[layer], name)
+            return tensor[picked, :, end - columns : end]
+        gathered = tensor.new_zeros(len(reuses), tensor.shape[1], columns, tensor.shape[3])
+        for row, (source, old_row, start, length) in found.items():
+            old = getattr(source.cache.layers[layer], name)
             gathered[row, :, columns - length :] = old[old_row, :, start : start + length]
         return gathered
 
-    for layer, cached in enumerate(first.block.cache.layers):
+    for layer, cached in enumerate(first.source.cache.layers):
         # A layer that shares another's keys has none of its own.
         if getattr(cached, "keys", None) is not None:
             cache.update(states(layer, "keys"), states(layer, "values"), layer)

@@ -6,23 +6,27 @@ import inspect
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-import jinja2
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from maskwright.integrations.chat import checked_text, render_chat
 from maskwright.integrations.transformers.kv_cache import (
-    Block,
+    CachedPass,
+    CachedPrefix,
     PrefixCache,
-    Reuse,
     Tokens,
     gather,
     is_croppable,
 )
-from maskwright.vocabulary import Vocabulary
+from maskwright.integrations.transformers.rope import Frequencies, RopeScaling
+from maskwright.vocabulary.end_tokens import listed
+from maskwright.vocabulary.model_files import files_of
+from maskwright.vocabulary.vocabulary import vocabulary_for_model
 
 # On a CPU, one more forward pass costs about as much as this many tokens of padding.
 _PASS_COST = 32
@@ -31,12 +35,12 @@ _BATCH_TOKENS = 2048
 
 
 @dataclass
-class _Row:
+class _BatchRow:
     """A sequence to run, and those of its prefixes, itself included, whose logits are wanted."""
 
     sequence: Tokens
     wanted: list[Tokens]
-    reuse: Reuse | None
+    reuse: CachedPrefix | None
 
     @property
     def logit_count(self) -> int:
@@ -60,7 +64,7 @@ class TransformersModel:
         self.tokenizer: Any = (
             AutoTokenizer.from_pretrained(model.name_or_path) if tokenizer is None else tokenizer
         )
-        self.vocab = Vocabulary.from_tokenizer(self.tokenizer, eos_token_ids=self._eos_token_ids() or None)
+        self.vocab = vocabulary_for_model(self.tokenizer, listed(model.generation_config.eos_token_id))
         config = model.config.get_text_config(decoder=True)
         self.max_length: int | None = getattr(config, "max_position_embeddings", None)
         # An adapter's own `forward` hides the parameters that it passes on.
@@ -69,7 +73,9 @@ class TransformersModel:
         # The parameter's name depends on the version of transformers.
         self._cache_parameter = "cache" if "cache" in self._parameters else "past_key_values"
         self._caches = self._cache_parameter in self._parameters and is_croppable(model, config)
-        self._cache = PrefixCache()
+        self._rope = RopeScaling(config)
+        # Keys can be reused only under the RoPE frequencies that made them.
+        self._cached: dict[Frequencies, PrefixCache] = {}
 
     @classmethod
     def from_pretrained(cls, name: str | os.PathLike[str], *, device: str | None = None) -> TransformersModel:
@@ -79,6 +85,8 @@ class TransformersModel:
         model: Any = AutoModelForCausalLM.from_pretrained(
             name, dtype="float32" if device == "cpu" else "auto"
         )
+        # Offline, transformers does without a generation config that is not cached. This raises instead.
+        files_of(os.fspath(name), cache_first=True)("generation_config.json")
         return cls(model.to(device).eval(), AutoTokenizer.from_pretrained(name))
 
     @property
@@ -94,7 +102,7 @@ class TransformersModel:
 
     def encode_text(self, text: str) -> list[int]:
         """A prompt as it stands, with the tokenizer's start token if it has one."""
-        return list(self.tokenizer.encode(_checked_text(text), verbose=False))
+        return list(self.tokenizer.encode(checked_text(text), verbose=False))
 
     def encode_chat(
         self,
@@ -103,58 +111,57 @@ class TransformersModel:
         **template_arguments: Any,
     ) -> list[int]:
         """Messages in the model's chat template, up to where the assistant's reply starts."""
-        if not self.tokenizer.chat_template:
+        if not self.chat_template:
             raise ValueError("the model has no chat template; give the prompt as plain text")
         # These come from a client, who must not reach the method's own parameters, such as `chat_template`.
         for name in inspect.signature(self.tokenizer.apply_chat_template).parameters:
             if name in template_arguments:
                 raise ValueError(f"`{name}` is no variable of the chat template, and cannot be set")
-        try:
-            text = self.tokenizer.apply_chat_template(
-                list(messages),
-                tools=tools or None,
-                add_generation_prompt=True,
-                tokenize=False,
-                **template_arguments,
-            )
-        except (jinja2.TemplateError, TypeError, LookupError) as error:
-            raise ValueError(f"the model's chat template refused the messages: {error}") from error
-        return list(self.tokenizer.encode(_checked_text(text), add_special_tokens=False, verbose=False))
+        render = partial(
+            self.tokenizer.apply_chat_template,
+            tools=tools or None,
+            add_generation_prompt=True,
+            tokenize=False,
+            **template_arguments,
+        )
+        text = render_chat(render, messages)
+        return list(self.tokenizer.encode(checked_text(text), add_special_tokens=False, verbose=False))
 
     @torch.inference_mode()
     def logits(self, sequences: list[list[int]], /) -> NDArray[np.float32]:
         """One row for each sequence: the logits of the token that follows it."""
         asked = [tuple(sequence) for sequence in sequences]
         answers: dict[Tokens, NDArray[np.float32]] = {}
-        blocks = []
-        for rows in self._batches(self._rows(asked)):
-            logits, block = self._forward(rows)
-            for row, row_logits in zip(rows, logits, strict=True):
-                answers |= {prefix: row_logits[len(prefix) - len(row.sequence) - 1] for prefix in row.wanted}
-            # A NaN among the keys would spoil every later token.
-            if block is not None and not np.isnan(logits).any():
-                blocks.append(block)
-        self._cache = PrefixCache(blocks)
+        groups: dict[Frequencies, list[Tokens]] = {}
+        for sequence in asked:
+            groups.setdefault(self._rope.frequencies_at(len(sequence)), []).append(sequence)
+        cached = {}
+        for frequencies, group in groups.items():
+            passes = []
+            for rows in self._batches(self._rows(group, self._cached.get(frequencies, PrefixCache()))):
+                logits, cached_pass = self._forward(rows)
+                for row, own in zip(rows, logits, strict=True):
+                    answers |= {prefix: own[len(prefix) - len(row.sequence) - 1] for prefix in row.wanted}
+                # A NaN among the keys would spoil every later token.
+                if cached_pass is not None and not np.isnan(logits).any():
+                    passes.append(cached_pass)
+            cached[frequencies] = PrefixCache(passes)
+        self._cached = cached
         return np.stack([answers[sequence] for sequence in asked])
 
-    def _eos_token_ids(self) -> list[int]:
-        configured = self.model.generation_config.eos_token_id
-        ends = [self.tokenizer.eos_token_id, *(configured if isinstance(configured, list) else [configured])]
-        return [end for end in ends if end is not None]
-
-    def _rows(self, sequences: list[Tokens]) -> list[_Row]:
+    def _rows(self, sequences: list[Tokens], cache: PrefixCache) -> list[_BatchRow]:
         """A sequence that is one token short of another, as under a draft, shares its row."""
-        rows: list[_Row] = []
+        rows: list[_BatchRow] = []
         for sequence in sorted(set(sequences), reverse=True):
             shorter = rows[-1].wanted[-1] if rows else ()
             if shorter[:-1] == sequence:
                 rows[-1].wanted.append(sequence)
             else:
-                rows.append(_Row(sequence, [sequence], self._cache.find(sequence)))
+                rows.append(_BatchRow(sequence, [sequence], cache.find(sequence)))
         return rows
 
-    def _batches(self, rows: list[_Row]) -> Iterator[list[_Row]]:
-        """Rows of about one size, so that a long prompt does not make everyone else pay for padding."""
+    def _batches(self, rows: list[_BatchRow]) -> Iterator[list[_BatchRow]]:
+        """Batches rows of about the same size, so that short ones are not padded to a long prompt."""
         can_pad = self._caches and "position_ids" in self._parameters
         rows = sorted(rows, key=lambda row: (-row.new_count, -len(row.sequence)))
         batch = rows[:1]
@@ -166,12 +173,14 @@ class TransformersModel:
                 batch = [row]
         yield batch
 
-    def _forward(self, rows: list[_Row]) -> tuple[NDArray[np.float32], Block | None]:
+    def _forward(self, rows: list[_BatchRow]) -> tuple[NDArray[np.float32], CachedPass | None]:
         """Feed every row's last `width` tokens. Repeating cached ones keeps padding on the left."""
         width = max(row.new_count for row in rows)
         columns = max(len(row.sequence) for row in rows)
         logit_count = max(row.logit_count for row in rows)
         device = self.model.device
+        if self._rope.may_be_stale_at(columns):
+            self.model(input_ids=torch.zeros((1, 1), dtype=torch.long, device=device), use_cache=False)
         ids = [(0,) * (width - len(row.sequence)) + row.sequence[-width:] for row in rows]
         padding = torch.tensor([columns - len(row.sequence) for row in rows], device=device)
         positions = torch.arange(columns, device=device) - padding[:, None]
@@ -182,17 +191,17 @@ class TransformersModel:
             "logits_to_keep": logit_count,
             "use_cache": self._caches,
         }
-        block = None
+        cached_pass = None
         if self._caches:
             kept = [(row.reuse, len(row.sequence) - width) for row in rows]
             cache = gather([reuse._replace(length=n) if reuse and n > 0 else None for reuse, n in kept])
             inputs[self._cache_parameter] = cache
-            block = Block([row.sequence for row in rows], cache)
+            cached_pass = CachedPass([row.sequence for row in rows], cache)
         output = self.model(**{name: value for name, value in inputs.items() if name in self._parameters})
-        return output.logits[:, -logit_count:].float().cpu().numpy(), block
+        return output.logits[:, -logit_count:].float().cpu().numpy(), cached_pass
 
 
-def _is_worth_joining(batch: list[_Row], row: _Row, rows_left: int) -> bool:
+def _is_worth_joining(batch: list[_BatchRow], row: _BatchRow, rows_left: int) -> bool:
     width = batch[0].new_count
     lengths = [len(member.sequence) for member in (*batch, row)]
     return (
@@ -200,11 +209,3 @@ def _is_worth_joining(batch: list[_Row], row: _Row, rows_left: int) -> bool:
         and width * len(lengths) <= _BATCH_TOKENS
         and max(lengths) * len(lengths) <= 2 * sum(lengths) + _BATCH_TOKENS
     )
-
-
-def _checked_text(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(f"the prompt is not valid Unicode: it holds {text[error.start]!a}") from None
-    return text
