@@ -102,3 +102,19 @@ def test_one_processor_serves_a_batch_within_its_budget(mlx_lm, smol):
         ).texts
     assert [bool(re.fullmatch(r"[a-z][a-z ]+\$", text)) for text in texts] == [True, True]
     assert texts[0] != texts[1]
+    assert processor.closed_by_budget
+
+
+def test_each_output_says_whether_the_budget_closed_it(byte_vocab, recwarn):
+    processor = LogitsProcessor(mw.Grammar.from_regex("a+|b"), byte_vocab, max_tokens=4)
+
+    def write(prompt, output):
+        for length in range(len(output) + 1):
+            processor(mx.array([prompt, *output[:length]]), mx.zeros((1, 257)))
+        return processor.closed_by_budget
+
+    assert [write(1, b"b"), write(2, b"aaa"), write(3, b"b")] == [False, True, True]
+    assert [warning.category for warning in recwarn] == [mw.BudgetWarning]
+    assert processor.closed_by_budget_in([b"b", b"aaa"]) == [False, True]
+    processor.reset()
+    assert not write(1, b"b")

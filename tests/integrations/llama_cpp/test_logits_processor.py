@@ -32,17 +32,41 @@ def chat(llama, processor, messages=ASK, **options):
     return reply["choices"][0]["message"]["content"]
 
 
-@pytest.mark.parametrize(("max_tokens", "is_closed"), [(60, False), (-1, False), (11, True)])
+@pytest.mark.parametrize(("max_tokens", "is_closed"), [(120, False), (-1, False), (11, True)])
 def test_a_chat_fits_the_schema_within_max_tokens(llama, processor_for, max_tokens, is_closed, recwarn):
     with processor_for(CITY, max_tokens=max_tokens) as processor:
         text = chat(llama, processor, max_tokens=max_tokens)
     jsonschema.validate(json.loads(text), {**CITY, "additionalProperties": False})
     assert [warning.category for warning in recwarn] == [mw.BudgetWarning] * is_closed
+    assert processor.closed_by_budget is is_closed
 
 
-def test_the_context_is_a_budget_too(llama, processor_for):
-    with pytest.warns(mw.BudgetWarning), processor_for(mw.Grammar.from_regex(r"[a-z ]{9,}\$")) as processor:
-        assert complete(llama, processor, [1000] * 250, max_tokens=None).endswith("$")
+def test_a_full_context_closes_an_output_only_under_a_budget(llama, processor_for):
+    grammar, prompt = mw.Grammar.from_regex(r"[a-z ]{9,}\$"), [1000] * 250
+    with processor_for(grammar) as processor:
+        reply = llama.create_completion(prompt, max_tokens=None, temperature=0, logits_processor=processor)
+    assert (reply["choices"][0]["finish_reason"], processor.closed_by_budget) == ("length", False)
+    with pytest.warns(mw.BudgetWarning), processor_for(grammar, max_tokens=30) as processor:
+        assert complete(llama, processor, prompt, max_tokens=30).endswith("$")
+    assert processor.closed_by_budget
+
+
+def test_the_mark_counts_the_last_mask_and_its_warning_outlasts_a_later_completion(
+    llama, processor_for, recwarn
+):
+    (one,), (two,) = (llama.tokenize(digit, add_bos=False) for digit in (b"1", b"2"))
+    with processor_for(mw.Grammar.from_regex("1+|2"), max_tokens=4) as processor:
+        assert complete(llama, processor, max_tokens=4, logit_bias={one: 99}) == "111"
+        assert processor.closed_by_budget
+        assert complete(llama, processor, max_tokens=4, logit_bias={two: 99}) == "2"
+        assert not processor.closed_by_budget
+    assert [warning.category for warning in recwarn] == [mw.BudgetWarning]
+
+
+def test_a_prompt_that_reads_like_more_output_is_a_prompt(llama, processor_for):
+    with processor_for(DIGITS) as processor:
+        start = complete(llama, processor, max_tokens=2)
+        assert re.fullmatch("[0-9]{5}", complete(llama, processor, f"The zip code is {start} or "))
 
 
 def test_one_processor_serves_the_same_prompt_another_and_the_next_turn(llama, processor_for):

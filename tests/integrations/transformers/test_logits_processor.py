@@ -65,10 +65,57 @@ def test_a_conversation_goes_on_with_the_same_processor(processor):
     generate(processor, [[*b"x", *reply.encode(), END, *b"again"]])
 
 
-def test_reset_makes_a_prompt_of_what_reads_like_output(processor):
+def test_a_prompt_that_reads_like_more_output_is_a_prompt(processor):
+    generate(processor, [b"x"])
+    generate(processor, [b"x[ababab"])
+
+
+def test_reset_makes_a_prompt_of_the_last_one_plus_a_token(processor):
     generate(processor, [b"x"])
     processor.reset()
-    generate(processor, [b"x[ab"])
+    generate(processor, [b"x["])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"do_sample": True, "num_return_sequences": 12},
+        {"num_beams": 12, "num_return_sequences": 12},
+        {"do_sample": True, "assistant_model": random_model(1)},
+        {"do_sample": True, "prompt_lookup_num_tokens": 3},
+    ],
+    ids=["rows", "beams", "assistant", "lookup"],
+)
+def test_each_row_says_whether_the_budget_closed_it(byte_vocab, options):
+    # After `b` the output ends in good time. After `a` the budget must take tokens away.
+    processor = LogitsProcessor(
+        mw.Grammar.from_regex("a[xy]{2}(z{9}|!)|b[xy]{3}"), byte_vocab, max_new_tokens=6
+    )
+    model, prompt, seen = random_model(0), torch.tensor([[*b"axxz bxy a"]]), set()
+    for seed in range(8):
+        torch.manual_seed(seed)
+        rows = model.generate(prompt, logits_processor=[processor], max_new_tokens=6, **options)
+        expected = (rows[:, prompt.shape[1]] == ord("a")).tolist()
+        assert processor.closed_by_budget_in(rows) == expected
+        assert processor.closed_by_budget >= any(expected)
+        seen.update(expected)
+    assert seen == {True, False}
+
+
+def test_the_mark_is_for_the_last_call_and_counts_the_last_mask(byte_vocab):
+    processor = LogitsProcessor(mw.Grammar.from_regex("a+"), byte_vocab, max_new_tokens=4)
+    for favourite, length in [(ord("a"), 5), (END, 3)]:
+        options = {"max_new_tokens": 4, "sequence_bias": [[[favourite], 99.0]]}
+        rows = random_model(0).generate(torch.tensor([[1]]), logits_processor=[processor], **options)
+        assert (rows.shape[1], rows[0, -1]) == (length, END)
+        assert [processor.closed_by_budget] == processor.closed_by_budget_in(rows) == [favourite != END]
+
+
+def test_an_output_is_cut_off_unless_the_processor_is_given_a_budget(byte_vocab):
+    processor = LogitsProcessor(mw.Grammar.from_regex("a+b"), byte_vocab)
+    options = {"max_new_tokens": 4, "sequence_bias": [[[ord("a")], 99.0]]}
+    rows = random_model(0).generate(torch.tensor([[1]]), logits_processor=[processor], **options)
+    assert (bytes(rows[0, 1:].tolist()), processor.closed_by_budget) == (b"aaaa", False)
 
 
 def test_rows_may_change_places_and_scores_are_not_touched(processor):
@@ -79,6 +126,7 @@ def test_rows_may_change_places_and_scores_are_not_touched(processor):
         return [row.isfinite().nonzero().flatten().tolist() for row in masked]
 
     allowed(b"p", b"q")
+    allowed(b"p[", b"q[")
     assert allowed(b"p[a", b"q[c") == [[*b"b"], [*b"d"]]
     assert allowed(b"q[c", b"p[a", b"p[!") == [[*b"d"], [*b"b"], [END]]
     assert allowed(b"q[") == [[*b"ac"]]
