@@ -150,5 +150,10 @@ def test_a_dict_is_not_taken_for_ready_settings():
         GuardMiddleware(None, settings={"mode": "enforce"})
 
 
+def test_words_are_read_whatever_their_case_and_padding():
+    settings = load_settings(mode=" Enforce ", app_checks_keys=" ON ", max_distinct="None")
+    assert (settings.mode, settings.app_checks_keys, settings.max_distinct) == ("enforce", True, None)
+
+
 def test_an_empty_value_clears_an_optional_setting():
     assert load_settings(redis_url="", app_checks_keys="") == GuardSettings()

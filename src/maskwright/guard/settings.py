@@ -72,7 +72,9 @@ _PathEnding = Annotated[
     str, MustBe("ends of paths that start with a slash", pattern="^/", after=lambda text: text.rstrip("/"))
 ]
 _Directory = Annotated[str, MustBe("the path of a folder", before=absolute_path, after=os.path.normpath)]
-_SwitchIfKnown = Annotated[bool | None, MustBe("true or false", before=_none_if_blank)]
+_SwitchIfKnown = Annotated[
+    bool | None, MustBe("true or false", before=lambda value: lower_case(_none_if_blank(value)))
+]
 
 # Errors do not quote the values below. They may hold a password, or an API key in place of a client's id.
 _RedisUrl = Annotated[
