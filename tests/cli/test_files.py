@@ -79,6 +79,7 @@ def test_a_wrapper_without_one_schema_is_refused_as_in_python(check, wrapper, me
         ("s.json", " \n", "the file is empty"),
         ("s.json", "```json\n{}\n```", "Markdown code block"),
         ("s.yaml", "type:\xa0object\nrequired: []", "line 1, column 5: this is not valid YAML: a no-break"),
+        ("s.yaml", "items: {type:\xa0string}", "line 1, column 13: this is not valid YAML: a no-break"),
         ("s.txt", "some notes", "expected a schema"),
         ("s.yaml", "type: string\ntype: null", "line 2, column 1: this is not valid YAML: duplicate key"),
         (

@@ -17,6 +17,7 @@ from maskwright import textfile
 from maskwright.cli import files, images
 from maskwright.errors import printable
 from maskwright.frontends import exact_json
+from maskwright.frontends.json_schema.source import common_mistake
 from maskwright.frontends.source import clean, nearest
 
 Row = dict[str, Any]
@@ -53,7 +54,7 @@ def read_rows(path: str, encoding: str | None = None) -> list[Row]:
     except ValueError as error:
         raise ValueError(f"{name}, {error}") from None
     if not rows:
-        raise ValueError(f"{name} has no rows" + ("" if is_json else " under its header"))
+        raise ValueError(f"{name} has no rows under its header" if text.strip() else f"{name} is empty")
     return rows
 
 
@@ -66,13 +67,12 @@ def _json_rows(text: str) -> list[Row]:
             continue
         try:
             row = json.loads(line, object_pairs_hook=_distinct, parse_float=Decimal)
+        except json.JSONDecodeError as error:
+            general = f"{error.msg.removesuffix(' at')}; JSON Lines has one whole object on each line"
+            problem, offset = common_mistake(error) or (general, error.pos)
+            raise ValueError(f"line {number}, column {offset + 1}: {problem}") from None
         except (ValueError, ArithmeticError, RecursionError) as error:
-            problem = (
-                f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-            )
-            raise ValueError(
-                f"line {number}: {problem}; JSON Lines has one whole object on each line"
-            ) from None
+            raise ValueError(f"line {number}: {error}") from None
         if not isinstance(row, dict):
             raise ValueError(
                 f'line {number}: expected one JSON object on each line, such as {{"text": "..."}}'

@@ -14,6 +14,7 @@ from maskwright.frontends.json_schema.source import copy_data
 from maskwright.limits import Limits
 
 _TAG = "tag:yaml.org,2002:"
+_NO_BREAK_SPACE = "a no-break space follows this colon; use a plain space"
 
 
 class _JsonConstructor(SafeConstructor):
@@ -25,6 +26,8 @@ class _JsonConstructor(SafeConstructor):
                 raise ConstructorError(
                     None, None, f"duplicate key {name!r}; keep one of them", key.start_mark
                 )
+            if ":\xa0" in name and not key.style:  # In braces, this makes one key of a key and its value.
+                raise ConstructorError(None, None, _NO_BREAK_SPACE, key.end_mark)
             names.add(name)
             if key.tag != _TAG + "merge":
                 key.tag = _TAG + "str"
@@ -72,5 +75,5 @@ def _syntax_error(text: str, error: MarkedYAMLError) -> GrammarError:
     if text.startswith("\t", offset):
         cause = "a tab is not allowed here; use spaces"
     elif ":\xa0" in text[:offset]:
-        cause, offset = "a no-break space follows this colon; use a plain space", text.index(":\xa0")
+        cause, offset = _NO_BREAK_SPACE, text.index(":\xa0")
     return GrammarError(f"this is not valid YAML: {cause}", **place_in(text, offset))

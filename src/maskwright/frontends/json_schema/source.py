@@ -123,23 +123,27 @@ def _check_size(text: str, limits: Limits) -> None:
 
 
 def _syntax_error(text: str, error: json.JSONDecodeError) -> GrammarError:
-    offset = error.pos
-    before, after = text[:offset].rstrip(), text[offset:]
-    if after.startswith(("//", "/*", "#")):
-        message = "JSON has no comments; remove this one, or move it into a `$comment`"
-    elif before.endswith(",") and after.startswith(("]", "}")):
-        message, offset = "JSON allows no trailing comma; remove it", len(before) - 1
-    elif "trailing comma" in error.msg:
-        message = "JSON allows no trailing comma; remove it"
-    elif after.startswith(("'", "“", "”")):
-        message = "JSON strings need plain double quotes"
-    elif after.startswith(("True", "False", "None")):
-        message = "JSON writes true, false and null; use json.dumps, or pass the dict itself"
-    elif not text.strip():
-        message = "the schema is empty; write {} to allow any JSON"
-    else:
-        message = f"the schema is not valid JSON: {error.msg.removesuffix(' at')}"
+    if not text.strip():
+        return GrammarError("the schema is empty; write {} to allow any JSON", **place_in(text, error.pos))
+    general = f"the schema is not valid JSON: {error.msg.removesuffix(' at')}"
+    message, offset = common_mistake(error) or (general, error.pos)
     return GrammarError(message, **place_in(text, offset))
+
+
+def common_mistake(error: json.JSONDecodeError) -> tuple[str, int] | None:
+    """The cause of a syntax error and its offset, if it is one that people often make."""
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if after.startswith(("//", "/*", "#")):
+        return "JSON has no comments; remove this one", error.pos
+    if before.endswith(",") and after.startswith(("]", "}")):
+        return "JSON allows no trailing comma; remove it", len(before) - 1
+    if "trailing comma" in error.msg:  # From Python 3.13.
+        return "JSON allows no trailing comma; remove it", error.pos
+    if after.startswith(("'", "“", "”")):
+        return "JSON strings need plain double quotes", error.pos
+    if after.startswith(("True", "False", "None")):
+        return "JSON writes true, false and null; use json.dumps, not str", error.pos
+    return None
 
 
 def _irregularity(text: str) -> GrammarError:
