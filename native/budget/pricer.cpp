@@ -1,7 +1,7 @@
 #include "budget/pricer.hpp"
 
-#include "masks/relaxation.hpp"
-#include "masks/word_steps.hpp"
+#include "masks/relaxed_split.hpp"
+#include "masks/word_walk.hpp"
 
 namespace mw {
 namespace {
@@ -143,12 +143,14 @@ void Pricer::take(const Trie& trie, u32 node, Item item) {
   if (stopped_) return;
   // Noting a key's text would make a new head for every node of the trie.
   if (item.head->phase != HeadKey::Phase::Quote) item.head = states_.heads.without_capture(item.head);
-  if (item.head->is_word_list() && !item.head->capture) {
-    std::string path;
-    return walk_words(trie, node, item, item.head->term->words(), path);
-  }
-  if (item.head->shareable && trie[node].weight >= kMinPricedBySplit && take_split(trie, node, item)) return;
-  trie.each_child(trie[node], item.head->first, [&](u32 child, u8 byte) {
+  if (item.head->is_word_list() && !item.head->capture) return price_words(trie, node, item);
+  if (item.head->shareable && trie[node].weight >= kMinPricedBySplit && price_split(trie, node, item)) return;
+  step_item(trie, node, item, item.head->first);
+}
+
+// Takes one of `bytes` with the item's head.
+void Pricer::step_item(const Trie& trie, u32 node, const Item& item, const ByteSet& bytes) {
+  trie.each_child(trie[node], bytes, [&](u32 child, u8 byte) {
     visit(trie, child, {states_.heads.step(item.head, byte), item.stack});
   });
 }
@@ -163,32 +165,25 @@ void Pricer::visit(const Trie& trie, u32 index, const Item& item) {
   if (item.head->first.any()) take(trie, index, item);
 }
 
-// `words` are those that agree with `path`.
-void Pricer::walk_words(const Trie& trie, u32 index, const Item& item, std::span<const Word> words,
-                        std::string& path) {
-  const TrieNode& node = trie[index];
-  u32 length = u32(path.size());
-  bool json = item.head->spelling != Spelling::Utf8;
-  // If all these words fit, only a token that goes on past the closing quote can fail to.
-  bool all_fit = !collecting_ && json && std::ranges::all_of(words, [&](const Word& word) {
-    u32 bound = endings_.bound_of_word(item, word, item.head->term->passed_cost + length);
-    return bound <= room_ && offer(bound);
-  });
-  if (all_fit && !node.quote_below()) return;
-  ByteSet others = each_word_step(*item.head, words, length, [&](u8 byte, std::span<const Word> group) {
-    u32 child = trie.child(node, byte);
-    if (stopped_ || child == Trie::kRoot || (all_fit && !trie[child].quote_below())) return;
-    if (trie[child].own && !all_fit) offer_words(trie.own(trie[child]), item, group, length + 1);
-    if (!trie[child].child_count) return;
-    path += char(byte);
-    walk_words(trie, child, item, group, path);
-    path.pop_back();
-  });
-  Head* here = nullptr;
-  trie.each_child(node, others, [&](u32 child, u8 byte) {
-    if (!here) here = path.empty() ? item.head : states_.heads.leap(item.head, path);
-    visit(trie, child, {states_.heads.step(here, byte), item.stack});
-  });
+// Prices the tokens below `node` that an item with a word list takes.
+void Pricer::price_words(const Trie& trie, u32 node, const Item& item) {
+  auto wanted = [&](std::span<const Word> words, u32 length) {
+    if (stopped_) return WantedTokens::None;
+    // If all these words fit, only a token that goes on past the closing quote can fail to.
+    bool all_fit = !collecting_ && item.head->spelling != Spelling::Utf8 &&
+                   std::ranges::all_of(words, [&](const Word& word) {
+                     u32 bound = endings_.bound_of_word(item, word, item.head->term->passed_cost + length);
+                     return bound <= room_ && offer(bound);
+                   });
+    return all_fit ? WantedTokens::WithQuote : WantedTokens::All;
+  };
+  auto offer_inside = [&](u32 at, std::span<const Word> words, u32 length) {
+    if (!stopped_) offer_words(trie.own(trie[at]), item, words, length);
+  };
+  auto step_head = [&](u32 at, Head* head, const ByteSet& bytes) {
+    step_item(trie, at, {head, item.stack}, bytes);
+  };
+  walk_words(trie, node, item.head, states_.heads, wanted, offer_inside, step_head);
 }
 
 // The tokens take `length` characters of each of these words, and fit if the rest of any one of them does.
@@ -207,40 +202,37 @@ void Pricer::offer_words(std::span<const Tail> tokens, const Item& item, std::sp
 
 // Prices an item by the split of its loose head, which lacks the words that a key must not be. Returns false
 // if the item is better walked.
-bool Pricer::take_split(const Trie& trie, u32 node, const Item& item) {
-  u32 reachable = 0;
-  trie.each_child(trie[node], item.head->first, [&](u32 child, u8) { reachable += trie[child].weight; });
+bool Pricer::price_split(const Trie& trie, u32 node, const Item& item) {
+  u32 reachable = trie.weight_by(trie[node], item.head->first);
   if (reachable < kMinPricedBySplit) return reachable == 0;
   const Ending* after_head = endings_.after_head(item);
   if (is_unsure(after_head)) return false;
 
   Item loose{without_exclusions(item.head, states_.terms, states_.heads), item.stack};
-  Relaxed relaxed = relax(loose.head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
-  State* after = states_.resume(item.stack, relaxed.head);
-  SplitRequest request{trie, node, relaxed.head, shared_follow(after->first, item.head)};
-  const Split* split = &splits_.of(request);
-  if (split->farthest > relaxed.room) {
-    relaxed = relax(loose.head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
-    request.head = relaxed.head;
-    split = &splits_.of(request);
-  }
-  stopped_ |= split->tangled;
+  State* after = nullptr;
+  RelaxedSplit found = take_split(splits_, trie, node, loose.head, [&](const Head* relaxed) {
+    after = states_.resume(item.stack, relaxed);
+    return shared_follow(after->first, item.head);
+  });
+  const Split& split = found.split;
+  stopped_ |= split.tangled;
   if (stopped_) return true;
 
-  // Some one character makes any text differ from all the words that are left out.
+  // In an open string, one more character is enough to differ from all the excluded words.
   bool skips_exclusions = !collecting_ && loose.head->term == states_.terms.any_text;
   u32 detour = skips_exclusions && loose.head != item.head ? kWidestChar : 0;
-  u32 bound = plus(plus(split->farthest, relaxed.slack), plus(detour, after_head->tokens));
+  u32 bound = plus(plus(split.farthest, found.relaxed.slack), plus(detour, after_head->tokens));
   bool all_fit = costs_hold_ && bound <= room_;
-  bool has_inside = !split->inside.empty() || split->inside_bits;
+  bool has_inside = !split.inside.empty() || split.inside_bits;
   if (has_inside && !all_fit && (&trie != &vocabulary_.trie() || reachable < kMinGradedWeight)) return false;
   if (has_inside && (all_fit || !collecting_)) offer(bound);
-  if (collecting_) keep_inside(request, *split, loose, all_fit || !has_inside);
-  if (loose.head != item.head && !skips_exclusions) walk_exclusions(trie, node, item, loose.head);
+  if (collecting_) keep_inside(found.request, split, loose, all_fit || !has_inside);
+  if (loose.head != item.head && !skips_exclusions) price_exclusions(trie, node, item, loose.head);
   if (collecting_) add_bits(kept_.data(), inside_.data(), kept_.size());
 
-  if (split->tails) enter_tails(*split->tails, after);
-  for (u32 fork : split->forks) enter(trie, fork, after);
+  found.each_exit([&](const Trie& rest, u32 from) {
+    from == Trie::kRoot ? enter_tails(rest, after) : enter(rest, from, after);
+  });
   return true;
 }
 
@@ -277,29 +269,19 @@ void Pricer::keep_inside(const SplitRequest& request, const Split& split, const 
 
 // The true head differs from the loose one only along the words that it leaves out. So the tokens on those
 // paths are priced one by one, and those are doubted in which it dies while the loose one goes on.
-void Pricer::walk_exclusions(const Trie& trie, u32 index, const Item& exact, Head* loose) {
-  ByteSet wanted = loose->first;
-  if (exact.head->phase == HeadKey::Phase::Whole) {
-    Exclusions exclusions = exclusions_of(exact.head->term);
-    ByteSet spellings = exclusions.first - kEscapedInJson;
-    if (exclusions.here) spellings.add('"');
-    if (exclusions.first.any()) spellings.add('\\');
-    wanted = wanted & spellings;
-  }
-  trie.each_child(trie[index], wanted, [&](u32 child, u8 byte) {
-    Head *loose_next = states_.heads.step(loose, byte), *next = states_.heads.step(exact.head, byte);
-    if (loose_next == states_.heads.dead || stopped_) return;
-    if (next == states_.heads.dead) {
-      // Where all has to fit, a token too many does no harm.
-      if (collecting_) doubt(trie.subtree(trie[child]));
-      return;
-    }
-    if (trie[child].own) offer(trie.own(trie[child]), need({next, exact.stack}));
+void Pricer::price_exclusions(const Trie& trie, u32 node, const Item& item, Head* loose) {
+  auto refused = [&](u32 at, Head*) {
+    // When only checking that all tokens fit, it does no harm to count one that the true head refuses.
+    if (collecting_) doubt(trie.subtree(trie[at]));
+  };
+  auto taken = [&](u32 at, Head* head) {
+    if (stopped_) return false;
+    if (trie[at].own) offer(trie.own(trie[at]), need({head, item.stack}));
     if (collecting_)
-      for (Tail tail : trie.own(trie[child])) clear_bit(inside_.data(), tail.token);
-    if (Exclusions ahead = exclusions_of(next->term); ahead.here || ahead.first.any())
-      walk_exclusions(trie, child, {next, exact.stack}, loose_next);
-  });
+      for (Tail tail : trie.own(trie[at])) clear_bit(inside_.data(), tail.token);
+    return true;
+  };
+  walk_exclusions(trie, node, item.head, loose, states_.heads, false, refused, taken);
 }
 
 }  // namespace mw

@@ -45,13 +45,13 @@ class Pricer {
   void enter(const Trie& trie, u32 node, const State* state);
   void enter_tails(const Trie& tails, const State* state);
   void take(const Trie& trie, u32 node, Item item);
+  void step_item(const Trie& trie, u32 node, const Item& item, const ByteSet& bytes);
   void visit(const Trie& trie, u32 node, const Item& item);
-  void walk_words(const Trie& trie, u32 node, const Item& item, std::span<const Word> words,
-                  std::string& path);
+  void price_words(const Trie& trie, u32 node, const Item& item);
   void offer_words(std::span<const Tail> tokens, const Item& item, std::span<const Word> words, u32 length);
-  bool take_split(const Trie& trie, u32 node, const Item& item);
+  bool price_split(const Trie& trie, u32 node, const Item& item);
   void keep_inside(const SplitRequest& request, const Split& split, const Item& loose, bool all_fit);
-  void walk_exclusions(const Trie& trie, u32 node, const Item& exact, Head* loose);
+  void price_exclusions(const Trie& trie, u32 node, const Item& exact, Head* loose);
 
   u32 need(const Item& item);
   u32 tokens_of(const Ending* ending);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "masks/grading.hpp"
+#include "masks/relaxation.hpp"
 
 namespace mw {
 
@@ -12,6 +13,9 @@ class HeldSplits {
   HeldSplits(const Vocabulary& vocabulary, TermStore& terms, Heads& heads)
       : vocabulary_(vocabulary), terms_(terms), heads_(heads) {}
 
+  Relaxed relax(Head* head, bool may_drop_length) {
+    return mw::relax(head, vocabulary_.longest_token(), may_drop_length, terms_, heads_);
+  }
   const Split& of(const SplitRequest& request) {
     return held(request.key(), [&] { return compute_split(request, vocabulary_, terms_, heads_); });
   }

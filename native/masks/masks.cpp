@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "masks/relaxation.hpp"
-#include "masks/word_steps.hpp"
+#include "masks/relaxed_split.hpp"
+#include "masks/word_walk.hpp"
 
 namespace mw {
 namespace {
@@ -146,21 +146,18 @@ State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
 // every token below the node that stays inside a JSON string.
 bool MaskBuilder::take_item(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
   // The vocabulary's root is taken to be heavy, which saves counting its tokens.
-  u32 reachable = node == Trie::kRoot && &trie == &vocabulary_.trie() ? kMinSplitWeight : 0;
-  if (!reachable)
-    trie.each_child(trie[node], item.head->first, [&](u32 child, u8) { reachable += trie[child].weight; });
+  bool is_root = node == Trie::kRoot && &trie == &vocabulary_.trie();
+  u32 reachable = is_root ? kMinSplitWeight : trie.weight_by(trie[node], item.head->first);
   if (reachable == 0) return true;
   if (reachable >= kMinSplitWeight && item.head->shareable)
-    return take_split(trie, node, item, has_any_string);
+    return add_split(trie, node, item, has_any_string);
   // What it costs to end a lexer's terminal is known only to a state.
   if (follows_left_ == 0 || item.head->scan()) return false;
   --follows_left_;
-  if (reachable >= kMinSplitWeight && item.head->is_word_list()) {
-    Names names{item, has_any_string && item.head->in_string(), {}};
-    walk_names(trie, node, names, item.head->term->words());
-  } else {
+  if (reachable >= kMinSplitWeight && item.head->is_word_list())
+    add_words(trie, node, item, has_any_string);
+  else
     step_item(trie, node, item, item.head->first);
-  }
   return true;
 }
 
@@ -184,34 +181,24 @@ void MaskBuilder::step_item(const Trie& trie, u32 node, const Item& item, const 
   });
 }
 
-// `words` are those that agree with the path so far. The bytes that are no step of theirs (word_steps.hpp)
-// are taken with a head.
-void MaskBuilder::walk_names(const Trie& trie, u32 index, Names& names, std::span<const Word> words) {
-  const TrieNode& node = trie[index];
-  u32 length = u32(names.path.size());
-  ByteSet others = each_word_step(*names.item.head, words, length, [&](u8 byte, std::span<const Word> group) {
-    u32 child = trie.child(node, byte);
-    if (child == Trie::kRoot || (names.only_closing && !trie[child].quote_below())) return;
-    ++visited_;
-    if (trie[child].own) {
-      u32 dearest =
-          std::ranges::max(group, {}, &Word::cost).cost - names.item.head->term->passed_cost - length;
-      add_own(trie, child, plus(dearest, names.item.stack->cost));
-    }
-    if (!trie[child].child_count) return;
-    names.path += char(byte);
-    walk_names(trie, child, names, group);
-    names.path.pop_back();
-  });
-  if (!others.any() || !others.meets(trie.labels(node))) return;
-  Head* head = names.path.empty() ? names.item.head : states_.heads.leap(names.item.head, names.path);
-  step_item(trie, index, {head, names.item.stack}, others);
+// Adds the tokens below `node` that an item with a word list takes.
+void MaskBuilder::add_words(const Trie& trie, u32 node, const Item& item, bool has_any_string) {
+  auto wanted = has_any_string && item.head->in_string() ? WantedTokens::WithQuote : WantedTokens::All;
+  auto add_inside = [&](u32 at, std::span<const Word> words, u32 length) {
+    // The last character is left in the cost, to stand for a string's closing quote.
+    u32 dearest = std::ranges::max(words, {}, &Word::cost).cost - item.head->term->passed_cost - (length - 1);
+    add_own(trie, at, plus(dearest, item.stack->cost));
+  };
+  auto step_head = [&](u32 at, Head* head, const ByteSet& bytes) {
+    step_item(trie, at, {head, item.stack}, bytes);
+  };
+  visited_ += walk_words(
+      trie, node, item.head, states_.heads, [=](auto, u32) { return wanted; }, add_inside, step_head);
 }
 
-// Adds an item's tokens below `node` by way of a split: relax the head, fetch that head's split, add the
-// tokens inside it, doubt those that relaxing may have let in, and walk the tails with the state that follows
-// the head.
-bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
+// Adds an item's tokens below `node` from a split (relaxed_split.hpp), and doubts those that relaxing may
+// have let in. Returns false if the item still has to be walked.
+bool MaskBuilder::add_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
   if (splits_left_ == 0) return false;
   // This key might repeat one whose text was skipped. A split has its closing quote behind it, but a walk
   // meets the doubtful state there.
@@ -219,80 +206,45 @@ bool MaskBuilder::take_split(const Trie& trie, u32 node, const Item& item, bool&
   if (item.head->capture && std::ranges::any_of(item.stack->edges, skipped_a_key)) return false;
   --splits_left_;
 
-  Relaxed relaxed = relax(item.head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
-  State* after = states_.resume(item.stack, relaxed.head);
-  ByteSet follow = shared_follow(after->first, item.head);
-  const Split* found = &splits_.of({trie, node, relaxed.head, follow});
-  // Some token comes too near the length limit that was dropped, so the limit has to stay.
-  if (found->farthest > relaxed.room) {
-    relaxed = relax(item.head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
-    found = &splits_.of({trie, node, relaxed.head, follow});
-  }
-  const Split& split = *found;
+  State* after = nullptr;
+  RelaxedSplit found = take_split(splits_, trie, node, item.head, [&](const Head* relaxed) {
+    after = states_.resume(item.stack, relaxed);
+    return shared_follow(after->first, item.head);
+  });
+  const Relaxed& relaxed = found.relaxed;
+  const Split& split = found.split;
   // A tangled split has the tokens inside but not all the tails, so the item is walked as well. That can only
   // add tokens, so it is no use where some would have to be taken away.
   if (split.tangled && relaxed.excludes_words) return false;
   if (split.inside_bits) bit_sets_.push_back(split.inside_bits->data());
   if (!split.inside.empty()) lists_.push_back(split.inside);
-  u32 head_cost = plus(times(split.farthest, relaxed.scale), relaxed.slack);
-  farthest_ = std::max(farthest_, plus(head_cost, item.stack->cost));
+  farthest_ = std::max(farthest_, plus(found.farthest(), item.stack->cost));
   if (split.tangled) return false;
 
   has_any_string |= relaxed.head->in_string() && relaxed.head->term->universal &&
                     (relaxed.endless || !relaxed.excludes_words);
-  if (relaxed.excludes_words) check_exclusions(trie, node, item, relaxed.head, relaxed.endless);
-  auto go_on = [&](const Trie& rest, u32 from) {
+  if (relaxed.excludes_words) {
+    auto refused = [&](u32 at, Head* head) { doubt_taken(trie, at, head); };
+    auto taken = [&](u32, Head* head) {
+      farthest_ = std::max(farthest_, plus(head->cost, item.stack->cost));
+      return true;
+    };
+    walk_exclusions(trie, node, item.head, relaxed.head, states_.heads, relaxed.endless, refused, taken);
+  }
+  found.each_exit([&](const Trie& rest, u32 from) {
     if (!after->doubtful) return walk(rest, from, after);
     rest.each_child(rest[from], after->first, [&](u32 child, u8) { doubt(rest, child); });
-  };
-  if (split.tails) go_on(*split.tails, Trie::kRoot);
-  for (u32 fork : split.forks) go_on(trie, fork);
+  });
   return true;
 }
 
-// Finds the tokens that relaxing let in wrongly. `exact` is `plain` without a few words, so the two differ
-// only along those words, in any spelling. This steps both down the trie along just those paths, and doubts
-// the tokens below each place where `exact` dies and `plain` does not.
-//
-// If `endless`, a prefix of such a word can always go on to another, so `exact` can die only at a closing
-// quote, and subtrees without a quote are skipped.
-void MaskBuilder::check_exclusions(const Trie& trie, u32 index, const Item& exact, Head* plain,
-                                   bool endless) {
-  const TrieNode& node = trie[index];
-  if (endless && !node.quote_below()) return;
-  ByteSet wanted = plain->first;
-  if (exact.head->phase == HeadKey::Phase::Whole) {
-    Exclusions exclusions = exclusions_of(exact.head->term);
-    ByteSet spellings = exclusions.first - kEscapedInJson;
-    if (exclusions.here) spellings.add('"');
-    // A word's next character may also be spelled as an escape.
-    if (u32 escape = trie.child(node, '\\'); escape && exclusions.first.any()) {
-      u32 unicode = trie.child(trie[escape], 'u');
-      bool has_short_escape = exclusions.first.meets(kEscapedInJson | ByteSet::of("/"));
-      if (!endless || has_short_escape || (unicode && trie[unicode].quote_below())) spellings.add('\\');
-    }
-    wanted = wanted & spellings;
-  }
-  trie.each_child(node, wanted, [&](u32 child, u8 byte) {
-    if (endless && byte != '"' && !trie[child].quote_below()) return;
-    Head* plain_next = states_.heads.step(plain, byte);
-    if (plain_next == states_.heads.dead) return;
-    Head* next = states_.heads.step(exact.head, byte);
-    if (next == states_.heads.dead) return doubt_taken(trie, child, plain_next);
-    farthest_ = std::max(farthest_, plus(next->cost, exact.stack->cost));
-    Exclusions ahead = exclusions_of(next->term);
-    if (ahead.here || ahead.first.any())
-      check_exclusions(trie, child, {next, exact.stack}, plain_next, endless);
-  });
-}
-
-// Doubts the tokens at and below a node that `plain` can have let in. For an enum that is a small part of the
-// subtree, which is worth a walk to find; for an open string it is nearly all.
-void MaskBuilder::doubt_taken(const Trie& trie, u32 index, Head* plain) {
-  if (plain->accepting || plain->term->endless) return doubt(trie, index);
+// Doubts the tokens at and below a node that `relaxed` can have let in. For an enum that is a small part of
+// the subtree, which is worth a walk to find; for an open string it is nearly all.
+void MaskBuilder::doubt_taken(const Trie& trie, u32 index, Head* relaxed) {
+  if (relaxed->accepting || relaxed->term->endless) return doubt(trie, index);
   for (Tail tail : trie.own(trie[index])) doubted_.push_back(tail.token);
-  trie.each_child(trie[index], plain->first, [&](u32 child, u8 byte) {
-    if (Head* next = states_.heads.step(plain, byte); next != states_.heads.dead)
+  trie.each_child(trie[index], relaxed->first, [&](u32 child, u8 byte) {
+    if (Head* next = states_.heads.step(relaxed, byte); next != states_.heads.dead)
       doubt_taken(trie, child, next);
   });
 }

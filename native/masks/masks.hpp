@@ -57,13 +57,6 @@ class MaskBuilder {
   size_t bytes() const { return splits_.bytes() + (descent_ ? descent_->bytes() : 0); }
 
  private:
-  // What stays the same during one walk of a word list.
-  struct Names {
-    const Item& item;
-    bool only_closing;  // the mask has every token without a quote already
-    std::string path;   // the characters taken so far
-  };
-
   const Mask* mask_for_any_key(State* state);
   // Null if the state has forgotten a key on which the mask depends.
   const Mask* build(State* state);
@@ -74,10 +67,9 @@ class MaskBuilder {
   bool take_item(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
   void step_item(const Trie& trie, u32 node, const Item& item, const ByteSet& bytes);
   State* take_items(const Trie& trie, u32 node, State* state);
-  void walk_names(const Trie& trie, u32 node, Names& names, std::span<const Word> words);
-  bool take_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
-  void check_exclusions(const Trie& trie, u32 node, const Item& exact, Head* plain, bool endless);
-  void doubt_taken(const Trie& trie, u32 node, Head* plain);
+  void add_words(const Trie& trie, u32 node, const Item& item, bool has_any_string);
+  bool add_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string);
+  void doubt_taken(const Trie& trie, u32 node, Head* relaxed);
   void doubt(const Trie& trie, u32 node);
   const Mask* finish(State* state);
 

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "masks/relaxation.hpp"
+#include "masks/relaxed_split.hpp"
 
 namespace mw {
 namespace {
@@ -275,7 +275,7 @@ const Reading& Readings::read_head(Head* head, const Trie& trie, u32 node, const
 
 // Adds what lies below `node`, where `head` is the one after the bytes that lead to it.
 void Readings::walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft) {
-  if (!draft.twig && trie[node].weight >= kMinWeightToSplit && take_split(head, trie, node, follow, draft))
+  if (!draft.twig && trie[node].weight >= kMinWeightToSplit && read_split(head, trie, node, follow, draft))
     return;
   // A boundary may forbid a byte that the head's `first` holds, and a twig lacks the tokens that begin so.
   bool is_twigs_start = draft.twig && node == draft.twig->from->node;
@@ -296,35 +296,29 @@ void Readings::walk(Head* head, const Trie& trie, u32 node, const ByteSet& follo
 }
 
 // Returns false if the head is better walked, or has to be.
-bool Readings::take_split(Head* head, const Trie& trie, u32 node, const ByteSet& given_follow, Draft& draft) {
+bool Readings::read_split(Head* head, const Trie& trie, u32 node, const ByteSet& given_follow, Draft& draft) {
   const Scan* scan = head->scan();
   bool ends_alike = !scan || scan->has_one_boundary;
   if (!takes_any_word(head, states_.heads) || (!ends_alike && &trie != &vocabulary_.trie())) return false;
   ByteSet follow = scan ? scan->follow : coarse(given_follow, head);
-  Relaxed relaxed = relax(head, vocabulary_.longest_token(), true, states_.terms, states_.heads);
-  const Split* split = &splits_.of({trie, node, relaxed.head, follow});
-  if (split->farthest > relaxed.room) {
-    relaxed = relax(head, vocabulary_.longest_token(), false, states_.terms, states_.heads);
-    split = &splits_.of({trie, node, relaxed.head, follow});
-  }
-  if (split->tangled || relaxed.excludes_words) return false;
+  RelaxedSplit found = take_split(splits_, trie, node, head, [&](const Head*) { return follow; });
+  const Split& split = found.split;
+  if (split.tangled || found.relaxed.excludes_words) return false;
 
-  Hash key = Hash{}.with(3).at(split);
+  Hash key = Hash{}.with(3).at(&split);
   const Reading* inside = readings_.find(key);
   if (!inside) {
-    const u32* bits = split->inside_bits ? split->inside_bits->data() : nullptr;
-    inside = readings_.insert(key, &(*states_.arena.make<Reading>() = {{}, split->inside, bits, {}, 0}));
+    const u32* bits = split.inside_bits ? split.inside_bits->data() : nullptr;
+    inside = readings_.insert(key, &(*states_.arena.make<Reading>() = {{}, split.inside, bits, {}, 0}));
   }
-  draft.add(*inside, plus(times(split->farthest, relaxed.scale), relaxed.slack));
+  draft.add(*inside, found.farthest());
   u32 start = trie[node].depth;
-  for (u32 fork : split->forks) {
-    std::string_view text = vocabulary_.texts()[trie.subtree(trie[fork])[0]].substr(0, trie[fork].depth);
-    draft.exits.push_back(
-        positions_.at(trie, fork, ends_alike ? head->boundary() : boundary_after(head, text.substr(start))));
-  }
-  if (split->tails && ends_alike)
-    draft.exits.push_back(positions_.at(*split->tails, Trie::kRoot, head->boundary()));
-  if (split->tails && !ends_alike) sort_tails(head, start, *split->tails, draft);
+  found.each_exit([&](const Trie& rest, u32 from) {
+    if (ends_alike) return draft.exits.push_back(positions_.at(rest, from, head->boundary()));
+    if (&rest != &trie) return sort_tails(head, start, rest, draft);
+    std::string_view text = vocabulary_.texts()[trie.subtree(trie[from])[0]].substr(0, trie[from].depth);
+    draft.exits.push_back(positions_.at(trie, from, boundary_after(head, text.substr(start))));
+  });
   return true;
 }
 

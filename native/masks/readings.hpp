@@ -77,7 +77,7 @@ class Readings {
 
   const Reading& read_head(Head* head, const Trie& trie, u32 node, const ByteSet& follow);
   void walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
-  bool take_split(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
+  bool read_split(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft);
   void sort_tails(Head* head, u32 start, const Trie& tails, Draft& draft);
   const Boundary* boundary_after(Head* head, std::string_view text);
 

@@ -196,9 +196,7 @@ class Splitter {
     const TrieNode& node = trie_[index];
     // A fork names a node of the trie that was asked about, which is never the quoted one.
     if (node.weight < kForkWeight || &trie_ == &vocabulary_.quoted_trie()) return true;
-    u32 leaving = 0;
-    trie_.each_child(node, request_.follow - head->first,
-                     [&](u32 child, u8) { leaving += trie_[child].weight; });
+    u32 leaving = trie_.weight_by(node, request_.follow - head->first);
     if (leaving >= kForkWeight) split_->forks.push_back(index);
     return leaving < kForkWeight;
   }

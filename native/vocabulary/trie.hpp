@@ -126,6 +126,13 @@ class Trie {
       if (wanted.has(labels_[child])) visit(child, labels_[child]);
   }
 
+  // How many tokens lie below a node that go on with one of `bytes`.
+  u32 weight_by(const TrieNode& node, const ByteSet& bytes) const {
+    u32 weight = 0;
+    each_child(node, bytes, [&](u32 child, u8) { weight += nodes_[child].weight; });
+    return weight;
+  }
+
   size_t bytes() const {
     return nodes_.capacity() * sizeof(TrieNode) + labels_.capacity() + tails_.capacity() * sizeof(Tail) +
            child_sets_.capacity() * sizeof(ByteSet);
