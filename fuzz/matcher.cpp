@@ -33,7 +33,9 @@ void walk(Matcher matcher, const MatcherOptions& options, std::minstd_rand& rand
     if (std::string forced = matcher.forced_bytes(); !forced.empty())
       require(matcher.valid_length(forced) == forced.size(), "forced bytes are valid");
     if (verbose) std::fprintf(stderr, "accept %u\n", *token);
+    bool is_closed = matcher.closed_by_budget() || matcher.budget_narrows_mask();
     require(matcher.accept(*token), "a token in the mask is accepted");
+    require(matcher.closed_by_budget() == is_closed, "a token from a narrowed mask marks the output");
     require(matcher.num_steps() <= options.max_tokens.value_or(kUnbounded), "the budget holds");
     if (random() % 8) continue;
     size_t steps = 1 + random() % masks.size();

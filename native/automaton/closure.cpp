@@ -68,7 +68,7 @@ Head* States::after_boundary(Head* head, const Boundary& boundary) {
   const Scan* scan = head->scan();
   if (!scan || !scan->is_stand_in) return boundary.may_end ? head : heads.dead;
   MW_ASSERT(scan->scanner == boundary.scanner);
-  return heads.start(boundary.scanner->begin(*scan, boundary), Spelling::Utf8);
+  return heads.start(boundary.scanner->begin(*scan, boundary), Encoding::Utf8);
 }
 
 State* States::after_boundary(const State* closure, const Boundary& boundary) {

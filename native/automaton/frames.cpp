@@ -281,7 +281,7 @@ Head* Frames::members_head(const Frame& frame, size_t count) {
   // The frame determines the words, so its address is a hash that costs nothing. Another automaton may reuse
   // that address, so this term must never name a split in the shared cache. It does not: masks follow a word
   // list directly, and SplitRequest::key asserts it.
-  return heads_.start(terms_.words(words, Hash{}.at(&frame), true), Spelling::PlainJson);
+  return heads_.start(terms_.words(words, Hash{}.at(&frame), true), Encoding::PlainJson);
 }
 
 // A LimitError may leave `keys_cost` partly lowered. That is harmless: `has_keys` is still unset, and the
@@ -302,7 +302,7 @@ std::span<const Frame::Key> Frames::keys(Frame& frame) {
   // A bare name has no closing quote at which to read a tag, and may begin another, so each has its own head.
   for (u32 i = 0; collection.has_bare_keys && i < weights_.size(); ++i)
     if (weights_[i] != kNever)
-      offer(heads_.start(terms_.words({collection.members[i].name}), Spelling::Utf8),
+      offer(heads_.start(terms_.words({collection.members[i].name}), Encoding::Utf8),
             u32(collection.regions.size()) + i, weights_[i]);
   for (u32 i = 0; i < collection.regions.size() && (collection.extras_anywhere || !ordered_needed); ++i) {
     const Region& region = collection.regions[i];
@@ -311,7 +311,7 @@ std::span<const Frame::Key> Frames::keys(Frame& frame) {
     u32 cost_after = plus(value_cost(collection, region.value), rest);
     if (cost_after == kNever) continue;
     const Term* free = frame.seen.empty() ? region.keys : terms_.meet({region.keys}, {frame.seen[i]});
-    offer(heads_.start(free, region.spelling, heads_.no_text), i, cost_after);
+    offer(heads_.start(free, region.encoding, heads_.no_text), i, cost_after);
   }
   frame.has_keys = true;
   return frame.keys = keys.first(count);

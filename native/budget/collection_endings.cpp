@@ -12,7 +12,7 @@ Endings::Entry Endings::member_entry(const Collection& collection, u32 index) {
 Symbols Endings::key_text(const Collection& collection, const Entry& entry) {
   if (entry.key) return entry.key->text;
   Symbols text(!collection.has_bare_keys, '"');
-  append_rest_of_word(entry.member->name, 0, collection.has_bare_keys ? Spelling::Utf8 : Spelling::Json,
+  append_rest_of_word(entry.member->name, 0, collection.has_bare_keys ? Encoding::Utf8 : Encoding::Json,
                       text);
   return text;
 }
@@ -113,7 +113,7 @@ std::optional<std::vector<Endings::Entry>> Endings::missing_entries(const Frame&
 const Ending* Endings::of_entry(const Collection& collection, const Entry& entry, const Ending* next) {
   auto make = [&] {
     const Ending* value = entry.value ? of_node(collection.colon, of_node(entry.value, next)) : next;
-    return of_node(collection.separator, speller_.prepend(key_text(collection, entry), value, arena_));
+    return of_node(collection.separator, counter_.prepend(key_text(collection, entry), value, arena_));
   };
   return entry.member ? remembered(ending_key(EndingKind::Member, 0, entry.member, next), make) : make();
 }
@@ -136,7 +136,7 @@ const Ending* Endings::of_entries(const Frame& frame, bool at_key, const Ending*
   });
 }
 
-// A bound on the entries without any one of those that may go. The text is spelled once from each side, and
+// A bound on the entries without any one of those that may go. The text is tokenized once from each side, and
 // leaving an entry out joins a front part to a back part. They are joined after the separator and the quote
 // that all entries begin with, where a token seldom goes across.
 const Ending* Endings::without_any_one(const Collection& collection, const std::vector<Entry>& entries,
@@ -158,18 +158,18 @@ const Ending* Endings::without_any_one(const Collection& collection, const std::
   size_t shared = separator.size() + all_quoted;
   Arena scratch;
   // The places of an ending that one call of prepend() has made are an array.
-  const Ending* whole = speller_.prepend(text, next, scratch) + shared;
-  std::vector<u32> up_to = speller_.tokens_up_to(whole, starts.back());
+  const Ending* whole = counter_.prepend(text, next, scratch) + shared;
+  std::vector<u32> up_to = counter_.tokens_up_to(whole, starts.back());
   u32 most = 0;
   for (size_t i = 0; i + 1 < entries.size(); ++i)
     if (entries[i].may_go) most = std::max(most, plus(up_to[starts[i]], whole[starts[i + 1]].tokens));
   if (entries.back().may_go) {
     auto front = std::span(text).first(starts.back()).subspan(shared);
-    most = std::max(most, speller_.prepend(front, next, scratch)->tokens);
+    most = std::max(most, counter_.prepend(front, next, scratch)->tokens);
   }
   Ending* bound = arena_.make<Ending>();
   *bound = {most, 0, nullptr, true};
-  return speller_.prepend(std::span(text).first(shared), bound, arena_);
+  return counter_.prepend(std::span(text).first(shared), bound, arena_);
 }
 
 }  // namespace mw

@@ -15,7 +15,7 @@ constexpr u32 kLongestEnding = 600'000;
 // A cost overstates the bytes by at most the width of a character.
 bool Endings::is_hopeless(u32 cost, u32 tokens) const {
   return cost > kLongestEnding ||
-         cost / kWidestChar > (u64(tokens) + 1) * speller_.vocabulary.longest_token();
+         cost / kWidestChar > (u64(tokens) + 1) * counter_.vocabulary.longest_token();
 }
 
 const Ending* Endings::of_state(const State* state, u32 tokens) {
@@ -32,7 +32,7 @@ const Ending* Endings::of_state(const State* state, u32 tokens) {
     // The grammar may forbid this head to be empty.
     u32 byte = head_texts_.cheapest_byte(item.head);
     item.head = states_.heads.step(item.head, u8(byte));
-    best = better(best, speller_.prepend({&byte, 1}, of_item(item, tokens - std::min(tokens, 1u)), arena_));
+    best = better(best, counter_.prepend({&byte, 1}, of_item(item, tokens - std::min(tokens, 1u)), arena_));
   }
   return best;
 }
@@ -46,7 +46,7 @@ const Ending* Endings::of_item(const Item& item, u32 tokens) {
     // Before the opening quote, or inside a character.
     u32 byte = head_texts_.cheapest_byte(head);
     Item next{states_.heads.step(head, u8(byte)), item.stack};
-    return speller_.prepend({&byte, 1}, of_item(next, tokens - std::min(tokens, 1u)), arena_);
+    return counter_.prepend({&byte, 1}, of_item(next, tokens - std::min(tokens, 1u)), arena_);
   }
   return of_head(head, of_stack(item.stack));
 }
@@ -66,7 +66,7 @@ const Ending* Endings::of_head(Head* head, const Ending* next) {
   if (!ending) ending = next;
   for (size_t i = way.size(); i--; text.resize(way[i].second))
     ending = known_.insert(key_of(way[i].first),
-                           speller_.prepend(std::span(text).subspan(way[i].second), ending, arena_));
+                           counter_.prepend(std::span(text).subspan(way[i].second), ending, arena_));
   return ending;
 }
 
@@ -82,24 +82,24 @@ const Ending* Endings::of_words(const Item& item, u32 tokens) {
   return best;
 }
 
-// The whole word is spelled, once, and serves each place in it.
+// The ending is built once for the whole word. Each place in the word then uses a suffix of it.
 const Ending* Endings::of_word(const Item& item, const Word& word, u32 passed) {
   states_.work.spend();
-  Spelling spelling = item.head->spelling;
+  Encoding encoding = item.head->encoding;
   const Ending* next = item.head->keyed ? after_member(item.stack, word.tag) : of_stack(item.stack);
   Symbols text;
   const Ending* whole =
-      remembered(ending_key(EndingKind::Word, word.size << 2 | u32(spelling), word.chars, next), [&] {
-        append_rest_of_word(word, 0, spelling, text);
-        return speller_.prepend(text, next, arena_);
+      remembered(ending_key(EndingKind::Word, word.size << 2 | u32(encoding), word.chars, next), [&] {
+        append_rest_of_word(word, 0, encoding, text);
+        return counter_.prepend(text, next, arena_);
       });
   size_t bytes = 0;
-  for (u32 c : word.text().first(passed)) bytes += spelling == Spelling::Utf8 ? utf8_size(c) : char_cost(c);
+  for (u32 c : word.text().first(passed)) bytes += encoding == Encoding::Utf8 ? utf8_size(c) : char_cost(c);
   return skip_symbols(whole, bytes);
 }
 
 u32 Endings::bound_of_word(const Item& item, const Word& word, u32 spent) {
-  u32 quote = item.head->spelling != Spelling::Utf8;
+  u32 quote = item.head->encoding != Encoding::Utf8;
   if (!item.head->keyed) return plus(word.cost - spent + quote, of_stack(item.stack)->tokens);
   const Edge& edge = item.stack->edges[0];
   const Collection& collection = *edge.frame->collection;
@@ -211,7 +211,7 @@ const Ending* Endings::of_node(const GrammarNode* node, const Ending* next) {
   if (is_hopeless(node->cost, kNever)) return &kNoEnding;
   return remembered(ending_key(EndingKind::Node, 0, node, next), [&] {
     Symbols text;
-    return append_node(node, text) ? speller_.prepend(text, next, arena_) : &kNoEnding;
+    return append_node(node, text) ? counter_.prepend(text, next, arena_) : &kNoEnding;
   });
 }
 

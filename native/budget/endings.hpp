@@ -22,8 +22,8 @@ namespace mw {
 
 class Endings {
  public:
-  Endings(States& states, const Speller& speller)
-      : states_(states), speller_(speller), head_texts_(states, speller) {}
+  Endings(States& states, const TokenCounter& counter)
+      : states_(states), counter_(counter), head_texts_(states, counter) {}
 
   // The best ending of the state's items, or any that takes at most `tokens`.
   const Ending* of_state(const State* state, u32 tokens);
@@ -31,12 +31,12 @@ class Endings {
   const Ending* of_item(const Item& item, u32 tokens);
   // By way of one of the words of the item's word list, from its character `passed` on.
   const Ending* of_word(const Item& item, const Word& word, u32 passed);
-  // At least the tokens of that, found without spelling the word. Costs must hold.
+  // An upper bound on the tokens of of_word(), without tokenizing the word. It needs costs_hold().
   u32 bound_of_word(const Item& item, const Word& word, u32 spent);
   // From the end of the item's head, which is not tagged. A key counts as unknown.
   const Ending* after_head(const Item& item);
 
-  // Whether a text of this cost surely takes more tokens, or is too long to be worth spelling.
+  // Whether a text of this cost surely takes more tokens, or is too long to be worth tokenizing.
   bool is_hopeless(u32 cost, u32 tokens) const;
   size_t bytes() const { return arena_.bytes() + known_.bytes(); }
 
@@ -84,7 +84,7 @@ class Endings {
   static Symbols key_text(const Collection& collection, const Entry& entry);
 
   States& states_;
-  const Speller& speller_;
+  const TokenCounter& counter_;
   HeadTexts head_texts_;
   Arena arena_;
   HashTable<const Ending> known_;

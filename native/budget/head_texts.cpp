@@ -3,9 +3,9 @@
 namespace mw {
 namespace {
 
-// Only this many of a list's shortest words are spelled to see which takes the fewest tokens.
+// Only this many of a list's shortest words are tokenized to see which takes the fewest tokens.
 constexpr size_t kComparedWords = 8;
-// Shorter stretches, and classes with fewer letters, are spelled as well by their first byte repeated.
+// For shorter stretches, and classes with fewer letters, repeating the first byte does just as well.
 constexpr u32 kMinFillerBytes = 4, kMinFillerLetters = 5;
 // A pattern may refuse a filler part of the way through. It is then offered a few shorter ones.
 constexpr u32 kFillerAttempts = 8;
@@ -13,26 +13,26 @@ constexpr ByteSet kAsciiLetters = ByteSet::range('a', 'z') | ByteSet::range('A',
 
 }  // namespace
 
-void append_rest_of_word(const Word& word, u32 passed, Spelling spelling, Symbols& text) {
-  for (u32 c : word.text().subspan(passed)) append_char(c, spelling, text);
-  if (spelling != Spelling::Utf8) text.push_back('"');
+void append_rest_of_word(const Word& word, u32 passed, Encoding encoding, Symbols& text) {
+  for (u32 c : word.text().subspan(passed)) append_char(c, encoding, text);
+  if (encoding != Encoding::Utf8) text.push_back('"');
 }
 
 u32 HeadTexts::example_token(const TokenChoice& choice) const {
-  for (size_t i = 0; speller_.permitted && i < choice.bits.size(); ++i)
-    if (u32 word = choice.bits[i] & speller_.permitted[i]) return u32(i) * 32 + std::countr_zero(word);
+  for (size_t i = 0; counter_.permitted && i < choice.bits.size(); ++i)
+    if (u32 word = choice.bits[i] & counter_.permitted[i]) return u32(i) * 32 + std::countr_zero(word);
   return choice.example;
 }
 
 u8 HeadTexts::cheapest_byte(Head* head) {
   Heads& heads = states_.heads;
-  const Vocabulary& vocabulary = speller_.vocabulary;
+  const Vocabulary& vocabulary = counter_.vocabulary;
   ByteSet others = head->first;
   u8 best = u8(heads.cheapest_byte(head));
   auto is_token = [&](u8 byte) {
     u32 node = vocabulary.trie().child(vocabulary.trie()[Trie::kRoot], byte);
     return vocabulary.trie()[node].own &&
-           (!speller_.permitted || vocabulary.token_at(node, speller_.permitted));
+           (!counter_.permitted || vocabulary.token_at(node, counter_.permitted));
   };
   if (is_token(best) || head->term->tagged) return best;
   u32 cost = heads.step(head, best)->cost;
@@ -67,7 +67,7 @@ Head* HeadTexts::after(Head* head, std::span<const u32> text) {
     if (symbol < kFirstToken)
       head = states_.heads.step(head, u8(symbol));
     else
-      head = states_.heads.leap(head, speller_.vocabulary.texts()[symbol - kFirstToken]);
+      head = states_.heads.leap(head, counter_.vocabulary.texts()[symbol - kFirstToken]);
   }
   return head;
 }
@@ -75,23 +75,23 @@ Head* HeadTexts::after(Head* head, std::span<const u32> text) {
 void HeadTexts::append_word(const Head* head, Symbols& text) {
   std::span<const Word> words = head->term->words();
   u32 passed = head->term->passed_chars;
-  if (words.size() == 1) return append_rest_of_word(words[0], passed, head->spelling, text);
+  if (words.size() == 1) return append_rest_of_word(words[0], passed, head->encoding, text);
   states_.work.spend(words.size() / 32);
   std::vector<Word> shortest(std::min(words.size(), kComparedWords));
   std::ranges::partial_sort_copy(words, shortest, [](const Word& a, const Word& b) {
     return a.cost != b.cost ? a.cost < b.cost : std::ranges::lexicographical_compare(a.text(), b.text());
   });
   Arena scratch;
-  Symbols spelled;
+  Symbols rest;
   const Word* best = &shortest[0];
   u32 fewest = kNever;
   for (const Word& word : shortest) {
-    spelled.clear();
-    append_rest_of_word(word, passed, head->spelling, spelled);
-    if (u32 tokens = speller_.prepend(spelled, &kFinished, scratch)->tokens; tokens < fewest)
+    rest.clear();
+    append_rest_of_word(word, passed, head->encoding, rest);
+    if (u32 tokens = counter_.prepend(rest, &kFinished, scratch)->tokens; tokens < fewest)
       fewest = tokens, best = &word;
   }
-  append_rest_of_word(*best, passed, head->spelling, text);
+  append_rest_of_word(*best, passed, head->encoding, text);
 }
 
 // A text has no more characters than bytes, so the pattern's own text meets a limit that is above its cost.
@@ -117,8 +117,8 @@ Head* HeadTexts::take_filler(Head* head, Symbols& text) {
   u32 attempts = kFillerAttempts;
   SharedSplit fillers = fillers_of(bytes);
   for (u32 token : fillers->inside) {
-    std::string_view filler = speller_.vocabulary.texts()[token];
-    if (filler.size() > term->chars || !speller_.permits(token)) continue;
+    std::string_view filler = counter_.vocabulary.texts()[token];
+    if (filler.size() > term->chars || !counter_.permits(token)) continue;
     if (attempts-- == 0) break;
     Head* next = states_.heads.leap(head, filler);
     if (next == states_.heads.dead || next->term->chars + filler.size() > term->chars ||
@@ -133,7 +133,7 @@ Head* HeadTexts::take_filler(Head* head, Symbols& text) {
 // A token of each length that is made of these bytes, longest first. The list depends on no grammar, so the
 // vocabulary's cache keeps it, as a split under a key of its own kind.
 SharedSplit HeadTexts::fillers_of(const ByteSet& bytes) const {
-  const Vocabulary& vocabulary = speller_.vocabulary;
+  const Vocabulary& vocabulary = counter_.vocabulary;
   Hash key = Hash{}.with(kUnbounded, 1).with(bytes.words[0]).with(bytes.words[1]);
   return vocabulary.cache().find_or_make(key, [&] {
     TokenBits bits = vocabulary.index().continuing_with(bytes);

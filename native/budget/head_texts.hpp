@@ -7,13 +7,13 @@
 #pragma once
 
 #include "automaton/states.hpp"
-#include "budget/spelling.hpp"
+#include "budget/token_counter.hpp"
 
 namespace mw {
 
 class HeadTexts {
  public:
-  HeadTexts(States& states, const Speller& speller) : states_(states), speller_(speller) {}
+  HeadTexts(States& states, const TokenCounter& counter) : states_(states), counter_(counter) {}
 
   // Takes at least one symbol if `must_take`, even where the head could end. `head` is not tagged.
   void append(Head* head, bool must_take, Symbols& text);
@@ -32,10 +32,10 @@ class HeadTexts {
   SharedSplit fillers_of(const ByteSet& bytes) const;
 
   States& states_;
-  const Speller& speller_;
+  const TokenCounter& counter_;
 };
 
 // Appends a word from its character `passed` on, and in a JSON string the closing quote.
-void append_rest_of_word(const Word& word, u32 passed, Spelling spelling, Symbols& text);
+void append_rest_of_word(const Word& word, u32 passed, Encoding encoding, Symbols& text);
 
 }  // namespace mw

@@ -36,7 +36,7 @@ std::vector<MadeUpKey> shortest_keys(const Region& region, size_t count, TermSto
   std::vector<MadeUpKey> keys;
   std::priority_queue<KeyFamily> queue;
   u32 made = 0;
-  auto bytes_of = [&](u32 c) { return region.spelling == Spelling::Utf8 ? utf8_size(c) : char_cost(c); };
+  auto bytes_of = [&](u32 c) { return region.encoding == Encoding::Utf8 ? utf8_size(c) : char_cost(c); };
   auto push = [&](KeyFamily family) {
     work.spend(1 + family.before.size() / 8);
     family.estimate = plus(family.spent + bytes_of(family.range.first), family.rest->chars);
@@ -45,9 +45,9 @@ std::vector<MadeUpKey> shortest_keys(const Region& region, size_t count, TermSto
   auto reach = [&](const std::vector<u32>& chars, u32 spent, const Term* term) {
     if (term->nullable) {
       Symbols& text = keys.emplace_back(MadeUpKey{chars, {}}).text;
-      if (region.spelling != Spelling::Utf8) text.push_back('"');
-      for (u32 c : chars) append_char(c, region.spelling, text);
-      if (region.spelling != Spelling::Utf8) text.push_back('"');
+      if (region.encoding != Encoding::Utf8) text.push_back('"');
+      for (u32 c : chars) append_char(c, region.encoding, text);
+      if (region.encoding != Encoding::Utf8) text.push_back('"');
     }
     for (CharRange range : kRangesByPreference)
       if (lead_bytes(range.first, range.last).meets(term->first))

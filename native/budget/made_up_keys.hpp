@@ -4,7 +4,7 @@
 // whatever an output has written. An ending takes the first ones that the output has not used.
 #pragma once
 
-#include "budget/spelling.hpp"
+#include "budget/token_counter.hpp"
 #include "grammar/nodes.hpp"
 
 namespace mw {

@@ -4,25 +4,25 @@ namespace mw {
 namespace {
 
 constexpr size_t kMaxNarrowed = 32;
-// A search gains a few tokens at best, which a long plan is not worth.
+// A search saves a few tokens at best, so it is not tried for a plan that is longer than this.
 constexpr size_t kMaxImprovedPlan = 64;
 
 }  // namespace
 
 Planner::Planner(States& states, const Vocabulary& vocabulary, const u32* permitted, bool costs_hold)
     : states_(states),
-      speller_(vocabulary, permitted, states.work),
-      endings_(states, speller_),
-      pricer_(states, speller_, endings_, costs_hold),
-      search_(states, speller_, endings_, costs_hold) {}
+      counter_(vocabulary, permitted, states.work),
+      endings_(states, counter_),
+      pricer_(states, counter_, endings_, costs_hold),
+      search_(states, counter_, endings_, costs_hold) {}
 
 size_t Planner::bytes() const {
   return endings_.bytes() + pricer_.bytes() + search_.bytes() +
-         narrowed_.size() * speller_.vocabulary.words() * sizeof(u32);
+         narrowed_.size() * counter_.vocabulary.words() * sizeof(u32);
 }
 
 void Planner::note_enough(State* state, u32 tokens) {
-  if (speller_.permitted)
+  if (counter_.permitted)
     enough_[state] = tokens;
   else
     state->enough.store(tokens, std::memory_order_relaxed);
@@ -41,14 +41,15 @@ const Pricing* Planner::affordable(State* state, const Mask& mask, u32 room) {
     }
     if (!pricing) pricing = search_.price(state, room);
   } catch (const LimitError&) {
-    // With no token kept, the matcher follows a plan that fits: an answer marked as cut, and not a failure.
+    // Keep no token, so that the matcher follows a plan that fits. The output is then marked as closed by the
+    // budget, which is better than failing it.
     states_.begin_step();
-    pricing = Pricing{TokenBits(speller_.vocabulary.words())};
+    pricing = Pricing{TokenBits(counter_.vocabulary.words())};
   }
 
   TokenBits kept(pricing->kept.size());
   mask.write(kept.data(), kept.size());
-  if (speller_.permitted) keep_bits(kept.data(), speller_.permitted, kept.size());
+  if (counter_.permitted) keep_bits(kept.data(), counter_.permitted, kept.size());
   if (bits_within(kept.data(), pricing->kept.data(), kept.size()))
     return note_enough(state, pricing->most), nullptr;
   keep_bits(pricing->kept.data(), kept.data(), kept.size());
@@ -56,11 +57,11 @@ const Pricing* Planner::affordable(State* state, const Mask& mask, u32 room) {
   return &narrowed_.emplace_front(Narrowed{state, room, *std::move(pricing)}).pricing;
 }
 
-// The items after a token, as the pricer meets them: with no two stacks merged. Of a merged stack only the
-// way with the fewest bytes has an ending, which need not be the one with the fewest tokens.
+// The items after a token, without merging their stacks, which is how the pricer sees them. A merged stack
+// has an ending only for its branch with the fewest bytes, and another branch may need fewer tokens.
 std::vector<Item> Planner::items_after(Arrival arrival) {
   std::vector<Item> items(arrival.before->items.begin(), arrival.before->items.end()), taken;
-  for (char byte : speller_.vocabulary.texts()[arrival.token]) {
+  for (char byte : counter_.vocabulary.texts()[arrival.token]) {
     for (const Item& item : taken) {
       items.push_back(item);
       if (!item.head->accepting) continue;
@@ -77,7 +78,7 @@ std::vector<Item> Planner::items_after(Arrival arrival) {
   }
   for (const Item& item : arrival.before->items)
     if (item.head->tokens && item.head->tokens->has(arrival.token))
-      taken.push_back({states_.heads.start(states_.terms.empty, Spelling::Utf8), item.stack});
+      taken.push_back({states_.heads.start(states_.terms.empty, Encoding::Utf8), item.stack});
   return taken;
 }
 
@@ -89,7 +90,7 @@ Outcome Planner::plan(State* state, u32 tokens, std::optional<Arrival> arrival) 
     for (const Item& item : items_after(*arrival)) best = better(best, endings_.of_item(item, tokens));
   if (best->tokens > tokens) best = better(best, search_.shortest_ending(state));
   std::optional<Plan> plan;
-  if (best->tokens != kNever) plan = speller_.plan_of(best);
+  if (best->tokens != kNever) plan = counter_.plan_of(best);
   if (best->tokens <= tokens) return {plan};
 
   if (arrival) {

@@ -1,10 +1,10 @@
 // Keeps a matcher within its budget: says which tokens leave a way to finish, and finds that way.
 //
 // A state's cost bounds the bytes to its nearest end. While that many tokens are left, nothing is planned.
-// Nearer the end bytes are too cautious a measure, since one token spells several. A token is then allowed if
-// an ending of the state after it (endings.hpp) is spelled in the tokens that are left.
+// Nearer the end bytes are too cautious a measure, since one token holds several. A token is then allowed if
+// an ending of the state after it (endings.hpp) can be written in the tokens that are left.
 //
-// Three rules keep the promise:
+// Three rules make sure that every output ends in time:
 //
 // - A token is kept only for an ending that exists, and plan() looks for one in every place that affordable()
 //   does. So after any token that was allowed there is a plan that fits.
@@ -53,12 +53,12 @@ class Planner {
   std::vector<Item> items_after(Arrival arrival);
 
   States& states_;
-  Speller speller_;
+  TokenCounter counter_;
   Endings endings_;
   Pricer pricer_;
   Search search_;
   std::unordered_map<const State*, u32> enough_;  // State::enough, for a planner with bans
-  std::deque<Narrowed> narrowed_;                 // the latest, since accept() soon asks what a fill did
+  std::deque<Narrowed> narrowed_;  // the latest results, since accept() repeats a fill's question
 };
 
 }  // namespace mw

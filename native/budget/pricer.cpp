@@ -71,8 +71,8 @@ void Pricer::run(State* state, u32 room, bool collecting) {
   doubted_.erase(std::unique(doubted_.begin(), doubted_.end()), doubted_.end());
 }
 
-// Steps the true state, which knows all its keys. Nothing if the token is refused anyway. If its ending is
-// still unsure, the need is more than any room.
+// The tokens needed after a doubted token, found by stepping the true state, which knows all its keys.
+// Nothing if the grammar refuses the token. If the ending is still unsure, the result fits no budget.
 std::optional<u32> Pricer::true_need(State* state, u32 token) {
   State* next = states_.step_token(state, token, vocabulary_.texts()[token]);
   if (next == states_.dead) return {};
@@ -81,15 +81,17 @@ std::optional<u32> Pricer::true_need(State* state, u32 token) {
 
 u32 Pricer::tokens_of(const Ending* ending) {
   if (is_unsure(ending)) return kDependsOnKey;
-  // A longer text might be spelled, which only a search can tell.
+  // The permitted tokens cannot write this ending. They might write a longer one, which needs a search.
   stopped_ |= ending->tokens == kNever && !costs_hold_;
   return ending->tokens;
 }
 
-// Enough tokens to finish by way of an item. It looks for no fewer than there is room for.
+// A number of tokens that is enough to finish from an item. It stops looking for a smaller one as soon as one
+// fits.
 u32 Pricer::need(const Item& item) {
   if (costs_hold_ && !(item.head->keyed && item.head->phase == HeadKey::Phase::Closed)) {
-    // A head may count too few bytes for a key, since it does not know the one that was skipped.
+    // If the walk skipped an earlier key's text, this key may need more bytes than the head's cost to differ
+    // from it.
     bool is_sure = !item.head->capture || !item.stack->keys_unknown;
     if (u32 bytes = plus(item.head->cost, item.stack->cost); is_sure && bytes <= room_) return bytes;
     if (endings_.is_hopeless(plus(item.head->cost, item.stack->cost), room_)) return kNever;
@@ -170,7 +172,7 @@ void Pricer::price_words(const Trie& trie, u32 node, const Item& item) {
   auto wanted = [&](std::span<const Word> words, u32 length) {
     if (stopped_) return WantedTokens::None;
     // If all these words fit, only a token that goes on past the closing quote can fail to.
-    bool all_fit = !collecting_ && item.head->spelling != Spelling::Utf8 &&
+    bool all_fit = !collecting_ && item.head->encoding != Encoding::Utf8 &&
                    std::ranges::all_of(words, [&](const Word& word) {
                      u32 bound = endings_.bound_of_word(item, word, item.head->term->passed_cost + length);
                      return bound <= room_ && offer(bound);
@@ -246,8 +248,9 @@ void Pricer::keep_inside(const SplitRequest& request, const Split& split, const 
   // The split may hold the node's own tokens, which whoever walked to it has priced.
   for (Tail tail : request.trie.own(request.trie[request.node])) clear_bit(inside_.data(), tail.token);
   if (all_fit) return;
-  ByteSet follow = loose.head->spelling == Spelling::Utf8 ? request.follow : ByteSet{};
-  // A head with a least length, or a pattern with any, is new after each token, but its pattern is not.
+  ByteSet follow = loose.head->encoding == Encoding::Utf8 ? request.follow : ByteSet{};
+  // A head with a minimum length, or with a pattern and any length limit, changes after every token. Its
+  // pattern alone does not, so the pattern's grades are more likely to be cached.
   const Split* graded = nullptr;
   if (Head* pattern = without_lengths(request.head, states_);
       pattern != without_greatest_count(request.head, states_))
@@ -268,7 +271,7 @@ void Pricer::keep_inside(const SplitRequest& request, const Split& split, const 
 }
 
 // The true head differs from the loose one only along the words that it leaves out. So the tokens on those
-// paths are priced one by one, and those are doubted in which it dies while the loose one goes on.
+// paths are priced one by one. A token that only the loose head takes is doubted.
 void Pricer::price_exclusions(const Trie& trie, u32 node, const Item& item, Head* loose) {
   auto refused = [&](u32 at, Head*) {
     // When only checking that all tokens fit, it does no harm to count one that the true head refuses.

@@ -3,10 +3,10 @@
 // It follows each item on its own, as a mask is built (masks/masks.hpp): a wide head by its split, a word
 // list in its sorted words, and the rest byte by byte. It first asks of each group of tokens whether its
 // head's bytes and its stack's ending fit together, which they usually do. Only then does it look closer, at
-// a word's own spelling or at a wide head's grades.
+// a word's own tokens or at a wide head's grades.
 //
 // It gives up on a head that can end almost anywhere, on a very ambiguous grammar, and on an ending that bans
-// make impossible to spell. Those are left to the walk of states (search.hpp).
+// make impossible to write. Those are left to the walk of states (search.hpp).
 #pragma once
 
 #include "budget/endings.hpp"
@@ -25,9 +25,9 @@ struct Pricing {
 
 class Pricer {
  public:
-  Pricer(States& states, const Speller& speller, Endings& endings, bool costs_hold)
+  Pricer(States& states, const TokenCounter& counter, Endings& endings, bool costs_hold)
       : states_(states),
-        vocabulary_(speller.vocabulary),
+        vocabulary_(counter.vocabulary),
         endings_(endings),
         costs_hold_(costs_hold),
         splits_(vocabulary_, states.terms, states.heads) {}
@@ -66,11 +66,11 @@ class Pricer {
   bool costs_hold_;
   Arena arena_;
   HeldSplits splits_;
-  HashTable<u32> tails_;  // for some tails and the state that they begin in, enough after any of them
+  HashTable<u32> tails_;  // by a trie of tails and a state: the most tokens needed after any tail
 
   // The state that is being priced. run() resets all of this, since a LimitError may have ended the last.
   u32 room_ = 0, most_ = 0, items_left_ = 0;
-  bool collecting_ = false;  // or else only checking that all fit
+  bool collecting_ = false;  // true to collect the tokens that fit, false to check that all do
   bool stopped_ = false;
   TokenBits kept_, inside_;
   std::vector<u32> doubted_;

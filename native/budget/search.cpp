@@ -36,13 +36,13 @@ const Ending* Search::shortest_ending(State* state) {
     state = move.byte >= 0 ? states_.step(state, u8(symbol)) : exactly_after(state, symbol - kFirstToken);
   }
   for (size_t i = way.size(); i--;)
-    ending = shortest_.insert(Hash{}.at(way[i].first), speller_.prepend({&way[i].second, 1}, ending, arena_));
+    ending = shortest_.insert(Hash{}.at(way[i].first), counter_.prepend({&way[i].second, 1}, ending, arena_));
   return ending;
 }
 
 State* Search::after_forgetting(State* state, u32 token) {
   state = states_.without_captures(state);
-  for (char byte : speller_.vocabulary.texts()[token])
+  for (char byte : counter_.vocabulary.texts()[token])
     state = states_.without_captures(states_.step(state, u8(byte)));
   return state;
 }
@@ -59,7 +59,7 @@ u64 Search::leaving_bytes(State* state) {
 // Calls visit(tokens, state after each of them). `leaving` is leaving_bytes(state), or all ones.
 template <class Visit>
 void Search::walk(u32 node, State* state, u64 leaving, Visit& visit) {
-  const Trie& trie = speller_.vocabulary.trie();
+  const Trie& trie = counter_.vocabulary.trie();
   trie.each_child(trie[node], state->first, [&](u32 index, u8 byte) {
     ++effort_;
     State* next = states_.step(state, byte);
@@ -85,15 +85,15 @@ void Search::each_successor(State* state, Visit visit) {
   };
   auto by_text = [&](std::span<const Tail> tokens, State* next) {
     for (Tail tail : tokens)
-      if (speller_.permits(tail.token) && !is_named(tail.token))
+      if (counter_.permits(tail.token) && !is_named(tail.token))
         visit(tail.token, next->doubtful ? nullptr : next);
   };
   u64 effort_before = effort_;
   walk(Trie::kRoot, states_.without_captures(state), ~u64(0), by_text);
-  speller_.vocabulary.count_walk(effort_ - effort_before);
+  counter_.vocabulary.count_walk(effort_ - effort_before);
   states_.work.note((effort_ - effort_before) / kNodesPerStep);
-  for (u32 token = 0; state->wants_token && token < speller_.vocabulary.size(); ++token)
-    if (speller_.permits(token) && is_named(token)) visit(token, nullptr);
+  for (u32 token = 0; state->wants_token && token < counter_.vocabulary.size(); ++token)
+    if (counter_.permits(token) && is_named(token)) visit(token, nullptr);
 }
 
 // Best first over whole tokens. From a state that has forgotten a key, it finds only plans that are right
@@ -125,7 +125,7 @@ Outcome Search::improve(State* start, u32 tokens, std::optional<Plan> best) {
       continue;
     const Ending* ending = ending_of(state, tokens - std::min(tokens, steps));
     if (!ending->is_bound && plus(ending->tokens, steps) < (best ? best->size() : kNever)) {
-      best = speller_.plan_of(ending);
+      best = counter_.plan_of(ending);
       for (State* at = state; at != start; at = arrivals[at].from)
         best->insert(best->begin(), arrivals[at].token);
       if (best->size() <= tokens) break;
@@ -152,7 +152,7 @@ const Search::Searched& Search::searched(State* state) {
 }
 
 Pricing Search::price(State* state, u32 room) {
-  Pricing pricing{TokenBits(speller_.vocabulary.words())};
+  Pricing pricing{TokenBits(counter_.vocabulary.words())};
   std::unordered_map<State*, std::optional<u32>> needs;
   u64 effort = 0;
   // In place of a number of tokens: bans, or gaps in the vocabulary, leave no ending that a search finds.

@@ -1,6 +1,6 @@
 // Plans by stepping whole states, which is right for any grammar and any set of tokens, but slow.
 //
-// It serves where the pricer gives up, and where bans leave a shortest text with no spelling: it then
+// It serves where the pricer gives up, and where bans make the shortest ending impossible to write: it then
 // searches best first over whole tokens. One mask walks the trie, less the subtrees that stay in one state,
 // and may search from some of the states that it reaches. What a search may do is counted in a way that no
 // cache changes, so a mask is the same whenever it is asked for.
@@ -17,15 +17,15 @@ struct Outcome {
 
 class Search {
  public:
-  Search(States& states, const Speller& speller, Endings& endings, bool costs_hold)
-      : states_(states), speller_(speller), endings_(endings), costs_hold_(costs_hold) {}
+  Search(States& states, const TokenCounter& counter, Endings& endings, bool costs_hold)
+      : states_(states), counter_(counter), endings_(endings), costs_hold_(costs_hold) {}
 
   Pricing price(State* state, u32 room);
   // The state's best ending, or any that takes at most `tokens`.
   const Ending* ending_of(State* state, u32 tokens);
   // The ending along the cheapest moves, which has no more symbols than the state's cost.
   const Ending* shortest_ending(State* state);
-  // What price() finds from a state whose ending cannot be spelled.
+  // What price() finds from a state whose ending cannot be written.
   const Outcome& around_bans(State* state) { return searched(state).outcome; }
   // Looks for a plan of at most `tokens`, or at least for one that is shorter than `best`.
   Outcome improve(State* start, u32 tokens, std::optional<Plan> best);
@@ -44,7 +44,7 @@ class Search {
 
   const Searched& searched(State* state);
   State* exactly_after(State* state, u32 token) {
-    return states_.step_token(state, token, speller_.vocabulary.texts()[token]);
+    return states_.step_token(state, token, counter_.vocabulary.texts()[token]);
   }
   template <class Visit>
   void each_successor(State* state, Visit visit);
@@ -53,7 +53,7 @@ class Search {
   u64 leaving_bytes(State* state);
 
   States& states_;
-  const Speller& speller_;
+  const TokenCounter& counter_;
   Endings& endings_;
   bool costs_hold_;
   Arena arena_;

@@ -73,7 +73,7 @@ void list_words(const Term* list, std::vector<u32> prefix, std::vector<std::stri
 std::string phase_notation(const Head* head) {
   switch (head->phase) {
     case HeadKey::Phase::Whole:
-      return head->spelling == Spelling::Utf8 ? "" : "inside ";
+      return head->encoding == Encoding::Utf8 ? "" : "inside ";
     case HeadKey::Phase::Quote:
       return "";
     case HeadKey::Phase::Closed:
@@ -110,7 +110,7 @@ std::string Notation::counts(u32 least, u32 most) {
 
 const std::string& Notation::of(const Term* term) {
   if (auto known = written_.find(term); known != written_.end()) return known->second;
-  std::string text = spell(term);
+  std::string text = write_out(term);
   if (text.size() > kMaxNotationBytes) text = text.substr(0, kMaxNotationBytes) + "...";
   return written_[term] = std::move(text);
 }
@@ -122,7 +122,7 @@ std::vector<std::string> Notation::sorted(std::span<const Term* const> terms, co
   return parts;
 }
 
-std::string Notation::spell(const Term* term) {
+std::string Notation::write_out(const Term* term) {
   switch (term->kind) {
     case Term::Kind::Nothing:
       return "nothing";
@@ -166,10 +166,10 @@ std::string Notation::spell(const Term* term) {
 std::string Notation::of(const Head* head) {
   if (head->tokens) return "token";
   if (!head->term) return "nothing";
-  const char* spelling = head->spelling == Spelling::Utf8   ? "text "
-                         : head->spelling == Spelling::Json ? "string "
+  const char* encoding = head->encoding == Encoding::Utf8   ? "text "
+                         : head->encoding == Encoding::Json ? "string "
                                                             : "plain string ";
-  std::string text = phase_notation(head) + spelling + of(head->term);
+  std::string text = phase_notation(head) + encoding + of(head->term);
   if (!head->capture || !head->capture->before) return text;
   std::vector<u32> key;
   for (const Capture* piece = head->capture; piece; piece = piece->before)

@@ -4,7 +4,7 @@
 //   x* x+ x? x{2,5}      (x & y & !z)  in x and in y, but not in z      (?=x) (?<!x)  lookarounds
 //
 // Operands are stored in the order of their hashes, which differs in each process, so they are sorted as text
-// here. Terms share their parts, and one spelled out in full can be exponentially long: each is therefore
+// here. Terms share their parts, and one written out in full can be exponentially long: each is therefore
 // written once, remembered, and cut short with "...".
 #pragma once
 
@@ -26,7 +26,7 @@ class Notation {
   static std::string counts(u32 least, u32 most);
 
  private:
-  std::string spell(const Term* term);
+  std::string write_out(const Term* term);
   std::vector<std::string> sorted(std::span<const Term* const> terms, const char* prefix);
 
   std::unordered_map<const Term*, std::string> written_;

@@ -70,7 +70,7 @@ class NodeBuilder {
 
   GrammarNode* head_node(const Term* term) {
     GrammarNode* node = make();
-    set_head(*node, heads_.start(term, Spelling::Utf8));
+    set_head(*node, heads_.start(term, Encoding::Utf8));
     return node;
   }
 
@@ -202,14 +202,14 @@ class NodeBuilder {
           wrap(NodeKind::Repeat);
         return;
       case Op::JsonString: {
-        Spelling spelling = data.word() ? Spelling::PlainJson : Spelling::Json;
-        return set_head(node, heads_.start(term_of(record, 0), spelling));
+        Encoding encoding = data.word() ? Encoding::PlainJson : Encoding::Json;
+        return set_head(node, heads_.start(term_of(record, 0), encoding));
       }
       case Op::TokenCap: {
         const Term* body = term_of(record, 0);
         if (!body->nullable) malformed("a token cap holds a text without its prefixes");
         node.max_tokens = data.take(2)[1];
-        set_head(node, heads_.start(node.max_tokens ? body : terms_.empty, Spelling::Utf8));
+        set_head(node, heads_.start(node.max_tokens ? body : terms_.empty, Encoding::Utf8));
         node.kind = NodeKind::Cap;
         return;
       }
@@ -284,7 +284,7 @@ class NodeBuilder {
       Text name = data.text();
       if (object.has_bare_keys && name.empty()) malformed("a key is the empty text");
       member.name = {name.data(), u32(name.size()), text_cost(name), i};
-      // No text spells a name with a lone surrogate, so its value is a blank node, which matches nothing.
+      // No output can hold a name with a lone surrogate, so its value is a blank node, which matches nothing.
       member.value =
           std::ranges::all_of(name, is_char) ? node_for(record.children[kObjectMarks + i]) : make();
       if (std::ranges::any_of(member.implies, [&](u32 other) { return other >= count; }))
@@ -317,13 +317,13 @@ class NodeBuilder {
   }
 
   // The regions of a distinct array: for each kind of item, its strings and then its other items.
-  std::vector<Region> read_items(Collection& array, const Record& record, Data& data, Spelling spelling) {
+  std::vector<Region> read_items(Collection& array, const Record& record, Data& data, Encoding encoding) {
     std::vector<Region> regions;
     std::vector<Quota> quotas;
     u32 needed = 0;
     for (size_t i = kArrayMarks; i < record.children.size(); i += 3) {
-      regions.push_back({term_of(record, i), nullptr, spelling, 0, 0});
-      regions.push_back({term_of(record, i + 1), nullptr, Spelling::Utf8, 0, 0});
+      regions.push_back({term_of(record, i), nullptr, encoding, 0, 0});
+      regions.push_back({term_of(record, i + 1), nullptr, Encoding::Utf8, 0, 0});
       if (i + 2 < record.children.size() && term_of(record, i + 2) != regions.back().keys)
         regions.back().compact = term_of(record, i + 2);
       quotas.push_back(quotas.empty() ? Quota{0, kUnbounded} : Quota{data.word(), data.word()});
@@ -350,16 +350,16 @@ class NodeBuilder {
       collection.extras_anywhere = flags & 1;
       collection.has_bare_keys = flags & 4;
       read_members(collection, record, data);
-      Spelling spelling = flags & 4 ? Spelling::Utf8 : flags & 2 ? Spelling::PlainJson : Spelling::Json;
+      Encoding encoding = flags & 4 ? Encoding::Utf8 : flags & 2 ? Encoding::PlainJson : Encoding::Json;
       for (size_t i = kObjectMarks + collection.members.size(); i < record.children.size(); i += 2)
-        regions.push_back({term_of(record, i), child(i + 1), spelling, 0, 0});
+        regions.push_back({term_of(record, i), child(i + 1), encoding, 0, 0});
     } else {
-      regions = read_items(collection, record, data, flags & 1 ? Spelling::PlainJson : Spelling::Json);
+      regions = read_items(collection, record, data, flags & 1 ? Encoding::PlainJson : Encoding::Json);
     }
     collection.regions = arena_.copy(regions);
     const Term* names = sort_names(collection);
     for (Region& region : collection.regions) {
-      if (region.spelling == Spelling::Utf8 && region.keys->nullable)
+      if (region.encoding == Encoding::Utf8 && region.keys->nullable)
         malformed("a key or an item is the empty text");
       const Term* values = region.compact ? region.compact : region.keys;
       collection.has_scarce_keys |= values != terms_.nothing && !values->endless;
@@ -370,7 +370,7 @@ class NodeBuilder {
       auto [length, capacity] =
           terms_.count_matches(region.compact ? values : region.keys, collection.min_size);
       region.capacity = capacity;
-      region.key_cost = plus(times(length, kWidestChar), region.spelling == Spelling::Utf8 ? 0 : 2);
+      region.key_cost = plus(times(length, kWidestChar), region.encoding == Encoding::Utf8 ? 0 : 2);
     }
     for (const Member& member : collection.members) children.push_back(member.value);
     set_children(node, NodeKind::Collection, children);

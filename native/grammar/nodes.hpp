@@ -38,10 +38,10 @@ struct Member {
 struct Region {
   const Term* keys;
   GrammarNode* value;
-  Spelling spelling;
+  Encoding encoding;
   u32 capacity;  // how many keys there are, up to the collection's least size
   u32 key_cost;  // an upper bound on the bytes of the cheapest unused key, until that size is reached
-  // Set if whitespace may vary between the parts of an item. It is `keys` with one spelling for each value.
+  // Set if whitespace may vary between the parts of an item. It is `keys` with each value written in one way.
   const Term* compact = nullptr;
 };
 

@@ -20,15 +20,15 @@ CharRange completions(u32 prefix, u32 bits) {
   return {prefix << bits, (prefix << bits) + ((1u << bits) - 1)};
 }
 
-size_t short_escapes(Spelling spelling) { return kEscapeLetters.size() - (spelling == Spelling::PlainJson); }
+size_t short_escapes(Encoding encoding) { return kEscapeLetters.size() - (encoding == Encoding::PlainJson); }
 
 ByteSet first_bytes(const HeadKey& key) {
   switch (key.phase) {
     case Phase::Whole: {
-      if (key.spelling == Spelling::Utf8) return key.term->first;
+      if (key.encoding == Encoding::Utf8) return key.term->first;
       ByteSet first = key.term->first - kEscapedInJson;
       if (key.term->nullable) first.add('"');
-      if (key.spelling == Spelling::Json ? key.term->first.any() : !key.term->first.within(kLiteralInJson))
+      if (key.encoding == Encoding::Json ? key.term->first.any() : !key.term->first.within(kLiteralInJson))
         first.add('\\');
       return first;
     }
@@ -38,7 +38,7 @@ ByteSet first_bytes(const HeadKey& key) {
     case Phase::Quote:
       return ByteSet::of("\"");
     case Phase::Escape:
-      return ByteSet::of(kEscapeLetters.substr(0, short_escapes(key.spelling))) | ByteSet::of("u");
+      return ByteSet::of(kEscapeLetters.substr(0, short_escapes(key.encoding))) | ByteSet::of("u");
     case Phase::Hex:
     case Phase::LowHex:
       return kHexDigits;
@@ -65,7 +65,7 @@ bool same_key(const HeadKey& a, const HeadKey& b) {
   bool same_capture = a.capture && b.capture
                           ? a.capture->hash == b.capture->hash && a.capture->length == b.capture->length
                           : a.capture == b.capture;
-  return same_capture && a.term == b.term && a.partial == b.partial && a.spelling == b.spelling &&
+  return same_capture && a.term == b.term && a.partial == b.partial && a.encoding == b.encoding &&
          a.phase == b.phase && a.pending == b.pending && a.keyed == b.keyed;
 }
 
@@ -81,9 +81,9 @@ Heads::Heads(Arena& arena, Work& work, TermStore& terms) : arena_(arena), work_(
   unknown_text = &captures[1];
 }
 
-Head* Heads::start(const Term* term, Spelling spelling, const Capture* capture) {
-  Phase phase = spelling == Spelling::Utf8 ? Phase::Whole : Phase::Quote;
-  return intern({term, capture, 0, spelling, phase, 0, capture || term->tagged});
+Head* Heads::start(const Term* term, Encoding encoding, const Capture* capture) {
+  Phase phase = encoding == Encoding::Utf8 ? Phase::Whole : Phase::Quote;
+  return intern({term, capture, 0, encoding, phase, 0, capture || term->tagged});
 }
 
 Head* Heads::token(const TokenChoice* tokens) {
@@ -98,7 +98,7 @@ Head* Heads::token(const TokenChoice* tokens) {
 Head* Heads::intern(const HeadKey& key) {
   MW_ASSERT(key.term->is_settled() && !key.term->open);
   if (key.term == terms_.nothing) return dead;
-  u32 mode = u32(key.spelling) << 24 | u32(key.phase) << 16 | key.pending << 8 | key.keyed;
+  u32 mode = u32(key.encoding) << 24 | u32(key.phase) << 16 | key.pending << 8 | key.keyed;
   Hash hash = key.term->hash.with(mode, key.partial);
   if (key.capture) hash = hash.with(key.capture->hash);
   if (Head* known = table_.find(hash)) {
@@ -113,7 +113,7 @@ Head* Heads::intern(const HeadKey& key) {
   head->hash = hash;
   head->cost = cost;
   head->first = first_bytes(key);
-  bool whole = key.phase == Phase::Whole, utf8 = key.spelling == Spelling::Utf8;
+  bool whole = key.phase == Phase::Whole, utf8 = key.encoding == Encoding::Utf8;
   head->accepting = key.phase == Phase::Closed || (whole && utf8 && key.term->nullable);
   head->shareable = whole && !key.term->is_word_list();
   // A split's tails are all walked with one state.
@@ -144,7 +144,7 @@ u32 Heads::escape_cost(const HeadKey& key, u32 first, u32 last, u32 digits) {
     return cheapest_after(key.term, std::max(first, from), std::min(last, to));
   };
   u32 best =
-      key.spelling == Spelling::PlainJson ? std::min(part(0, 0x1F), part(0x7F, 0xFFFF)) : part(0, 0xFFFF);
+      key.encoding == Encoding::PlainJson ? std::min(part(0, 0x1F), part(0x7F, 0xFFFF)) : part(0, 0xFFFF);
   // A high surrogate is no character yet: the six bytes of a second escape must follow.
   u32 from = std::max(first, kFirstSurrogate), to = std::min(last, kFirstLowSurrogate - 1);
   if (from <= to) {
@@ -178,7 +178,7 @@ u32 Heads::cost_of(const HeadKey& key) {
     }
     case Phase::Escape:
       cost = escape_cost(key, 0, 0xFFFF, 5);
-      for (char c : kEscapedChars.substr(0, short_escapes(key.spelling)))
+      for (char c : kEscapedChars.substr(0, short_escapes(key.encoding)))
         cost = std::min(cost, plus(terms_.derive(key.term, u8(c))->cost, 1));
       break;
     case Phase::Hex: {
@@ -203,7 +203,7 @@ u32 Heads::cost_of(const HeadKey& key) {
       break;
   }
   // A JSON string also needs its closing quote.
-  return plus(cost, key.spelling != Spelling::Utf8);
+  return plus(cost, key.encoding != Encoding::Utf8);
 }
 
 template <class Chars>
@@ -272,7 +272,7 @@ Head* Heads::advance(const Head& head, u8 byte) {
   }
   if (key.phase > Phase::Quote) return advance_in_escape(key, byte);
   if (byte >= 0x80) return advance_in_char(key, byte);
-  if (key.spelling == Spelling::Utf8 || (byte != '"' && byte != '\\')) {
+  if (key.encoding == Encoding::Utf8 || (byte != '"' && byte != '\\')) {
     // A head that has been left by several bytes is probably being tried with all of them. Deriving by the
     // sample of the byte's segment then finds a remembered derivative. A capture needs the real character.
     bool by_class =

@@ -1,9 +1,9 @@
-// Heads: terms spelled as bytes, in UTF-8 or as a JSON string.
+// Heads: terms encoded as bytes, in UTF-8 or as a JSON string.
 //
 // A term takes characters, but a token is bytes, and may end inside a character or an escape. A head is a
-// term together with a spelling and a place within the current character. For the term é+ as a JSON string,
+// term together with an encoding and a place within the current character. For the term é+ as a JSON string,
 // the bytes "\u00 lead to a head that wants two more hex digits. Escapes are dealt with here alone, so no
-// term or grammar has to spell them out.
+// term or grammar has to describe them.
 //
 // Heads are the states of a DFA over bytes that is built lazily, as RE2's is (Cox, "Regular Expression
 // Matching in the Wild", 2010): a transition is computed when first taken, and is a lookup from then on. At
@@ -34,12 +34,12 @@ struct Capture {
   Hash hash;
   const Capture* before = nullptr;
   Text chars;
-  u32 length = 0;  // of all the chunks, less whitespace: no spelling of the same item is shorter
+  u32 length = 0;  // of all the chunks, less whitespace: the item cannot be written in fewer
 };
 
 // Json is a string in quotes, with any escapes. PlainJson writes printable ASCII only as itself, so that a
-// constant has one spelling and can be forced.
-enum class Spelling : u8 { Utf8, Json, PlainJson };
+// constant is written in only one way and can be forced.
+enum class Encoding : u8 { Utf8, Json, PlainJson };
 
 // All that tells one head from another.
 struct HeadKey {
@@ -60,7 +60,7 @@ struct HeadKey {
   const Term* term = nullptr;
   const Capture* capture = nullptr;
   u32 partial = 0;
-  Spelling spelling = Spelling::Utf8;
+  Encoding encoding = Encoding::Utf8;
   Phase phase = Phase::Whole;
   u8 pending = 0;
   bool keyed = false;  // what follows the head depends on which text it matched
@@ -69,7 +69,7 @@ struct HeadKey {
   const Scan* scan() const { return term && term->kind == Term::Kind::Scan ? term->scan : nullptr; }
   // What the head leaves for the next one, if it is a lexer's.
   const Boundary* boundary() const { return scan() ? term->scan->boundary : nullptr; }
-  bool in_string() const { return phase == Phase::Whole && spelling != Spelling::Utf8; }
+  bool in_string() const { return phase == Phase::Whole && encoding != Encoding::Utf8; }
 };
 
 struct Head : HeadKey {
@@ -92,7 +92,7 @@ class Heads {
   // whatever is added: masks use it, or each token would make a head of its own.
   const Capture *no_text, *unknown_text;
 
-  Head* start(const Term* term, Spelling spelling, const Capture* capture = nullptr);
+  Head* start(const Term* term, Encoding encoding, const Capture* capture = nullptr);
   Head* token(const TokenChoice* tokens);
   Head* intern(const HeadKey& key);
   // The same head, with `unknown_text` in place of what it has captured.

@@ -50,7 +50,7 @@ class Indentation : Product {
         [&](GrammarNode* node) { return first_children(node); });
   }
 
-  GrammarNode* spell() {
+  GrammarNode* expand() {
     std::vector<GrammarNode*> ways;
     for (u32 end : Ends(ends(body_, kInLine))) {
       GrammarNode* text = node_for({body_, kInLine, end});
@@ -126,7 +126,7 @@ class Indentation : Product {
 }  // namespace
 
 GrammarNode* place_margins(GrammarNode* lexed, const LexicalRecords& lexical, Arena& arena, Work& work) {
-  return lexed->children.size() == 1 ? lexed->children[0] : Indentation(lexed, lexical, arena, work).spell();
+  return lexed->children.size() == 1 ? lexed->children[0] : Indentation(lexed, lexical, arena, work).expand();
 }
 
 // A block becomes a choice of its copy in the next column, and of any block beyond that one. The choices

@@ -1,4 +1,4 @@
-// Indentation, as Lark's Indenter reads it, spelled out for each column.
+// Indentation, as Lark's Indenter reads it, expanded into rules for each column.
 //
 // The Indenter keeps a stack of columns, but the rules already nest blocks as that stack does. So it is
 // enough to copy the rules that hold line ends once for each column that a block may have. Rules without line

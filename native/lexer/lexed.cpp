@@ -145,16 +145,16 @@ class Promises : Product {
 
   GrammarNode* shortcut(const Part& part) override {
     if (part.node->kind == GrammarNode::Kind::Head) return part.node;
-    if (!is_margin(part.node)) return units_.contains(part.node) ? spell(part) : nullptr;
+    if (!is_margin(part.node)) return units_.contains(part.node) ? expand(part) : nullptr;
     GrammarNode* stand_in = choice({});
     for (GrammarNode* margin : margins_)
-      margin_copies_[stand_in].push_back(spell({margin, part.from, part.to}));
+      margin_copies_[stand_in].push_back(expand({margin, part.from, part.to}));
     return stand_in;
   }
 
   bool is_margin(const GrammarNode* node) const { return !margins_.empty() && node == margins_[0]; }
 
-  GrammarNode* spell(const Part& part) {
+  GrammarNode* expand(const Part& part) {
     Unit unit = units_[part.node];
     std::vector<GrammarNode*> items;
     if (unit.lexeme == kNever) {
@@ -169,7 +169,7 @@ class Promises : Product {
 
   GrammarNode* terminal(Unit unit, u32 before, u32 promise) {
     GrammarNode* node = make(GrammarNode::Kind::Head, {});
-    node->head = parts_.heads.start(lexicon->term(unit, before, promise), Spelling::Utf8);
+    node->head = parts_.heads.start(lexicon->term(unit, before, promise), Encoding::Utf8);
     node->cost = node->head->cost;
     return node;
   }

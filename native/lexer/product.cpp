@@ -133,7 +133,7 @@ GrammarNode* Product::build_sequence(Part part) {
   return sequence(items);
 }
 
-// While rounds can change the state, the repeat is spelled as right recursion, which does not deepen a stack.
+// While rounds can change the state, the repeat is written as right recursion, which does not deepen a stack.
 GrammarNode* Product::build_repeat(const Part& part) {
   GrammarNode *node = part.node, *body = node->children[0];
   bool unbounded = node->max_count == kUnbounded, hollow = can_be_empty(body);

@@ -56,11 +56,11 @@ class ScanExplorer {
     return entry->second;
   }
 
-  // Guards that are spelled differently are one boundary if each symbol does the same to them. So "no digit
+  // Guards that are built differently are one boundary if each symbol does the same to them. So "no digit
   // next" is one, whichever terminal has left it.
   u32 boundary_for(u32 context, u32 guard) {
-    u64 spelling = u64(context) << 32 | guard;
-    if (auto known = spelled_boundaries_.find(spelling); known != spelled_boundaries_.end())
+    u64 guard_key = u64(context) << 32 | guard;
+    if (auto known = boundary_of_guard_.find(guard_key); known != boundary_of_guard_.end())
       return known->second;
     ScanGraph::Between between{{}, threads_.holds_at_end(guard), {}};
     std::vector<u32> row;
@@ -75,10 +75,10 @@ class ScanExplorer {
       boundary_keys_.push_back({context, guard, std::move(row)});
       graph_.boundaries.push_back(between);
     }
-    return spelled_boundaries_[spelling] = entry->second;
+    return boundary_of_guard_[guard_key] = entry->second;
   }
 
-  // Whether a guard is still undecided after letters that spell no word.
+  // Whether a guard is still undecided after letters that form no word.
   bool lingers(u32 guard, u32 context) {
     if (guard == Threads::kNone) return false;
     auto [entry, fresh] = lingers_.try_emplace(u64(context) << 32 | guard);
@@ -150,7 +150,7 @@ class ScanExplorer {
   std::vector<ScanKey> scan_keys_;
   std::vector<BoundaryKey> boundary_keys_;
   std::unordered_map<Hash, u32, HashHasher> scan_numbers_;
-  std::unordered_map<u64, u32> spelled_boundaries_;
+  std::unordered_map<u64, u32> boundary_of_guard_;
   std::unordered_map<u32, u32> boundary_numbers_;
   std::unordered_map<u64, Opening> openings_;
 };

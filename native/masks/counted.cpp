@@ -45,10 +45,10 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
                         Heads& heads) {
   const Term* repeat = request.head->term;
   if (!repeat->is_class_repeat() || (repeat->min_count <= 1 && repeat->max_count == kUnbounded) ||
-      request.follow.meets(repeat->first) || request.head->spelling != Spelling::Utf8 ||
+      request.follow.meets(repeat->first) || request.head->encoding != Encoding::Utf8 ||
       &request.trie != &vocabulary.trie() || request.node != Trie::kRoot)
     return nullptr;
-  Head* uncounted = heads.start(terms.repeat(repeat->left, 0, kUnbounded), Spelling::Utf8);
+  Head* uncounted = heads.start(terms.repeat(repeat->left, 0, kUnbounded), Encoding::Utf8);
   SplitRequest plain{request.trie, request.node, uncounted, request.follow};
   SharedSplit base = vocabulary.cache().find_or_make(
       plain.key(), [&] { return compute_split(plain, vocabulary, terms, heads); });
@@ -108,7 +108,7 @@ std::optional<PlainInside> inside_by_grades(Head* head, const Vocabulary& vocabu
     vocabulary.index().keep_at_most(room, bits);
     add_bits(inside.bits.data(), bits.data(), bits.size());
   }
-  keep_bits(inside.bits.data(), plain_tokens(vocabulary, head->spelling != Spelling::Utf8).data(),
+  keep_bits(inside.bits.data(), plain_tokens(vocabulary, head->encoding != Encoding::Utf8).data(),
             inside.bits.size());
   return inside;
 }

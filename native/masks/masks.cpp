@@ -200,8 +200,8 @@ void MaskBuilder::add_words(const Trie& trie, u32 node, const Item& item, bool h
 // have let in. Returns false if the item still has to be walked.
 bool MaskBuilder::add_split(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
   if (splits_left_ == 0) return false;
-  // This key might repeat one whose text was skipped. A split has its closing quote behind it, but a walk
-  // meets the doubtful state there.
+  // This key might repeat one whose text was skipped, so tokens that close it have to be doubted. A walk does
+  // that at the closing quote. A split would count them as inside.
   auto skipped_a_key = [](const Edge& edge) { return edge.frame->keys_unknown; };
   if (item.head->capture && std::ranges::any_of(item.stack->edges, skipped_a_key)) return false;
   --splits_left_;

@@ -4,10 +4,10 @@ namespace mw {
 namespace {
 
 // Each node's count of children is part of it, so different subtrees are different sequences of numbers.
-Hash with_spelling(Hash hash, const Trie& trie, u32 index) {
+Hash with_texts(Hash hash, const Trie& trie, u32 index) {
   const TrieNode& node = trie[index];
   hash = hash.with(node.own, node.child_count << 8 | trie.label(index));
-  for (u32 i = 0; i < node.child_count; ++i) hash = with_spelling(hash, trie, node.first_child + i);
+  for (u32 i = 0; i < node.child_count; ++i) hash = with_texts(hash, trie, node.first_child + i);
   return hash;
 }
 
@@ -50,8 +50,8 @@ std::optional<Twig> Positions::twig(const Position& from, const ByteSet& bytes) 
   Twig twig{&from, trie.subtree(trie[Trie::kRoot]).data() + first_tail, {}};
   wanted.each([&](u8 byte) {
     Position::Child& child = from.children[from.next.rank(byte)];
-    if (child.spelling == Hash{}) child.spelling = with_spelling({}, trie, child.node);
-    twig.spelling = twig.spelling.with(child.first_tail - first_tail).with(child.spelling);
+    if (child.texts_hash == Hash{}) child.texts_hash = with_texts({}, trie, child.node);
+    twig.texts_hash = twig.texts_hash.with(child.first_tail - first_tail).with(child.texts_hash);
   });
   return twig;
 }

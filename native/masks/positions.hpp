@@ -1,10 +1,10 @@
 // The places in a trie where a head has ended while some token goes on, and the twigs that grow from them.
 //
 // There are thousands of positions, but most lead to just a few tokens, and to the same few texts: after
-// `):` as after `"]:` comes a line feed or two. Such a small part of the trie is a twig. Twigs that spell the
-// same texts fare alike in any grammar, so what one has shown holds for all, with tokens known by their
-// order in the twig. That is the sharing of suffixes in a minimal acyclic automaton (Revuz, "Minimisation of
-// acyclic deterministic automata in linear time", 1992), found here on demand.
+// `):` as after `"]:` comes a line feed or two. Such a small part of the trie is a twig. Any grammar treats
+// twigs with the same texts alike. So they share one result, which names tokens by their order in the twig.
+// That is the sharing of suffixes in a minimal acyclic automaton (Revuz, "Minimisation of acyclic
+// deterministic automata in linear time", 1992), found here on demand.
 //
 // A position takes time and memory in proportion to its node's children, and a twig to its bytes.
 #pragma once
@@ -20,7 +20,7 @@ namespace mw {
 struct Position {
   struct Child {
     u32 node, first_tail, weight;
-    Hash spelling;  // of all the texts under it; zero until it is asked for
+    Hash texts_hash;  // of all the texts under it; zero until it is asked for
   };
 
   Hash hash;
@@ -47,7 +47,7 @@ struct Twig {
 
   const Position* from;
   const Tail* tokens;  // neighbours in the trie's order; those that go on with other bytes may lie between
-  Hash spelling;       // of their texts and their numbers
+  Hash texts_hash;     // of their texts and their numbers
 
   Place place_of(const Position& position) const;
 };

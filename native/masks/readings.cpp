@@ -12,9 +12,9 @@ constexpr u32 kMaxReadingDepth = 300;
 constexpr u32 kMinWeightToSplit = 64;
 constexpr ByteSet kEveryByte = ByteSet::range(0, 255);
 
-// A larger set of the bytes that may follow a head is safe, and lets more places share its split. What
-// matters for speed is which of the head's own they can be, small letters above all, and whether they can
-// be the many that are not ASCII.
+// A larger set of the bytes that may follow a head is safe, and lets more places share its split. Only two
+// things matter for speed: whether the set overlaps the head's own first bytes, above all small letters, and
+// whether it has bytes that are not ASCII.
 ByteSet coarse(const ByteSet& follow, const Head* head) {
   ByteSet bytes = follow.meets(ByteSet::range(0x80, 0xFF)) ? kEveryByte : ByteSet::range(0, 0x7F);
   ByteSet letters = head->first & kLetterLeads;
@@ -22,7 +22,8 @@ ByteSet coarse(const ByteSet& follow, const Head* head) {
   return bytes - (follow.meets(head->first) ? letters : head->first);
 }
 
-// No keyword is spelled so. A head that takes it is a name or free text, and would be slow to walk.
+// No keyword begins with "eqa". A head that takes those letters is a name or free text, and would be slow to
+// walk.
 bool takes_any_word(Head* head, Heads& heads) {
   if (head->phase != HeadKey::Phase::Whole || head->is_word_list()) return false;
   for (char letter : std::string_view("eqa"))
@@ -180,7 +181,7 @@ const Reading& Readings::read(const GrammarNode* node, Position* from, u32 depth
 
 const Readings::TwigReading& Readings::read(const GrammarNode* node, Position* from, const Twig& twig,
                                             u32 depth) {
-  Hash key = twig.spelling.at(node).at(from->boundary);
+  Hash key = twig.texts_hash.at(node).at(from->boundary);
   if (const TwigReading* known = twigs_.find(key)) return *known;
   Draft draft;
   draft.twig = &twig;

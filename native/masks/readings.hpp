@@ -8,7 +8,7 @@
 // token goes on. Neither depends on a stack, so a reading serves every place and every output, and no state
 // is made.
 //
-// Heads that take most words are read through their splits, and twigs that spell the same share one reading
+// Heads that take most words are read through their splits, and twigs with the same texts share one reading
 // (positions.hpp). At worst there is a reading for each node of the grammar and each node of the trie.
 #pragma once
 

@@ -42,7 +42,7 @@ const Term* without_word_lists(const Term* term, TermStore& terms) {
 }  // namespace
 
 ByteSet shared_follow(const ByteSet& follow, const Head* head) {
-  if (head->spelling == Spelling::Utf8 && (head->term->is_class_repeat() || head->first.has('e')))
+  if (head->encoding == Encoding::Utf8 && (head->term->is_class_repeat() || head->first.has('e')))
     return follow;
   if (!follow.any() || !follow.within(kJsonMarks | kJsonSpaces)) return follow;
   return follow.meets(kJsonSpaces) ? kJsonMarks | kJsonSpaces : kJsonMarks;
@@ -50,7 +50,7 @@ ByteSet shared_follow(const ByteSet& follow, const Head* head) {
 
 Head* without_exclusions(Head* head, TermStore& terms, Heads& heads) {
   HeadKey key = *head;
-  if (key.spelling != Spelling::Utf8) key.term = without_word_lists(key.term, terms);
+  if (key.encoding != Encoding::Utf8) key.term = without_word_lists(key.term, terms);
   return key.term == head->term ? head : heads.intern(key);
 }
 
@@ -71,7 +71,7 @@ Relaxed relax(Head* head, u32 longest_token, bool may_drop_length, TermStore& te
   if (key.capture) key.capture = heads.unknown_text;
   u32 longest_word = 0;
   bool excludes_empty = false;
-  if (key.term->kind == Kind::Meet && key.spelling != Spelling::Utf8) {
+  if (key.term->kind == Kind::Meet && key.encoding != Encoding::Utf8) {
     for (const Term* item : key.term->none_of()) {
       if (!item->is_word_list()) continue;
       relaxed.excludes_words = true;

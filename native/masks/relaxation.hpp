@@ -18,7 +18,7 @@ namespace mw {
 
 struct Relaxed {
   Head* head;
-  // The true head is the plain one without a few words, so it differs for tokens that spell part of one.
+  // The true head is the plain one without a few words, so it differs for tokens that hold part of one.
   bool excludes_words = false;
   // Every prefix has endlessly many completions, so it differs only for tokens that close the string on one.
   bool endless = false;

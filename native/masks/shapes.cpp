@@ -150,7 +150,7 @@ void walk_shapes(const Split& shapes, u32 node, Head* head, Heads& heads, PlainI
 std::optional<PlainInside> inside_by_shapes(Head* head, const Vocabulary& vocabulary, Heads& heads) {
   CharTests tests;
   if (!tests.gather(head->term) || !tests.has_count) return {};
-  bool json = head->spelling != Spelling::Utf8;
+  bool json = head->encoding != Encoding::Utf8;
   SharedSplit shapes = vocabulary.cache().find_or_make(tests.key(json), [&] {
     heads.work().note(vocabulary.size());
     return make_shapes(tests, json, vocabulary);

@@ -108,7 +108,7 @@ class Splitter {
     if (!inside) return false;
     bits_ = std::move(inside->bits);
     split_->farthest = inside->farthest;
-    unplain_ = request_.head->spelling == Spelling::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
+    unplain_ = request_.head->encoding == Encoding::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
     unplain_summary_ = summary_of(unplain_);
     return true;
   }
@@ -127,7 +127,7 @@ class Splitter {
   // A token that leaves the stretch can live on only by a byte that the term takes, by a quote or an escape,
   // or by a byte that follows the head.
   Slice make_slice(const Head* head) {
-    bool json = head->spelling != Spelling::Utf8;
+    bool json = head->encoding != Encoding::Utf8;
     Stretch stretch = find_stretch(terms_, head->term, json ? kLeadBytes - kEscapedInJson : kLeadBytes);
     ByteSet must_walk = stretch.beyond;
     u64 before_exit = ~u64(0);

@@ -23,7 +23,7 @@ struct Stretch {
   bool may_end = false;  // the term may end after such a text
 };
 
-// `candidates` are the bytes that stand for themselves in the head's spelling. The length is 0 if none is
+// `candidates` are the bytes that stand for themselves in the head's encoding. The length is 0 if none is
 // found.
 Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates);
 

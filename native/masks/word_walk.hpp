@@ -16,7 +16,7 @@ namespace mw {
 template <class Visit>
 ByteSet each_word_step(const Head& head, std::span<const Word> words, u32 length, Visit visit) {
   u32 passed = head.term->passed_chars + length;
-  bool json = head.spelling != Spelling::Utf8;
+  bool json = head.encoding != Encoding::Utf8;
   ByteSet others;
   while (!words.empty()) {
     if (words[0].size == passed) {
@@ -35,7 +35,7 @@ ByteSet each_word_step(const Head& head, std::span<const Word> words, u32 length
       if (json) others.add('\\');
       continue;
     }
-    if (head.spelling == Spelling::Json) others.add('\\');
+    if (head.encoding == Encoding::Json) others.add('\\');
     visit(u8(c), group);
   }
   return others;

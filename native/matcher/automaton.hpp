@@ -88,7 +88,7 @@ class Automaton {
   }
 
   const NodeGraph& graph() const { return states_.graph; }
-  // See budget/spelling.hpp. Null permits every token.
+  // See budget/token_counter.hpp. Null permits every token.
   bool costs_hold(const u32* permitted) {
     if (permitted) return mw::costs_hold(*table_, graph(), *vocabulary_, permitted);
     if (costs_hold_ < 0) costs_hold_ = mw::costs_hold(*table_, graph(), *vocabulary_, nullptr);
@@ -133,7 +133,8 @@ class Automaton {
     return *masks_->mask_of(state);
   }
 
-  // See automaton/transplant.hpp. What a live output stands on is no cache, so the allowance grows by it.
+  // See automaton/transplant.hpp. A live output needs the copied states, so they do not count against the
+  // cache's allowance.
   State* adopt(const State& state) {
     Lock lock(*this);
     size_t bytes_before = states_.bytes();
@@ -147,7 +148,7 @@ class Automaton {
 
   size_t bytes() const { return bytes_.load(std::memory_order_relaxed); }
   bool overgrown() const { return bytes() > allowance_.load(std::memory_order_relaxed); }
-  // Raises the allowance. The states that live matchers stand on are no cache, and must not cause the next
+  // Raises the allowance. States that live matchers need cannot be dropped, so they must not cause the next
   // flush.
   void allow_more(size_t bytes) { allowance_ += bytes; }
 

@@ -9,7 +9,7 @@ namespace {
 // When its automaton is replaced, a matcher replays its last few steps in the new one, so that a short
 // rollback stays quick. It looks further back for a state that can be copied, and at worst replays them all.
 constexpr size_t kReplayedSteps = 2, kMaxTransplantAttempts = 64;
-// An output may begin with this many of the dearest steps, since first masks are the slowest.
+// An output may spend this many times max_step_work on top of its mean, since first masks are the slowest.
 constexpr u64 kDearStepsOnCredit = 2;
 
 void check_ids(const std::vector<u32>& tokens, const Vocabulary& vocabulary, const char* name) {
@@ -28,8 +28,9 @@ TokenBits permitted_tokens(const MatcherOptions& options, const Vocabulary& voca
   return bits;
 }
 
-// The mask is exact: if it has been computed, it holds just the tokens that a step takes. A cap is left out,
-// since there this rests on a promise of the front end, that the capped text holds all its prefixes.
+// The mask is exact: if it has been computed, it holds just the tokens that a step takes. A state under a
+// token cap is not checked. Its mask is exact only if the capped text may stop anywhere, which the front end
+// ensures and the core cannot.
 bool agrees_with_mask(const State& state, u32 token, bool taken) {
   const Mask* mask = state.mask.load(std::memory_order_acquire);
   return !mask || state.capped || mask->has(token) == taken;
@@ -60,7 +61,7 @@ Matcher::Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabul
   setup->automaton = program->automaton(vocabulary);
   setup->max_tokens = options.max_tokens;
   setup->end_tokens = options.end_tokens;
-  setup->spellings = std::move(options.spellings);
+  setup->natural_spelling = std::move(options.natural_spelling);
   auto has_text = [&](u32 token) { return !vocabulary->texts()[token].empty(); };
   if (options.allowed || !options.banned.empty() || std::ranges::any_of(options.end_tokens, has_text)) {
     setup->permitted = permitted_tokens(options, *vocabulary);
@@ -100,19 +101,19 @@ std::shared_ptr<const Plan> Matcher::first_plan() const {
     u32 tokens = is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1;
     outcome = planner(lock).plan(start, tokens);
   } catch (const LimitError&) {
-    // The shortest output is too long to spell, or a conflict too deep to find up front.
+    // The shortest output is too long to tokenize, or the search for a conflict with the bans gave up.
   }
   if (outcome.impossible)
     throw GrammarError(
         setup_->permitted.empty()
-            ? "the vocabulary's tokens cannot spell any valid output"
-            : "no valid output can be spelled without a token that is banned, not allowed or an "
+            ? "the vocabulary's tokens cannot write any valid output"
+            : "no valid output can be written without a token that is banned, not allowed or an "
               "end token; relax those or the constraint");
   if (is_far(start->cost)) return nullptr;
   u32 needed = plus(outcome.plan ? u32(outcome.plan->size()) : start->cost, 1);
   if (outcome.plan && needed <= *setup_->max_tokens) return std::make_shared<Plan>(*outcome.plan);
   if (!outcome.plan && needed <= *setup_->max_tokens)
-    throw GrammarError("no valid output was found that the allowed tokens can spell within max_tokens");
+    throw GrammarError("no valid output was found that the allowed tokens can write within max_tokens");
   throw BudgetError("max_tokens is " + std::to_string(*setup_->max_tokens) + ", but a valid output needs " +
                         (outcome.plan ? "" : "up to ") + std::to_string(needed) +
                         " tokens, the end token included; raise max_tokens",
@@ -130,7 +131,8 @@ bool Matcher::is_end_token(u32 token) const {
   return std::ranges::find(setup_->end_tokens, token) != setup_->end_tokens.end();
 }
 
-// An end token may also be the last thing that the grammar names. Null if it cannot come here.
+// The state after an end token, or null if the output cannot end here. The grammar may itself name the end
+// token as its last symbol.
 State* Matcher::after_end_token(u32 token) const {
   State* state = step_->state;
   if (!state->accepting && state->wants_token) state = setup_->automaton->step_token(state, token, {});
@@ -147,8 +149,8 @@ bool Matcher::mask_is_ready() const {
   return step_->finished || (mask && is_roomy(*mask) && !step_->state->wants_token);
 }
 
-// The state's mask, with the budget's part of it ready too. Its work is added to the output's, and an output
-// that has been slow for long gets no more: it would hold up every step of its batch.
+// Computes the state's mask, and has the planner cache what the budget leaves of it. The work is charged to
+// this output. An output that stays slow gets a LimitError, since it would hold up every step of its batch.
 const Mask& Matcher::metered_mask() const {
   const Mask* mask = step_->state->mask.load(std::memory_order_acquire);
   if (mask && is_roomy(*mask)) return *mask;
@@ -180,8 +182,8 @@ void Matcher::write_permitted(const Mask& mask, u32* row) const {
 
 // The parts of a fill that come after the budget: natural spelling, and the end tokens.
 void Matcher::finish_row(u32* row) const {
-  if (setup_->spellings && !step_->finished)
-    setup_->spellings->hold(*step_->state, row, vocabulary().words());
+  if (setup_->natural_spelling && !step_->finished)
+    setup_->natural_spelling->narrow(*step_->state, row, vocabulary().words());
   for (u32 token : setup_->end_tokens) (after_end_token(token) ? set_bit : clear_bit)(row, token);
 }
 
@@ -196,8 +198,8 @@ void Matcher::fill(u32* row) const {
   finish_row(row);
 }
 
-// For when the planner keeps no token: a plan that fits, as the last step has made sure that one does. It is
-// empty if the output may end here.
+// A plan that fits, for when the planner keeps no token. One exists, since the last token was allowed only
+// for that reason. It is empty if the output may end here.
 Plan Matcher::last_resort(const Automaton::Lock& lock) const {
   if (step_->state->accepting) return {};
   const Step* step = step_.get();
@@ -342,8 +344,9 @@ void Matcher::move_to(std::shared_ptr<const Step> step) {
     step_ = std::move(step);
 }
 
-// Makes a copy of `last` the current step, in the program's current automaton. Nothing here then keeps an old
-// one alive. Unless `has_states`, that step's own automaton has gone already.
+// Moves the matcher to a copy of the step `last` in the program's current automaton, so that the old
+// automaton can be freed. `has_states` is false if the step's own automaton is gone, and its state must not
+// be read.
 void Matcher::relocate(const Step& last, bool has_states) {
   Place place{setup_->program->automaton(setup_->vocabulary), nullptr};
   std::vector<const Step*> steps;
@@ -375,7 +378,8 @@ void Matcher::relocate(const Step& last, bool has_states) {
     copy->before = std::move(step);
     step = std::move(copy);
   }
-  // In proportion to the replay, so that a long output is replayed ever more rarely, not at every step.
+  // The allowance grows with the cost of a full replay. Otherwise a long output would be replayed at every
+  // step.
   if (!steps.back()->before) first->allow_more(2 * (first->bytes() - bytes_before));
   setup_ = setup_for(std::move(place.automaton));
   step_ = std::move(step);
@@ -395,7 +399,7 @@ void Matcher::rollback(size_t steps) {
   std::shared_ptr<const Step> step = step_;
   bool has_state = true;
   for (; steps--; step = std::shared_ptr(step->before)) has_state &= !step->is_first_here;
-  // A budget may need the state before a token too.
+  // With a budget, last_resort() may also need the state before the last token.
   if (has_state && !(step->is_first_here && !step->data && setup_->max_tokens))
     step_ = std::move(step);
   else

@@ -15,8 +15,8 @@
 
 #include <variant>
 
+#include "matcher/natural_spelling.hpp"
 #include "matcher/program.hpp"
-#include "matcher/spellings.hpp"
 
 namespace mw {
 
@@ -25,7 +25,7 @@ struct MatcherOptions {
   std::optional<u32> max_tokens;
   std::vector<u32> banned;
   std::optional<std::vector<u32>> allowed;
-  std::shared_ptr<const Spellings> spellings = {};  // narrows masks, but not what is accepted
+  std::shared_ptr<const NaturalSpelling> natural_spelling = {};  // narrows masks, but not what is accepted
 };
 
 // src/maskwright/_core.pyi documents the methods that Python sees.
@@ -71,20 +71,20 @@ class Matcher {
   std::string dump_mask() const;
 
  private:
-  // What a matcher keeps when its automaton is replaced. Setup adds what it does not.
+  // The settings that stay the same when the automaton is replaced. Setup adds the parts that are replaced.
   struct Configuration {
     std::shared_ptr<Program> program;
     std::shared_ptr<const Vocabulary> vocabulary;
     std::vector<u32> end_tokens;  // those that are not banned
     std::optional<u32> max_tokens;
-    std::shared_ptr<const Spellings> spellings;
+    std::shared_ptr<const NaturalSpelling> natural_spelling;
     TokenBits permitted;         // the tokens that may be written as text; empty if that is all of them
-    bool shares_planner = true;  // no token that the grammar could take is left out
-    bool costs_hold = false;     // a cost in bytes is also a number of tokens that is enough
+    bool shares_planner = true;  // no ban affects the grammar, so the automaton's planner serves
+    bool costs_hold = false;     // see costs_hold() in budget/token_counter.hpp
   };
   struct Setup : Configuration {
     std::shared_ptr<Automaton> automaton;
-    mutable std::optional<Planner> planner;  // unless it shares one; the automaton's lock guards it
+    mutable std::optional<Planner> planner;  // unused if shares_planner; the automaton's lock guards it
   };
 
   // The part of a step that is the same in any automaton, from which the step can be replayed.
@@ -94,14 +94,14 @@ class Matcher {
     bool finished = false;
     bool closed_by_budget = false;
     std::shared_ptr<const std::string> data;  // for accept_bytes
-    // A plan that fits, where the planner might not find it again.
+    // A way to finish within the budget. It is stored only where the planner might not find it again.
     std::shared_ptr<const Plan> plan;
   };
   struct Step : Event {
     std::shared_ptr<const Step> before;
     State* state = nullptr;
-    bool is_first_here = false;       // the states of earlier steps are in an automaton that has gone
-    mutable std::atomic<u64> work{};  // that the output has cost so far
+    bool is_first_here = false;       // earlier steps' states are in an automaton that was replaced
+    mutable std::atomic<u64> work{};  // the work that the output has cost so far
 
     ~Step();
   };

@@ -261,26 +261,26 @@ void bind_vocabulary(nb::module_& module) {
       });
 }
 
-std::shared_ptr<const Spellings> to_spellings(nb::dict labels, const Vocabulary& vocabulary) {
+std::shared_ptr<const NaturalSpelling> to_natural_spelling(nb::dict labels, const Vocabulary& vocabulary) {
   if (labels.size() == 0) return nullptr;
-  auto spellings = std::make_shared<Spellings>();
+  auto natural_spelling = std::make_shared<NaturalSpelling>();
   for (auto [label, tokens] : labels) {
-    Spellings::TokenAt token_at;
+    NaturalSpelling::TokenAt token_at;
     for (auto [offset, token] : nb::cast<nb::dict>(tokens)) {
       if (nb::cast<u32>(token) >= vocabulary.size())
-        throw std::invalid_argument("a spelling has no such token");
+        throw std::invalid_argument("a encoding has no such token");
       token_at[nb::cast<u32>(offset)] = nb::cast<u32>(token);
     }
-    spellings->add(to_ids(label, "a label"), std::move(token_at));
+    natural_spelling->add(to_ids(label, "a label"), std::move(token_at));
   }
-  return spellings;
+  return natural_spelling;
 }
 
 void make_matcher(Matcher* self, ProgramHandle& program, VocabularyHandle& vocabulary, nb::handle end_tokens,
-                  nb::handle max_tokens, nb::handle banned, nb::handle allowed, nb::dict spellings) {
+                  nb::handle max_tokens, nb::handle banned, nb::handle allowed, nb::dict label_tokens) {
   MatcherOptions options{to_ids(end_tokens, "eos_token_ids"), {}, to_ids(banned, "banned_token_ids"), {}};
   if (!allowed.is_none()) options.allowed = to_ids(allowed, "allowed_token_ids");
-  options.spellings = to_spellings(spellings, *vocabulary.vocabulary);
+  options.natural_spelling = to_natural_spelling(label_tokens, *vocabulary.vocabulary);
   if (!max_tokens.is_none()) {
     std::int64_t count = to_integer(max_tokens);
     if (count < 0) throw std::invalid_argument("max_tokens cannot be negative");
@@ -301,7 +301,7 @@ void bind_matcher(nb::module_& module) {
   nb::class_<Matcher>(module, "Matcher")
       .def(nb::init<const Matcher&>())
       .def("__init__", make_matcher, "program"_a, "vocabulary"_a, "eos_token_ids"_a, "max_tokens"_a.none(),
-           "banned_token_ids"_a, "allowed_token_ids"_a.none(), "spellings"_a = nb::dict())
+           "banned_token_ids"_a, "allowed_token_ids"_a.none(), "label_tokens"_a = nb::dict())
       .def("fill_bitmask", fill_bitmask, "bitmask"_a, "row"_a = 0,
            "Write the tokens that may come next to one row.")
       .def(

@@ -2,7 +2,7 @@
 //
 // A text of n chunks has about n^2 / 2 runs, but its suffix automaton has at most 2n states and 3n edges, and
 // is built in one pass (Blumer and others, "The smallest automaton recognizing the subwords of a text",
-// 1985). Every path from the start spells a run, so every state accepts. An edge is a whole chunk, and
+// 1985). Every path from the start is a run, so every state accepts. An edge is a whole chunk, and
 // terms/substrings.cpp takes it a character at a time.
 //
 // Building takes linear time, and a sort of the distinct chunks and of each state's edges. It belongs to the

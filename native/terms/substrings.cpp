@@ -5,7 +5,7 @@
 // Where a chunk ends and a longer one goes on, as with "the" and "then", the derivative is a choice of two.
 //
 // Such choices die out at the next character when the chunks are characters or words. They can add up, one
-// for each way to cut the output, only if some chunks spell others.
+// for each way to cut the output, only if some chunks can be joined to form others.
 #include "terms/substrings.hpp"
 
 #include "terms/building.hpp"

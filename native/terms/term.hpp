@@ -1,7 +1,7 @@
 // A term: a regular expression over code points, with counts, intersection, complement and lookarounds.
 //
 // Terms are over code points, not bytes, so that lengths, patterns and keys are about a string's value
-// whatever its escapes, and no complement can match invalid UTF-8. heads/ spells them as bytes.
+// whatever its escapes, and no complement can match invalid UTF-8. heads/ encodes them as bytes.
 //
 // Each term carries the facts that its users would otherwise search for, such as the bytes that it can begin
 // with and the length of its shortest match. They are worked out from its operands when it is made, in time
@@ -23,7 +23,7 @@ using TermList = std::vector<const Term*>;
 
 // The most that one character costs, which is as the JSON escape \u001F.
 constexpr u32 kWidestChar = 6;
-// The bytes of a character in the longer of UTF-8 and its shortest spelling in a JSON string.
+// The bytes of a character in the longer of UTF-8 and its shortest form in a JSON string.
 u32 char_cost(u32 c);
 u32 text_cost(Text text);
 

@@ -74,7 +74,7 @@ std::optional<u32> Vocabulary::token_at(u32 node, const u32* permitted) const {
   return best;
 }
 
-// A shortest path, found from the end backwards: best[i] is the fewest tokens that spell the text from byte i
+// A shortest path, found from the end backwards: best[i] is the fewest tokens for the text from byte i
 // on, and the first of them. Ties go to the longer first token.
 bool Vocabulary::tokenize(std::string_view text, const u32* permitted, std::vector<u32>& tokens) const {
   struct Choice {

@@ -47,7 +47,7 @@ class Vocabulary {
   u32 node_of(std::string_view text) const;
   // A token whose text ends at that node, of those in `permitted` if it is given.
   std::optional<u32> token_at(u32 node, const u32* permitted) const;
-  // Appends the fewest tokens that spell `text`, of those in `permitted` if it is given.
+  // Appends the fewest tokens that make up `text`, of those in `permitted` if it is given.
   bool tokenize(std::string_view text, const u32* permitted, std::vector<u32>& tokens) const;
   // The bytes of UTF-8 that are no token, or none of those in `permitted` if it is given.
   ByteSet missing_bytes(const u32* permitted) const;

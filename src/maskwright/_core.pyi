@@ -41,7 +41,7 @@ class Vocabulary:
     def can_extend(self, prefix: bytes) -> bool:
         """Some token starts with `prefix` and is longer."""
     def tokenize(self, text: bytes) -> list[int] | None:
-        """The fewest tokens that spell `text`."""
+        """The fewest tokens that make up `text`."""
 
 class Matcher:
     """One output's place in a grammar. Safe to share between threads: each call sees one state."""
@@ -57,9 +57,9 @@ class Matcher:
         max_tokens: int | None,
         banned_token_ids: Sequence[int],
         allowed_token_ids: Sequence[int] | None,
-        spellings: dict[tuple[int, ...], dict[int, int]] = ...,
+        label_tokens: dict[tuple[int, ...], dict[int, int]] = ...,
     ) -> None:
-        """`spellings` has each label's code points, and its token that starts after so many characters."""
+        """`label_tokens` maps a label's code points to its tokens, each keyed by its offset in characters."""
     def fill_bitmask(self, bitmask: Any, row: int = 0) -> None:
         """Write the allowed tokens to a row. Once finished, only end tokens are allowed."""
     def accept(self, token_id: int) -> bool:

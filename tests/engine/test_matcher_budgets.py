@@ -117,9 +117,9 @@ def test_one_of_several_end_tokens_can_be_banned():
         ({"banned_token_ids": [END]}, "every end token is banned"),
         ({"allowed_token_ids": [A, B, C]}, "every end token is banned"),
         ({"allowed_token_ids": []}, "every end token is banned"),
-        ({"banned_token_ids": [C]}, "no valid output can be spelled"),
-        ({"allowed_token_ids": [A, B, END]}, "no valid output can be spelled"),
-        ({"banned_token_ids": [C], "max_tokens": 50}, "no valid output can be spelled"),
+        ({"banned_token_ids": [C]}, "no valid output can be written"),
+        ({"allowed_token_ids": [A, B, END]}, "no valid output can be written"),
+        ({"banned_token_ids": [C], "max_tokens": 50}, "no valid output can be written"),
     ],
 )
 def test_a_conflict_is_found_up_front(options, message, byte_vocab):

@@ -72,7 +72,7 @@ def test_no_label_is_lost(smol_vocab, sentencepiece_vocab, labels):
         assert {vocab.decode(tokens).decode().removeprefix(" ") for tokens in outputs(matcher)} == set(labels)
 
 
-def test_a_label_whose_token_is_banned_can_be_spelled_another_way(smol_vocab):
+def test_a_label_whose_token_is_banned_can_be_written_in_other_tokens(smol_vocab):
     grammar = mw.Grammar.from_choice(["yes", "no"], for_writing=True)
     matcher = mw.Matcher(grammar, smol_vocab, banned_token_ids=smol_vocab.encode("no"))
     assert {smol_vocab.decode(tokens) for tokens in outputs(matcher)} == {b"yes", b"no"}

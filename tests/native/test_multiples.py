@@ -23,7 +23,7 @@ def is_member(node, text):
     return value % node.step == 0 and node.low <= value and (node.high is None or value <= node.high)
 
 
-def spell(scaled, scale):
+def decimal_text(scaled, scale):
     return format(Decimal(f"{scaled}e-{scale}"), "f")
 
 
@@ -43,8 +43,10 @@ def test_membership_and_emptiness_are_exact(seed):
     assert loaded.is_empty == (node.high is not None and first > node.high)
     last = (node.high or 10**60) // node.step * node.step
     near = [edge + k * node.step + off for edge in (first, last) for k in (-1, 0, 1) for off in (-1, 0, 1)]
-    spelled = [spell(value, node.scale) + tail for value in near if value >= 0 for tail in ("", "0", "01")]
-    assert [text for text in TEXTS + spelled if loaded.matches(text.encode()) != is_member(node, text)] == []
+    written = [
+        decimal_text(value, node.scale) + tail for value in near if value >= 0 for tail in ("", "0", "01")
+    ]
+    assert [text for text in TEXTS + written if loaded.matches(text.encode()) != is_member(node, text)] == []
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -62,7 +64,7 @@ def test_every_allowed_digit_leads_to_a_member(seed, byte_vocab):
 
 def test_the_next_bytes_are_exactly_those_of_some_member(byte_vocab):
     node = Multiple(step=7, scale=1, low=95, high=1300, fraction=True)
-    members = [spell(value, 1) for value in range(98, 1301, 7)]
+    members = [decimal_text(value, 1) for value in range(98, 1301, 7)]
     for prefix in {text[:length] for text in members for length in range(len(text))}:
         matcher = native_matcher(node, byte_vocab)
         assert matcher.accept_bytes(prefix.encode())

@@ -6,7 +6,7 @@ from functools import cache
 
 from maskwright.ir import nodes
 from tests.reference import regular
-from tests.reference.spellings import JSON, PLAIN_JSON, UTF8, folded, least_characters, spellings
+from tests.reference.encodings import JSON, PLAIN_JSON, UTF8, encodings, folded, least_characters
 
 NEEDS_A_BYTE = "needs a byte"
 QUOTE = nodes.literal('"')
@@ -15,7 +15,7 @@ QUOTE = nodes.literal('"')
 @dataclass(frozen=True)
 class Text:
     term: tuple
-    spelling: str = UTF8
+    encoding: str = UTF8
     begun: bytes = b""
     key: str | None = None
     """The characters so far, if a `KeyEnd` needs them."""
@@ -47,12 +47,12 @@ def members_of(node):
 
 
 def regions_of(node):
-    """Each is (keys, spelling, the nodes that follow such a key)."""
-    spelling = PLAIN_JSON if node.plain else JSON
+    """Each is (keys, encoding, the nodes that follow such a key)."""
+    encoding = PLAIN_JSON if node.plain else JSON
     if isinstance(node, nodes.JsonObject):
-        return [(keys, UTF8 if node.bare else spelling, (node.colon, value)) for keys, value in node.extras]
+        return [(keys, UTF8 if node.bare else encoding, (node.colon, value)) for keys, value in node.extras]
     kinds = [node, *node.quotas]
-    return [region for kind in kinds for region in ((kind.strings, spelling, ()), (kind.others, UTF8, ()))]
+    return [region for kind in kinds for region in ((kind.strings, encoding, ()), (kind.others, UTF8, ()))]
 
 
 def quotas_of(node, keys):
@@ -61,7 +61,7 @@ def quotas_of(node, keys):
     return [(quota, sum(region // 2 == i for region, _ in keys)) for i, quota in enumerate(quotas, 1)]
 
 
-def spellings_of(node, region, key):
+def variants_of(node, region, key):
     """The texts that are the same key. Test grammars space their items with one blank, outside strings."""
     if (
         isinstance(node, nodes.JsonObject)
@@ -78,7 +78,7 @@ def spellings_of(node, region, key):
 def free_keys(entries, region):
     taken = [key[1] for key in entries.keys if isinstance(key, tuple) and key[0] == region]
     taken += [member.name for member in members_of(entries.node)]
-    unwanted = [spellings_of(entries.node, region, key) for key in taken]
+    unwanted = [variants_of(entries.node, region, key) for key in taken]
     return regular.meet([regular.from_node(regions_of(entries.node)[region][0])], unwanted)
 
 
@@ -179,12 +179,12 @@ class Recogniser:
             if isinstance(key, int):
                 member = node.members[key]
                 name = Text(regular.word(member.name), UTF8 if node.bare else PLAIN_JSON)
-                spelled = (name,) if node.bare else (QUOTE, name, QUOTE)
-                yield (mark, *spelled, node.colon, member.value, after)
+                written = (name,) if node.bare else (QUOTE, name, QUOTE)
+                yield (mark, *written, node.colon, member.value, after)
             else:
-                spelling = regions_of(node)[key[0]][1]
-                text = Text(free_keys(entries, key[0]), spelling, key="")
-                yield (mark, *([QUOTE] if spelling != UTF8 else []), text, KeyEnd(entries, key[0]))
+                encoding = regions_of(node)[key[0]][1]
+                text = Text(free_keys(entries, key[0]), encoding, key="")
+                yield (mark, *([QUOTE] if encoding != UTF8 else []), text, KeyEnd(entries, key[0]))
 
     def _replacements(self, task):
         """Each way to replace a task by simpler ones."""
@@ -210,9 +210,9 @@ class Recogniser:
             case Entries():
                 return self._entries(task)
             case KeyEnd(entries, region, key):
-                _, spelling, after = regions_of(entries.node)[region]
+                _, encoding, after = regions_of(entries.node)[region]
                 longer = Entries(entries.node, (*entries.keys, (region, key)))
-                return [(*([QUOTE] if spelling != UTF8 else []), *after, longer)]
+                return [(*([QUOTE] if encoding != UTF8 else []), *after, longer)]
         return [] if task == NEEDS_A_BYTE else [(child,) for child in nodes.children(task)]
 
     def _expand(self, stacks):
@@ -252,10 +252,10 @@ def _advanced(text, byte):
     begun = folded(text.begun + bytes([byte]))
     found = set()
     for c in regular.boundaries(text.term) | least_characters(begun):
-        for spelled in spellings(c, text.spelling):
-            if not spelled.startswith(begun) or regular.example(regular.derive(text.term, c)) is None:
+        for written in encodings(c, text.encoding):
+            if not written.startswith(begun) or regular.example(regular.derive(text.term, c)) is None:
                 continue
             key = None if text.key is None else text.key + chr(c)
-            whole = Text(regular.derive(text.term, c), text.spelling, b"", key)
-            found.add(whole if spelled == begun else replace(text, begun=begun))
+            whole = Text(regular.derive(text.term, c), text.encoding, b"", key)
+            found.add(whole if written == begun else replace(text, begun=begun))
     return found

@@ -22,7 +22,7 @@ def forced_tokens(matcher: _core.Matcher, vocab: Vocabulary) -> list[int]:
     settled = _settled_length(matcher, vocab, forced)
     ends = accumulate(len(vocab.tokens[token] or b"") for token in tokens)
     tokens = [token for token, end in zip(tokens, ends, strict=True) if end <= settled]
-    # A ban or the budget may rule out the natural spelling.
+    # A ban or the budget may rule out the tokenizer's own tokens.
     return tokens[: matcher.validate(tokens)]
 
 
@@ -37,7 +37,7 @@ def _preceding_text(matcher: _core.Matcher, vocab: Vocabulary) -> bytes:
 
 
 def _tokenize_after(vocab: Vocabulary, context: bytes, forced: bytes) -> list[int]:
-    """Tokens that spell `forced`, or all but its last, unfinished character."""
+    """Tokens that make up `forced`, or all but its last, unfinished character."""
     tokens = _natural_tokens(vocab, context + forced)
     starts = list(accumulate((len(vocab.tokens[token] or b"") for token in tokens), initial=0))
     if tokens and len(context) in starts:
@@ -51,7 +51,7 @@ def _tokenize_after(vocab: Vocabulary, context: bytes, forced: bytes) -> list[in
 def _natural_tokens(vocab: Vocabulary, text: bytes) -> list[int]:
     try:
         return vocab.encode(codecs.getincrementaldecoder("utf-8")().decode(text))
-    except ValueError:  # The vocabulary cannot spell it.
+    except ValueError:  # The vocabulary has no tokens for it.
         return []
 
 

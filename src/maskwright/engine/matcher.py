@@ -22,9 +22,12 @@ class Matcher(_core.Matcher):
     """Says which tokens may come next, and follows the ones that are chosen.
 
     With `max_tokens`, any output sampled from the masks is complete within that many tokens, the end token
-    included; `BudgetError` is raised if none can be. `eos_token_ids` are end tokens beside the vocabulary's.
-    Tokens in `banned_token_ids`, or outside `allowed_token_ids`, are never allowed, be they end tokens or
-    not; `GrammarError` is raised if that is found to leave no output.
+    included, and `closed_by_budget` says whether that narrowed a mask on the way. `BudgetError` is raised if
+    no output fits. Without `max_tokens`, the matcher never closes an output early.
+
+    `eos_token_ids` adds end tokens to the vocabulary's. Tokens in `banned_token_ids`, or outside
+    `allowed_token_ids`, are never allowed, even if they are end tokens. `GrammarError` is raised if that is
+    found to leave no output.
 
     `natural_spelling` holds choices and enum values to the tokenizer's own tokens, and allows the space that
     SentencePiece puts before a first word. By default it is on for a grammar that was made `for_writing`.
@@ -54,7 +57,7 @@ class Matcher(_core.Matcher):
         self._allowed = None if allowed_token_ids is None else list(allowed_token_ids)
         compilation = compilation_of(grammar)
         is_natural = compilation.is_for_writing if natural_spelling is None else natural_spelling
-        spaced, spellings = natural_for(compilation, vocab) if is_natural else (None, {})
+        spaced, label_tokens = natural_for(compilation, vocab) if is_natural else (None, {})
         self._followed = spaced or compilation
         super().__init__(
             self._followed.program,
@@ -63,7 +66,7 @@ class Matcher(_core.Matcher):
             max_tokens,
             self._banned,
             self._allowed,
-            spellings,
+            label_tokens,
         )
 
     def fork(self) -> Matcher:
@@ -83,7 +86,7 @@ class Matcher(_core.Matcher):
         return explain(self, setup, token_or_text)
 
     def forced_tokens(self) -> list[int]:
-        """The tokens that must come next, less a last one that could merge with what follows."""
+        """The tokens that must come next, without a last one that could merge with the text after it."""
         return forced_tokens(self, self.vocab)
 
 

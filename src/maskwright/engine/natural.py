@@ -25,7 +25,7 @@ _FINAL_MARKS = re.compile(r"(?<=\w)\W+\Z")
 class Natural(NamedTuple):
     spaced: Compilation | None
     """The grammar with SentencePiece's dummy space allowed before it, if that is needed."""
-    spellings: dict[tuple[int, ...], dict[int, int]]
+    label_tokens: dict[tuple[int, ...], dict[int, int]]
     """As `_core.Matcher` takes them."""
 
 
@@ -41,12 +41,12 @@ def natural_for(grammar: Compilation, vocab: Vocabulary) -> Natural:
         spaced = _after_space(grammar, vocab) if adds_leading_space(vocab) else None
         is_list = grammar.recipe.front_end.is_only_labels
         labels = list(islice(_labels(spaced if spaced and is_list else grammar), _MAX_LABELS))
-        spellings = {}
+        label_tokens = {}
         if knows_its_spelling(vocab):
             for label in dict.fromkeys(labels):
                 text = label if is_list else _FINAL_MARKS.sub("", label)
-                spellings[tuple(map(ord, label))] = _tokens_by_offset(text, vocab)
-        natural = known[grammar] = Natural(spaced, spellings)
+                label_tokens[tuple(map(ord, label))] = _tokens_by_offset(text, vocab)
+        natural = known[grammar] = Natural(spaced, label_tokens)
     return natural
 
 
@@ -55,10 +55,10 @@ def _after_space(grammar: Compilation, vocab: Vocabulary) -> Compilation | None:
     if b" " in _core.next_bytes(_core.Matcher(grammar.program, native_of(vocab), (), None, (), None)):
         return None
     recipe, limits = grammar.recipe, grammar.limits
-    # The space is a help, so a grammar that is just within its limits goes without.
+    # The space is optional, so it is left out if adding it would pass a limit.
     with suppress(LimitError):
         if recipe.front_end.is_only_labels:
-            # As one list of words, the spaced labels are held to their spelling too.
+            # As one list of words, the spaced labels are held to the tokenizer's own tokens too.
             labels = list(recipe.front_end.labels(recipe.source))
             spaced = Compilation("choice", [*labels, *(" " + label for label in labels)], {}, limits)
         else:
@@ -84,7 +84,7 @@ def _tokens_by_offset(text: str, vocab: Vocabulary) -> dict[int, int]:
     """The tokens of `text` that start between two characters, by how many characters come before them."""
     try:
         tokens = vocab.encode(text)
-    except ValueError:  # The vocabulary cannot spell it.
+    except ValueError:  # The vocabulary has no tokens for it.
         return {}
     found, before = {}, b""
     for token in tokens:

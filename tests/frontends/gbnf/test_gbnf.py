@@ -64,7 +64,7 @@ def test_token_references(reference, fields):
     assert (token.names, token.ids, token.negated) == fields
 
 
-def test_a_token_reference_is_not_its_spelling(smol_vocab):
+def test_a_token_reference_is_not_its_text(smol_vocab):
     grammar = mw.Grammar.from_gbnf('root ::= <|im_start|> "a"')
     matcher = mw.Matcher(grammar, smol_vocab)
     assert not matcher.accept_bytes(b"<")

@@ -1,4 +1,4 @@
-"""Spellings of one language reach the core as the same table."""
+"""Different ways to write one language reach the core as the same table."""
 
 import pytest
 
@@ -61,7 +61,7 @@ def normal_form(text):
         ),
     ],
 )
-def test_same_as_the_plain_spelling(written, plain):
+def test_same_as_the_plain_form(written, plain):
     assert shape(normal_form(written)) == shape(normal_form(plain))
 
 

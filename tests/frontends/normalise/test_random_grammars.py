@@ -35,9 +35,9 @@ def random_grammar(seed, leaves, most_rules):
     return {name: random_choice(rng, names, leaves, 1) for name in names}
 
 
-def spell(choice, counts):
+def source_of(choice, counts):
     def item(atom, low, high):
-        text = atom if isinstance(atom, str) else f"({spell(atom, counts)})"
+        text = atom if isinstance(atom, str) else f"({source_of(atom, counts)})"
         signs = {(1, 1): "", (0, 1): "?", (0, None): "*", (1, None): "+"}
         return text + signs.get((low, high), counts.format(low, high))
 
@@ -87,7 +87,7 @@ def test_gbnf_is_the_least_fixed_point(most_rules, leaves):
     texts = all_texts("ab", LONGEST)
     for seed in range(100 * ROUNDS):
         grammar = random_grammar(seed, leaves, most_rules)
-        source = "\n".join(f"{name} ::= {spell(choice, '{{{},{}}}')}" for name, choice in grammar.items())
+        source = "\n".join(f"{name} ::= {source_of(choice, '{{{},{}}}')}" for name, choice in grammar.items())
         expected = short_texts(grammar)["r0"]
         try:
             gbnf.parse(source, Work(), root="r0")
@@ -112,12 +112,12 @@ def test_lark_agrees_with_the_lark_package():
     judged = 0
     for seed in range(24 * ROUNDS):
         grammar = random_grammar(seed, leaves, 3)
-        source = "".join(f"{name}: {spell(choice, '~{}..{}')}\n" for name, choice in grammar.items())
+        source = "".join(f"{name}: {source_of(choice, '~{}..{}')}\n" for name, choice in grammar.items())
         source += 'T: "a"+ U?\nU: "b"\n' + ('%ignore " "\n' if seed % 2 else "")
         try:
             parser = oracle.Lark(source, start="r0", lexer="dynamic_complete", ambiguity="forest")
         except oracle.GrammarError:
-            continue  # It refuses a rule that spells the same branch twice.
+            continue  # It refuses a rule that has the same branch twice.
         texts = all_texts("ab ", 3) if seed % 2 else all_texts("ab", 4)
         expected = [text for text in texts if lark_accepts(parser, text)]
         try:

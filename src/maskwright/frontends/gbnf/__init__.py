@@ -1,4 +1,4 @@
-"""GBNF, the grammar notation of llama.cpp, with the spellings that xgrammar adds."""
+"""GBNF, the grammar notation of llama.cpp, with the forms that xgrammar adds."""
 
 from __future__ import annotations
 
@@ -55,16 +55,16 @@ def without_formatting(text: str) -> list[str]:
     """A key for `text` that spacing, comments and line ends do not change. It never raises."""
     if len(text) > LONGEST_REFORMATTED:
         return ["", text]
-    spellings = []
+    parts = []
     for lexeme in LEXEME.finditer(clean(text)):
         kind = lexeme.lastgroup or ""
         if kind == "sign" and lexeme[kind] in _MISTAKES:
             return ["", text]
         if kind == "head":
-            spellings.append(lexeme["name"] + (lexeme["attributes"] or "") + "::=")
+            parts.append(lexeme["name"] + (lexeme["attributes"] or "") + "::=")
         elif kind not in ("comment", "end"):
-            spellings.append(lexeme[kind].replace(" ", "") if kind == "counts" else lexeme[kind])
-    return spellings
+            parts.append(lexeme[kind].replace(" ", "") if kind == "counts" else lexeme[kind])
+    return parts
 
 
 class _Parser:
@@ -135,14 +135,14 @@ class _Parser:
             self.current.body = self.groups[0].close()
 
     def _read(self, kind: str, lexeme: re.Match[str]) -> None:
-        spelling, offset = lexeme[kind], lexeme.start(kind)
+        written, offset = lexeme[kind], lexeme.start(kind)
         if not self.groups:
             raise self.source.error('a grammar begins with a rule, as in `root ::= "yes" | "no"`', offset)
         items = self.groups[-1].items
         if kind == "name":
-            items.append(self._mention(spelling, offset))
+            items.append(self._mention(written, offset))
         elif kind == "literal":
-            items.append(self.builder.text(literal_text(spelling, offset, self.source)))
+            items.append(self.builder.text(literal_text(written, offset, self.source)))
         elif kind == "regex":
             offset = lexeme.start("pattern")
             pattern = literal_text(lexeme["pattern"], offset, self.source)
@@ -151,15 +151,15 @@ class _Parser:
             items.append(self.builder.chars(class_ranges(offset + 1, lexeme.end() - 1, self.source)))
         elif kind in ("token", "macro"):
             if kind == "macro":
-                name, ids = spelling[:-1].split("(")
-                spelling = f"<[{ids}]>" if name == "Token" else f"!<[{ids}]>"
-            token = token_reference(spelling.lstrip("!"), offset, self.source, negated=spelling[0] == "!")
+                name, ids = written[:-1].split("(")
+                written = f"<[{ids}]>" if name == "Token" else f"!<[{ids}]>"
+            token = token_reference(written.lstrip("!"), offset, self.source, negated=written[0] == "!")
             items.append(self.builder.adopt(token, 1))
         elif kind == "counts":
             high = lexeme["high"] if lexeme["open"] is None else ""
             self._repeat(*self.source.counts(lexeme["low"], high, offset), offset)
         else:
-            self._sign(spelling, offset)
+            self._sign(written, offset)
 
     def _sign(self, sign: str, offset: int) -> None:
         if sign == "|":

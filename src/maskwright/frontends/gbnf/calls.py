@@ -34,17 +34,17 @@ class Argument(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class MacroCall:
     name: str
     offset: int
     positional: list[Argument] = field(default_factory=list)
     named: dict[str, Argument] = field(default_factory=dict)
 
 
-def read_call(lexemes: Sequence[re.Match[str]], at: int, source: Source) -> tuple[Call, int]:
+def read_call(lexemes: Sequence[re.Match[str]], at: int, source: Source) -> tuple[MacroCall, int]:
     """The call whose name is `lexemes[at]`, and the index of the lexeme after it."""
     reader = _Reader(lexemes, at + 2, source)
-    call = Call(lexemes[at]["name"], lexemes[at].start("name"))
+    call = MacroCall(lexemes[at]["name"], lexemes[at].start("name"))
     while not reader.take(")"):
         name = lexemes[reader.at]
         if name.lastgroup == "name" and lexemes[reader.at + 1]["sign"] == "=":

@@ -60,9 +60,9 @@ def lexemes(source: Source) -> list[re.Match[str]]:
     return found
 
 
-def literal_text(spelling: str, offset: int, source: Source) -> str:
-    """The text of the literal that is written `spelling`, quotes included, at `offset`."""
-    return _CHARACTER.sub(lambda found: _unescape(found, offset + 1, source), spelling[1:-1])
+def literal_text(written: str, offset: int, source: Source) -> str:
+    """The text of the literal at `offset`, from its source `written`, quotes included."""
+    return _CHARACTER.sub(lambda found: _unescape(found, offset + 1, source), written[1:-1])
 
 
 def class_ranges(at: int, end: int, source: Source) -> Ranges:

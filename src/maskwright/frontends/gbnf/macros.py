@@ -7,7 +7,7 @@ from typing import Any
 
 from maskwright.errors import GrammarError, place_in
 from maskwright.frontends import markers, regex, substrings
-from maskwright.frontends.gbnf.calls import ArgumentKind, Call
+from maskwright.frontends.gbnf.calls import ArgumentKind, MacroCall
 from maskwright.frontends.json_text import UNESCAPED
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import postorder
@@ -24,7 +24,7 @@ class Macros:
         self.builder = builder
         self.rule_named = rule_named
 
-    def expand(self, call: Call) -> Node:
+    def expand(self, call: MacroCall) -> Node:
         meaning, known = MACROS[call.name]
         for name, argument in call.named.items():
             if name not in known:
@@ -35,7 +35,7 @@ class Macros:
         return meaning(self, call)
 
     def pattern(self, pattern: str, offset: int, *, json_string: bool) -> Node:
-        """With `json_string` it stands between quotes, so it spells no escape."""
+        """With `json_string` it stands between quotes, so it matches no character that needs an escape."""
         build = self.builder
         try:
             node = regex.build(pattern, build, ecma=True)
@@ -46,7 +46,7 @@ class Macros:
             return node
         return build.adopt(Meet((node, build.repeat(build.chars(UNESCAPED)))), build.shortest[node])
 
-    def regex(self, call: Call) -> Node:
+    def regex(self, call: MacroCall) -> Node:
         if len(call.positional) != 1:
             raise self.source.error('`Regex` takes one pattern, as in `Regex("[a-z]+")`', call.offset)
         pattern, flags = call.positional[0], self._option(call, "flags", "string", "")
@@ -57,11 +57,11 @@ class Macros:
             text, pattern.offset, json_string=self._option(call, "json_string", "boolean", False)
         )
 
-    def substring(self, call: Call) -> Node:
+    def substring(self, call: MacroCall) -> Node:
         chunks = [chunk.of_kind("string", self.source) for chunk in call.positional]
         return self.builder.adopt(substrings.runs_of(chunks, self.source.work), 0)
 
-    def tag_dispatch(self, call: Call) -> Node:
+    def tag_dispatch(self, call: MacroCall) -> Node:
         """Free text, in which the first tag to be completed must be followed by its rule."""
         work = self.source.work
         tags, excludes = self._triggers(call, "string")
@@ -79,7 +79,7 @@ class Macros:
         ]
         return self._dispatch(call, free, Alt(steps))
 
-    def token_tag_dispatch(self, call: Call) -> Node:
+    def token_tag_dispatch(self, call: MacroCall) -> Node:
         """The same, with free tokens and a single token for each trigger."""
         triggers, excludes = self._triggers(call, "number")
         stops = [*[token for token, _ in triggers], *excludes]
@@ -91,11 +91,11 @@ class Macros:
         calls = Alt([Seq((self._token([token]), rule)) for token, rule in triggers])
         return self._dispatch(call, free, Seq((free, calls)))
 
-    def _dispatch(self, call: Call, free: Node, step: Node) -> Node:
+    def _dispatch(self, call: MacroCall, free: Node, step: Node) -> Node:
         loops = self._option(call, "loop_after_dispatch", "boolean", True)
         return Seq((Repeat(step), free)) if loops else Alt((step, free))
 
-    def _triggers(self, call: Call, kind: ArgumentKind) -> tuple[list[tuple[Any, Node]], list[Any]]:
+    def _triggers(self, call: MacroCall, kind: ArgumentKind) -> tuple[list[tuple[Any, Node]], list[Any]]:
         """Each trigger with its rule, and the `excludes`, which are of the same kind."""
         triggers: list[tuple[Any, Node]] = []
         for pair in call.positional:
@@ -108,7 +108,7 @@ class Macros:
             item.of_kind(kind, self.source) for item in self._option(call, "excludes", "list", ())
         ]
 
-    def _check_tags(self, call: Call, stops: Sequence[str]) -> None:
+    def _check_tags(self, call: MacroCall, stops: Sequence[str]) -> None:
         """`stops` are the tags, in the order of the arguments, and then the excluded strings."""
         if not all(stops):
             raise self.source.error("a tag or an excluded string is empty; remove it", call.offset)
@@ -129,7 +129,7 @@ class Macros:
     def _token(self, ids: Sequence[int], *, negated: bool = False) -> Node:
         return self.builder.adopt(Token(ids=charset.merge(zip(ids, ids, strict=True)), negated=negated), 1)
 
-    def _option(self, call: Call, name: str, kind: ArgumentKind, default: Any) -> Any:
+    def _option(self, call: MacroCall, name: str, kind: ArgumentKind, default: Any) -> Any:
         return call.named[name].of_kind(kind, self.source) if name in call.named else default
 
 
@@ -137,7 +137,7 @@ def _items(node: Node) -> Sequence[Node]:
     return node.items if isinstance(node, (Seq, Alt)) else ()
 
 
-MACROS: dict[str, tuple[Callable[[Macros, Call], Node], tuple[str, ...]]] = {
+MACROS: dict[str, tuple[Callable[[Macros, MacroCall], Node], tuple[str, ...]]] = {
     "Regex": (Macros.regex, ("flags", "json_string")),
     "Substring": (Macros.substring, ()),
     "TagDispatch": (Macros.tag_dispatch, ("loop_after_dispatch", "excludes")),

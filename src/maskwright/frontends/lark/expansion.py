@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
-from maskwright.frontends.lark.syntax import UNNAMED, Definition, Embedded, File, Name, Pattern
+from maskwright.frontends.lark.syntax import UNNAMED, Definition, Embedded, File, Name, TerminalPattern
 from maskwright.frontends.normalise.graph import Call, run
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import NOTHING, Meet, Node, Repeat, Rule, Seq, children
@@ -65,7 +65,7 @@ class Expansion:
         if type(expression) is Name and not expression.arguments:
             name = expression.name
             return bound.get(name) or self._known.get(name) or self._named(expression)
-        if type(expression) is Pattern:
+        if type(expression) is TerminalPattern:
             return self._known.get(expression.node) or self._unnamed(expression, expression.offset)
         if type(expression) is Meet:
             return self._unnamed(expression, owner.offset)
@@ -78,9 +78,9 @@ class Expansion:
             self._known[mention.name] = node
         return node
 
-    def _unnamed(self, terminal: Pattern | Meet, offset: int) -> Node:
+    def _unnamed(self, terminal: TerminalPattern | Meet, offset: int) -> Node:
         node = self._leaves.terminal(Definition(UNNAMED, offset, terminal), terminal)
-        if type(terminal) is Pattern and not self._leaves.tells_mentions_apart:
+        if type(terminal) is TerminalPattern and not self._leaves.tells_mentions_apart:
             self._known[terminal.node] = node
         return node
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from maskwright.errors import GrammarError, place_in
-from maskwright.frontends.lark.heredocs import spell_heredoc
-from maskwright.frontends.lark.lexer import Lexeme, string_value
+from maskwright.frontends.lark.heredocs import expand_heredoc
+from maskwright.frontends.lark.lexer import LarkLexeme, string_value
 from maskwright.frontends.lark.quotations import read_quotation
-from maskwright.frontends.lark.syntax import Embedded, Name, Pattern
+from maskwright.frontends.lark.syntax import Embedded, Name, TerminalPattern
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import Call
 from maskwright.frontends.regex.characters import CharacterReader
@@ -18,7 +18,7 @@ from maskwright.frontends.rules import NOTHING_TO_REPEAT, REPEAT_SIGNS, token_re
 from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import Alt, Meet, Node, Repeat, Rule, Seq
 
-ReadGrammar = Callable[[Lexeme], Node]
+ReadGrammar = Callable[[LarkLexeme], Node]
 """Gives the node of the nested grammar that is in an `object` lexeme."""
 
 PARAMETRIC = "parametric rules (`rule::value`, `%if`) are not supported; write a rule for each value"
@@ -43,7 +43,7 @@ class ExpressionReader:
         source: Source,
         builder: Builder,
         nested: ReadGrammar,
-        found: Sequence[Lexeme],
+        found: Sequence[LarkLexeme],
         schema_options: Mapping[str, Any],
     ) -> None:
         self.source = source
@@ -56,24 +56,24 @@ class ExpressionReader:
         self._strings: dict[str, tuple[Node, str]] = {}
         self.mentions: list[Name] = []
 
-    def peek(self, ahead: int = 0) -> Lexeme:
+    def peek(self, ahead: int = 0) -> LarkLexeme:
         return self.lexemes[self.index + ahead]
 
-    def take(self, kind: str) -> Lexeme | None:
+    def take(self, kind: str) -> LarkLexeme | None:
         lexeme = self.lexemes[self.index]
         if lexeme.kind != kind:
             return None
         self.index += 1
         return lexeme
 
-    def expect(self, kind: str, wanted: str) -> Lexeme:
+    def expect(self, kind: str, wanted: str) -> LarkLexeme:
         lexeme = self.lexemes[self.index]
         if lexeme.kind != kind:
             raise self.unexpected(lexeme, wanted)
         self.index += 1
         return lexeme
 
-    def unexpected(self, lexeme: Lexeme, wanted: str) -> GrammarError:
+    def unexpected(self, lexeme: LarkLexeme, wanted: str) -> GrammarError:
         found = "the end of the line" if lexeme.kind in ("newline", "end") else quote(lexeme.text)
         return self.source.error(f"expected {wanted}, not {found}", lexeme.offset)
 
@@ -139,19 +139,19 @@ class ExpressionReader:
             return name
         if kind == "string":
             return (
-                Pattern(self._range(lexeme), offset, len("[a-z]"))
+                TerminalPattern(self._range(lexeme), offset, len("[a-z]"))
                 if self.take("..")
                 else self._string(lexeme)
             )
         if kind == "regex":
-            return Pattern(self._regex(lexeme), offset, text.rindex("/") - 1)
+            return TerminalPattern(self._regex(lexeme), offset, text.rindex("/") - 1)
         if kind == "token":
             return Embedded(self.builder.adopt(token_reference(text, offset, self.source), 1), offset)
         if text == "%json":
             return Embedded(self._schema(self.expect("object", "a JSON Schema in braces")), offset)
         if text == "%regex":
             quotation = read_quotation(self.expect("object", "a text to quote, in braces"), self.source)
-            return Pattern(self.builder.adopt(quotation, 0), offset)
+            return TerminalPattern(self.builder.adopt(quotation, 0), offset)
         if text == "%lark":
             return Embedded(self.nested(self.expect("object", "a grammar in braces")), offset)
         if text in _MISTAKES:
@@ -192,7 +192,7 @@ class ExpressionReader:
             raise self.unexpected(self.peek(), "a count of zero or more")
         return self.expect("number", "a count").text
 
-    def _string(self, string: Lexeme) -> Pattern:
+    def _string(self, string: LarkLexeme) -> TerminalPattern:
         if string.text not in self._strings:
             value = string_value(string, self.source)
             if string.text.endswith("i"):
@@ -201,7 +201,7 @@ class ExpressionReader:
                 node = self.builder.text(value)
             self._strings[string.text] = node, value
         node, value = self._strings[string.text]
-        return Pattern(node, string.offset, len(value), value)
+        return TerminalPattern(node, string.offset, len(value), value)
 
     def _in_any_case(self, char: str) -> Node:
         if char not in self._cases:
@@ -209,7 +209,7 @@ class ExpressionReader:
             self._cases[char] = self.builder.chars(cases(((ord(char), ord(char)),)))
         return self._cases[char]
 
-    def _range(self, first: Lexeme) -> Node:
+    def _range(self, first: LarkLexeme) -> Node:
         last = self.expect("string", "the string that ends the range")
         low, high = string_value(first, self.source), string_value(last, self.source)
         if len(low) != 1 or len(high) != 1 or low > high or "i" in (first.text[-1], last.text[-1]):
@@ -217,15 +217,15 @@ class ExpressionReader:
             raise self.source.error(message, first.offset)
         return self.builder.chars(((ord(low), ord(high)),))
 
-    def _regex(self, regex: Lexeme) -> Node:
+    def _regex(self, regex: LarkLexeme) -> Node:
         body, flags = regex.text[1:].rsplit("/", 1)
         start = regex.offset + 1
-        if "(?P=" in body and (heredoc := spell_heredoc(body, self.source.work)):
+        if "(?P=" in body and (heredoc := expand_heredoc(body, self.source.work)):
             pattern, words = heredoc
             self.source.warn(f"this here-document's delimiter is narrowed to {' or '.join(words)}", start)
-            spelled = Source(pattern, self.source.work)
+            expanded = Source(pattern, self.source.work)
             try:
-                return Parser(spelled, self.builder, 0, len(pattern), flags=flags, keep_lazy=True).parse()
+                return Parser(expanded, self.builder, 0, len(pattern), flags=flags, keep_lazy=True).parse()
             except GrammarError as error:
                 vars(error).update(place_in(self.source.text, start))
                 raise
@@ -233,7 +233,7 @@ class ExpressionReader:
             self.source, self.builder, start, start + len(body), flags=flags, keep_lazy=True
         ).parse()
 
-    def _schema(self, schema: Lexeme) -> Node:
+    def _schema(self, schema: LarkLexeme) -> Node:
         from maskwright.frontends import json_schema
 
         self.source.work.spend(_SCHEMA_COST)

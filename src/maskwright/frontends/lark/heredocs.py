@@ -14,7 +14,7 @@ _DELIMITER_LINE = re.compile(r"\(\?P<(\w{1,64})>((?:\[[\w.-]{1,64}\]|\\w|[+*]){1
 _QUESTION_COST = 100
 
 
-def spell_heredoc(pattern: str, work: Work) -> tuple[str, list[str]] | None:
+def expand_heredoc(pattern: str, work: Work) -> tuple[str, list[str]] | None:
     """The pattern without its backreference, and the delimiters. `None` if it is no here-document."""
     group = _DELIMITER_LINE.search(pattern)
     if not group or (reference := f"(?P={group[1]})") not in pattern[group.end() :]:

@@ -44,14 +44,14 @@ _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.)")
 _ESCAPED = {"n": "\n", "t": "\t", "r": "\r", "f": "\f", '"': '"', "\\": "\\"}
 
 
-class Lexeme(NamedTuple):
+class LarkLexeme(NamedTuple):
     kind: str
     """A group's name in the pattern above, `object` for a directive's part in braces, or a sign itself."""
     text: str
     offset: int
 
 
-def lexemes(source: Source, braces: Lexeme | None = None) -> Sequence[Lexeme]:
+def lexemes(source: Source, braces: LarkLexeme | None = None) -> Sequence[LarkLexeme]:
     """Those of the file, or of the nested grammar in `braces`, and then an `end`.
 
     A `newline` ends each line, unless the next begins with `|`.
@@ -67,28 +67,28 @@ def lexemes(source: Source, braces: Lexeme | None = None) -> Sequence[Lexeme]:
 
 # A file is cut for its fingerprint, and straight afterwards to be compiled.
 @lru_cache(maxsize=1)
-def _cut_file(text: str, limits: Limits) -> tuple[Sequence[Lexeme], int]:
+def _cut_file(text: str, limits: Limits) -> tuple[Sequence[LarkLexeme], int]:
     """Also gives the work that it took, so that a hit passes and fails the same limits as a miss."""
     source = Source(text, Work(limits))
     before = source.work.left
     return _cut(source, 0, len(text)), before - source.work.left
 
 
-def _cut(source: Source, at: int, end: int) -> list[Lexeme]:
-    found: list[Lexeme] = []
+def _cut(source: Source, at: int, end: int) -> list[LarkLexeme]:
+    found: list[LarkLexeme] = []
     while True:
         at = _cut_to_object(source, at, end, found)
         gap = _OBJECT_START.match(source.text, at, end)
         if not gap:
             break
         at = (_end_of_grammar if found[-1].text == "%lark" else _end_of_object)(source, gap.end())
-        found.append(Lexeme("object", source.text[gap.end() : at], gap.end()))
+        found.append(LarkLexeme("object", source.text[gap.end() : at], gap.end()))
     if found and found[-1].kind != "newline":
-        found.append(Lexeme("newline", "\n", at))
-    return [*found, Lexeme("end", "", at)]
+        found.append(LarkLexeme("newline", "\n", at))
+    return [*found, LarkLexeme("end", "", at)]
 
 
-def _cut_to_object(source: Source, at: int, end: int, found: list[Lexeme]) -> int:
+def _cut_to_object(source: Source, at: int, end: int, found: list[LarkLexeme]) -> int:
     """Add lexemes to `found`, as far as a directive's part in braces or else the end. Returns that place."""
     make = tuple.__new__  # Twice as quick as calling the class.
     matches: Iterator[Any] = _LEXEME.finditer(source.text, at, end)
@@ -97,17 +97,17 @@ def _cut_to_object(source: Source, at: int, end: int, found: list[Lexeme]) -> in
         kind = match.lastgroup
         text = match[kind]
         if kind in _PLAIN_KINDS:
-            found.append(make(Lexeme, (kind, text, match.start(kind))))
+            found.append(make(LarkLexeme, (kind, text, match.start(kind))))
         elif kind == "sign":
             if text in _UNCLOSED:
                 raise source.error(_UNCLOSED[text], match.start(kind))
             if text == "|" and found and found[-1].kind == "newline":
                 found.pop()
-            found.append(make(Lexeme, (text, text, match.start(kind))))
+            found.append(make(LarkLexeme, (text, text, match.start(kind))))
         elif kind == "end":
             break
         elif kind != "skipped" and (kind != "newline" or (found and found[-1].kind != "newline")):
-            found.append(make(Lexeme, (kind, text, match.start(kind))))
+            found.append(make(LarkLexeme, (kind, text, match.start(kind))))
             if kind == "regex" and "\n" in text and "x" not in text.rpartition("/")[2]:
                 raise source.error(_UNCLOSED["/"], match.start(kind))
             if text in _TAKE_OBJECTS and _OBJECT_START.match(source.text, match.end(), end):
@@ -141,11 +141,11 @@ def _end_of_grammar(source: Source, start: int) -> int:
     raise source.error("this `{` is never closed; add `}`", start)
 
 
-def string_value(string: Lexeme, source: Source) -> str:
+def string_value(string: LarkLexeme, source: Source) -> str:
     """The text in a string. As in Lark, an unknown escape keeps its backslash."""
-    spelled = string.text.removesuffix("i")[1:-1]
-    if spelled.isascii() and "\\" not in spelled:
-        return spelled
+    written = string.text.removesuffix("i")[1:-1]
+    if written.isascii() and "\\" not in written:
+        return written
 
     def unescape(escape: re.Match[str]) -> str:
         name = escape[1]
@@ -156,7 +156,7 @@ def string_value(string: Lexeme, source: Source) -> str:
             raise source.error(message, string.offset + 1 + escape.start())
         return chr(int(name[1:], 16))
 
-    text = _ESCAPE.sub(unescape, spelled)
+    text = _ESCAPE.sub(unescape, written)
     # A pair of escaped surrogates is one character, as in JSON.
     return (
         text

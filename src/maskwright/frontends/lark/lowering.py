@@ -12,9 +12,9 @@ from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.frontends.lark.expansion import Expansion
 from maskwright.frontends.lark.indentation import IndentedGrammar
 from maskwright.frontends.lark.leaves import LexedLeaves, Lexemes, PlainLeaves
-from maskwright.frontends.lark.lexer import Lexeme
+from maskwright.frontends.lark.lexer import LarkLexeme
 from maskwright.frontends.lark.stops import check_stops
-from maskwright.frontends.lark.syntax import Definition, Name, Pattern
+from maskwright.frontends.lark.syntax import Definition, Name, TerminalPattern
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.frontends.lark.triggers import Triggers
 from maskwright.frontends.normalise.builder import Builder
@@ -32,7 +32,7 @@ class Lowering:
         source: Source,
         longest_match: bool | None,
         schema_options: Mapping[str, Any],
-        braces: Lexeme | None = None,
+        braces: LarkLexeme | None = None,
     ) -> None:
         self.source = source
         self.longest_match = longest_match
@@ -85,7 +85,7 @@ class Lowering:
         file, terminals = self.file, self.terminals
         triggers = Triggers(file, terminals, first)
         only = file.definitions[first.body.name] if type(first.body) is Name else first
-        alone = not file.ignored and (only.is_terminal or type(only.body) is Pattern)
+        alone = not file.ignored and (only.is_terminal or type(only.body) is TerminalPattern)
         if file.is_ordered or triggers.look_ahead or (not alone and terminals.any_looks_outside()):
             return LexedLeaves(
                 Lexemes(self.builder, terminals, anywhere=not file.is_ordered),
@@ -100,7 +100,7 @@ class Lowering:
             [terminals.meaning(definition) for definition in file.ignored],
         )
 
-    def _nested(self, braces: Lexeme) -> Node:
+    def _nested(self, braces: LarkLexeme) -> Node:
         """The grammar of a `%lark { }`, which has its own names and its own `%ignore`."""
         try:
             inner = Lowering(self.source, self.longest_match, self.schema_options, braces)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from maskwright.frontends.lark.syntax import File, Name, Pattern
+from maskwright.frontends.lark.syntax import File, Name, TerminalPattern
 from maskwright.frontends.normalise.builder import ENDLESS
 from maskwright.frontends.normalise.graph import with_children
 from maskwright.ir.nodes import (
@@ -95,7 +95,7 @@ class Order:
             inner = [lengths[child] for child in below]
             signs = _GROUP_LENGTH + 1 if type(part) is Repeat else 0
             signs += _GROUP_LENGTH + len(inner) - 1 if type(part) is Alt else 0
-            lengths[part] = part.length if type(part) is Pattern else min(sum(inner) + signs, ENDLESS)
+            lengths[part] = part.length if type(part) is TerminalPattern else min(sum(inner) + signs, ENDLESS)
         return lengths[expression]
 
     def _parts(self, expression: Node) -> Sequence[Node]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from maskwright.frontends import substrings
-from maskwright.frontends.lark.lexer import Lexeme
+from maskwright.frontends.lark.lexer import LarkLexeme
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import Node
 
@@ -15,7 +15,7 @@ _FORMS = (
 )
 
 
-def read_quotation(braces: Lexeme, source: Source) -> Node:
+def read_quotation(braces: LarkLexeme, source: Source) -> Node:
     try:
         # Pairs, so that a key that is given twice is seen. A pasted text may keep its line breaks.
         fields = json.loads(braces.text, object_pairs_hook=tuple, strict=False)

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from maskwright import _core
-from maskwright.frontends.lark.syntax import UNNAMED, Definition, File, Name, Pattern
+from maskwright.frontends.lark.syntax import UNNAMED, Definition, File, Name, TerminalPattern
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.ir.nodes import ANY_TEXT, Node, Seq
 from maskwright.ir.program import load
@@ -39,7 +39,7 @@ class Rivalry:
         self._programs: dict[Contender, _core.Program] = {}
         self._readings: dict[tuple[Contender, frozenset[Contender]], list[tuple[Node, Node]]] = {}
         for definition in file.definitions.values():
-            if definition.is_terminal and type(definition.body) is Pattern:
+            if definition.is_terminal and type(definition.body) is TerminalPattern:
                 self.contender(definition)
 
     def contender(self, definition: Definition) -> Contender:
@@ -56,7 +56,7 @@ class Rivalry:
         shape = order.shape(pattern)
         rank = (-definition.priority, -shape.longest, -order.length(body), definition.name)
         made = Contender(
-            definition, pattern, body.literal if type(body) is Pattern else None, shape.starts, rank
+            definition, pattern, body.literal if type(body) is TerminalPattern else None, shape.starts, rank
         )
         self._by_pattern.setdefault(pattern, made)
         return self._by_definition.setdefault(definition, made)

@@ -9,8 +9,8 @@ from typing import Any
 
 from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.frontends.lark.expressions import PARAMETRIC, ExpressionReader, ReadGrammar
-from maskwright.frontends.lark.lexer import OPTION_DIRECTIVES, Lexeme, lexemes
-from maskwright.frontends.lark.syntax import DEDENT, INDENT, Definition, File, Pattern
+from maskwright.frontends.lark.lexer import OPTION_DIRECTIVES, LarkLexeme, lexemes
+from maskwright.frontends.lark.syntax import DEDENT, INDENT, Definition, File, TerminalPattern
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.normalise.graph import run
 from maskwright.frontends.normalise.ordered import OrderedBuilder
@@ -31,15 +31,15 @@ def read(
     source: Source,
     builder: Builder,
     nested: ReadGrammar,
-    braces: Lexeme | None = None,
+    braces: LarkLexeme | None = None,
     *,
     longest_match: bool | None = None,
     schema_options: Mapping[str, Any] | None = None,
 ) -> File:
     """The whole file, or the nested grammar in `braces`. Ordered patterns get their own builder."""
     found = lexemes(source, braces)
-    spelled = set(map(attrgetter("text"), found))
-    if longest_match or "%declare" in spelled or (longest_match is None and "%ignore" in spelled):
+    written = set(map(attrgetter("text"), found))
+    if longest_match or "%declare" in written or (longest_match is None and "%ignore" in written):
         builder = OrderedBuilder(source.work)
     return _StatementReader(source, builder, nested, found, schema_options or {}).read()
 
@@ -50,7 +50,7 @@ class _StatementReader(ExpressionReader):
         source: Source,
         builder: Builder,
         nested: ReadGrammar,
-        found: Sequence[Lexeme],
+        found: Sequence[LarkLexeme],
         schema_options: Mapping[str, Any],
     ) -> None:
         super().__init__(source, builder, nested, found, schema_options)
@@ -84,10 +84,10 @@ class _StatementReader(ExpressionReader):
                 definition.body = Seq((definition.body, definition.suffix))
             if definition.max_chars is not None:
                 length = self.builder.repeat(ANY_CHAR, 0, definition.max_chars)
-                definition.body = Meet((definition.body, Pattern(length, definition.offset)))
+                definition.body = Meet((definition.body, TerminalPattern(length, definition.offset)))
         return self.file
 
-    def _directive(self, directive: Lexeme) -> None:
+    def _directive(self, directive: LarkLexeme) -> None:
         name = directive.text
         if name == "%ignore":
             self.file.ignored.append(Definition(name, directive.offset, run(self.alternatives())))
@@ -112,7 +112,7 @@ class _StatementReader(ExpressionReader):
             advice = suggestion(name, _DIRECTIVES) or "remove it"
             raise self.source.error(f"{quote(name)} cannot begin a line; {advice}", directive.offset)
 
-    def _declare(self, name: Lexeme) -> None:
+    def _declare(self, name: LarkLexeme) -> None:
         definition = Definition(name.text, name.offset, NOTHING)
         role = next((role for role in (INDENT, DEDENT) if role in name.text), None)
         if role is None or role in self.file.declared.values() or not definition.is_terminal:
@@ -157,7 +157,7 @@ class _StatementReader(ExpressionReader):
             self.take("+")
             definition.priority = int(self.expect("number", "a priority").text[:_MOST_PRIORITY_DIGITS])
 
-    def _names(self, closer: str) -> list[Lexeme]:
+    def _names(self, closer: str) -> list[LarkLexeme]:
         names = [self.expect("name", "a name")]
         while self.take(","):
             names.append(self.expect("name", "a name"))
@@ -176,7 +176,7 @@ class _StatementReader(ExpressionReader):
             elif name in ("suffix", "stop"):
                 self.expect("=", "`=`")
                 suffix = definition.suffix = run(self.atom(1))
-                if type(suffix) is not Pattern or suffix.node is not EMPTY_TEXT:
+                if type(suffix) is not TerminalPattern or suffix.node is not EMPTY_TEXT:
                     definition.lazy = True
                     if name == "stop":
                         self.file.stops.append(Definition(name, offset, suffix))
@@ -211,7 +211,7 @@ class _StatementReader(ExpressionReader):
                 library.text, name, self.expect("name", "a name") if self.take("->") else name
             )
 
-    def _import_terminal(self, library: str, name: Lexeme, alias: Lexeme) -> None:
+    def _import_terminal(self, library: str, name: LarkLexeme, alias: LarkLexeme) -> None:
         patterns = LIBRARIES[library]
         if name.text not in patterns:
             raise undefined(
@@ -223,4 +223,6 @@ class _StatementReader(ExpressionReader):
             node = Parser(
                 Source(pattern, self.source.work), self.builder, 0, len(pattern), keep_lazy=True
             ).parse()
-            self._define(Definition(alias.text, alias.offset, Pattern(node, alias.offset, len(pattern))))
+            self._define(
+                Definition(alias.text, alias.offset, TerminalPattern(node, alias.offset, len(pattern)))
+            )

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, Pattern
+from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, TerminalPattern
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.frontends.normalise.graph import postorder
 from maskwright.ir.nodes import ANY_TEXT, Alt, Meet, Node, Seq, children, literal
@@ -41,7 +41,7 @@ def _terminals_in_rules(file: File, terminals: Terminals) -> Iterator[Node]:
     for part in postorder(
         bodies, lambda node: node.arguments if type(node) is Name else children(node), work
     ):
-        if type(part) is Pattern:
+        if type(part) is TerminalPattern:
             yield terminals.meaning(Definition("", part.offset, part))
         elif type(part) is Embedded:
             work.spend(_QUESTION_COST)

@@ -24,7 +24,7 @@ class Name(Node):
 
 
 @dataclass(slots=True, eq=False)
-class Pattern(Node):
+class TerminalPattern(Node):
     """A string, a range or a regular expression, already through the builder."""
 
     node: Node

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from maskwright.frontends.lark.order import Order
-from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, Pattern
+from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, TerminalPattern
 from maskwright.frontends.normalise.graph import Call, postorder, run
 from maskwright.frontends.regex.anchoring import anchor
 from maskwright.frontends.regex.assertions import Assertions
@@ -90,14 +90,14 @@ class Terminals:
         bodies: Node = Alt([rule.body for rule in self.definitions.values() if not rule.is_terminal])
         patterns = [self._whole(definition) for definition in self.file.ignored]
         for part in postorder(bodies, _written_parts, self.builder.work):
-            if type(part) is Pattern:
+            if type(part) is TerminalPattern:
                 patterns.append(part.node)
             elif type(part) is Name and (named := self.definitions.get(part.name)) and named.is_terminal:
                 patterns.append(self._whole(named))
         return any(self._is_outward(pattern) for pattern in patterns if pattern in self.builder.open)
 
     def _whole(self, definition: Definition) -> Node:
-        if type(definition.body) is Pattern and not definition.lazy:
+        if type(definition.body) is TerminalPattern and not definition.lazy:
             return definition.body.node
         return self._fragments.get(definition) or run(self._defined(definition))
 
@@ -116,7 +116,7 @@ class Terminals:
     def _fragment(self, expression: Node, owner: Definition) -> Call[Node]:
         build = self.builder
         build.work.spend(2)
-        if type(expression) is Pattern:
+        if type(expression) is TerminalPattern:
             return expression.node
         if type(expression) is Embedded:
             message = (

@@ -1,4 +1,4 @@
-"""Node constructors that simplify as they build, so that spellings of one language meet in one node."""
+"""Node constructors that simplify as they build, so that equivalent expressions become one node."""
 
 from __future__ import annotations
 
@@ -130,7 +130,7 @@ class Builder:
         return node
 
     def _runs_between(self, body: Node, low: int) -> Node | None:
-        """Spell `([^<] | element)*` as `[^<]* (element [^<]*)*`, so that the core has a mask for the text."""
+        """Rewrite `([^<] | element)*` as `[^<]* (element [^<]*)*`, so that the text has a cached mask."""
         letter, *others = branches(body)
         if type(letter) is not Chars or body in self.open:
             return None

@@ -38,7 +38,7 @@ class End:
         return [part for part in parts if type(part) is Rule and part in self.builder.open]
 
     def unloop(self, body: Node, rule: Rule) -> Node:
-        """Spell as recursion a loop that recursion makes ambiguous: `A = (A x)* y` is `A = A x A | y`."""
+        """Rewrite as recursion a loop that recursion makes ambiguous: `A = (A x)* y` is `A = A x A | y`."""
         build = self.builder
         options = []
         for option in branches(body):

@@ -62,7 +62,7 @@ def _looped(rule: Rule, left: End, right: End) -> Node:
         return core
     infix, suffix = right.split(build.loop_body(suffix), rule)
     if suffix is NOTHING and (separator := _after(prefix, core, build)) is not None:
-        # A list, `item separator A | item`: looping this way round spells each item once.
+        # A list, `item separator A | item`: looping this way round holds each item once.
         prefix, infix = NOTHING, build.alt((infix, separator))
     unit = build.seq((build.repeat(prefix), core, build.repeat(suffix)))
     return build.seq((unit, build.repeat(build.seq((infix, unit)))))

@@ -1,4 +1,4 @@
-#include "budget/spelling.hpp"
+#include "budget/token_counter.hpp"
 
 #include "grammar/nodes.hpp"
 
@@ -46,9 +46,9 @@ const Ending* better(const Ending* a, const Ending* b) {
   return !x->next || (y->next && x->symbol <= y->symbol) ? a : b;
 }
 
-void append_char(u32 c, Spelling spelling, Symbols& text) {
+void append_char(u32 c, Encoding encoding, Symbols& text) {
   constexpr std::string_view kShort = "\"\\\b\f\n\r\t", kLetters = "\"\\bfnrt", kHex = "0123456789abcdef";
-  if (spelling == Spelling::Utf8 || c >= 0x80 || !kEscapedInJson.has(u8(c))) {
+  if (encoding == Encoding::Utf8 || c >= 0x80 || !kEscapedInJson.has(u8(c))) {
     text.push_back(lead_byte(c));
     for (u32 i = utf8_size(c) - 1; i--;) text.push_back(0x80 | (c >> 6 * i & 0x3F));
   } else if (size_t index = kShort.find(char(c)); index != kShort.npos) {
@@ -61,7 +61,7 @@ void append_char(u32 c, Spelling spelling, Symbols& text) {
 // Calls visit(node, symbols taken, rest) for each permitted token that the ending begins with, shortest
 // first. A token that is a symbol has the root for its node.
 template <class Visit>
-void Speller::each_first_token(const Ending* ending, Visit visit) const {
+void TokenCounter::each_first_token(const Ending* ending, Visit visit) const {
   if (ending->symbol >= kFirstToken) {
     if (permits(ending->symbol - kFirstToken)) visit(Trie::kRoot, 1, ending->next);
     return;
@@ -75,7 +75,7 @@ void Speller::each_first_token(const Ending* ending, Visit visit) const {
   }
 }
 
-const Ending* Speller::prepend(std::span<const u32> text, const Ending* next, Arena& arena) const {
+const Ending* TokenCounter::prepend(std::span<const u32> text, const Ending* next, Arena& arena) const {
   if (next == &kUnsure || next == &kNoEnding) return next;
   work_.spend(text.size() / 2);
   std::span<Ending> made = arena.array<Ending>(text.size());
@@ -88,7 +88,7 @@ const Ending* Speller::prepend(std::span<const u32> text, const Ending* next, Ar
   return next;
 }
 
-Plan Speller::plan_of(const Ending* ending) const {
+Plan TokenCounter::plan_of(const Ending* ending) const {
   MW_ASSERT(!ending->is_bound && ending->tokens != kNever);
   Plan plan;
   while (ending->next) {
@@ -103,7 +103,7 @@ Plan Speller::plan_of(const Ending* ending) const {
   return plan;
 }
 
-std::vector<u32> Speller::tokens_up_to(const Ending* ending, size_t length) const {
+std::vector<u32> TokenCounter::tokens_up_to(const Ending* ending, size_t length) const {
   std::vector<u32> tokens(length + 1, kNever);
   tokens[0] = 0;
   for (size_t i = 0; i < length; ++i, ending = ending->next)
@@ -113,9 +113,9 @@ std::vector<u32> Speller::tokens_up_to(const Ending* ending, size_t length) cons
   return tokens;
 }
 
-// They do if every byte is a token. Some vocabularies lack a few control bytes, and the first bytes of unused
-// planes of Unicode. That does no harm while the grammar treats each such character just like one of the same
-// length that can be written.
+// Costs hold if every byte is a token. Some vocabularies lack a few control bytes, and the first bytes of
+// unused planes of Unicode. That does no harm while the grammar treats each such character just like one of
+// the same length that can be written.
 bool costs_hold(const Table& table, const NodeGraph& graph, const Vocabulary& vocabulary,
                 const u32* permitted) {
   auto is_permitted = [&](u32 token) { return !permitted || test_bit(permitted, token); };

@@ -11,17 +11,17 @@ _LANDMARKS = {0, 0x20, 0x7F, 0x80, 0x800, 0xE000, 0x10000, *map(ord, _SHORT_ESCA
 
 
 @cache
-def spellings(c, spelling):
+def encodings(c, encoding):
     """Hexadecimal digits are in lower case: compare with `folded` bytes."""
     char = chr(c)
     if 0xD800 <= c <= 0xDFFF:
         return ()
-    if spelling == UTF8:
+    if encoding == UTF8:
         return (char.encode(),)
     found = [char] if c >= 0x20 and char not in '"\\' else []
-    if char in _SHORT_ESCAPES and (spelling, char) != (PLAIN_JSON, "/"):
+    if char in _SHORT_ESCAPES and (encoding, char) != (PLAIN_JSON, "/"):
         found.append("\\" + _SHORT_ESCAPES[char])
-    if spelling == JSON or not 0x20 <= c < 0x7F:
+    if encoding == JSON or not 0x20 <= c < 0x7F:
         units = char.encode("utf-16-be").hex()
         found.append("".join("\\u" + units[i : i + 4] for i in range(0, len(units), 4)))
     return tuple(text.encode() for text in found)

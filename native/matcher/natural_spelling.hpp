@@ -16,14 +16,14 @@
 
 namespace mw {
 
-class Spellings {
+class NaturalSpelling {
  public:
   // The token that starts after each number of characters.
   using TokenAt = std::map<u32, u32>;
 
   void add(std::vector<u32> label, TokenAt tokens) { labels_.emplace(std::move(label), std::move(tokens)); }
   // Narrows a mask of `state`, unless it lacks one of the tokens that would be kept.
-  void hold(const State& state, u32* row, size_t words) const;
+  void narrow(const State& state, u32* row, size_t words) const;
 
  private:
   struct ByText {

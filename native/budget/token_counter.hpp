@@ -1,4 +1,4 @@
-// Endings: texts that finish an output, each with the fewest tokens that spell it.
+// Endings: texts that finish an output, each with the fewest tokens that can write it.
 //
 // An ending is a linked list, built from its end backwards, and each of its places knows the fewest tokens
 // from there on. So putting a byte in front takes one short walk down the trie (a step of the usual dynamic
@@ -18,30 +18,31 @@ using Symbols = std::vector<u32>;
 constexpr u32 kFirstToken = 256;
 
 struct Ending {
-  u32 tokens = 0;                // kNever if the permitted tokens cannot spell it
+  u32 tokens = 0;                // kNever if the permitted tokens cannot write it
   u32 symbol = 0;                // the first
   const Ending* next = nullptr;  // null at the end
-  // It stops short, and stands for any one of several texts, none of which takes more than `tokens`.
+  // The list is incomplete, and `tokens` is only an upper bound for each of several possible texts.
   bool is_bound = false;
 };
 
-// As a limit, it admits every ending that can be spelled.
+// As a limit, it admits every ending that can be written.
 constexpr u32 kAnyTokens = kNever - 2;
 
 inline constexpr Ending kFinished{}, kNoEnding{kNever};
 // The ending depends on the text of a key that was not noted. Ask again with the true state.
 inline constexpr Ending kUnsure{kNever, 0, nullptr, true};
 
-// The one with fewer tokens. Ties go by the text, so that no address decides a mask.
+// The ending with fewer tokens. Ties are broken by the text, so that a mask never depends on a memory
+// address.
 const Ending* better(const Ending* a, const Ending* b);
 
-// Appends a character as a head of that spelling takes it, in the fewest bytes.
-void append_char(u32 c, Spelling spelling, Symbols& text);
+// Appends a character as a head of that encoding takes it, in the fewest bytes.
+void append_char(u32 c, Encoding encoding, Symbols& text);
 
-class Speller {
+class TokenCounter {
  public:
-  // `permitted` outlives the speller; null permits every token.
-  Speller(const Vocabulary& vocabulary, const u32* permitted, Work& work)
+  // `permitted` outlives the counter; null permits every token.
+  TokenCounter(const Vocabulary& vocabulary, const u32* permitted, Work& work)
       : vocabulary(vocabulary), permitted(permitted), work_(work) {}
 
   const Vocabulary& vocabulary;
@@ -49,9 +50,9 @@ class Speller {
 
   bool permits(u32 token) const { return !permitted || test_bit(permitted, token); }
   const Ending* prepend(std::span<const u32> text, const Ending* next, Arena& arena) const;
-  // The tokens of an ending that is no bound, and can be spelled.
+  // The tokens of an ending that can be written and is not just a bound.
   Plan plan_of(const Ending* ending) const;
-  // For each of the first `length` places of an ending, the fewest tokens that spell all before it.
+  // For each of the first `length` places of an ending, the fewest tokens for all the text before it.
   std::vector<u32> tokens_up_to(const Ending* ending, size_t length) const;
 
  private:
