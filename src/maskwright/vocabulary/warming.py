@@ -10,7 +10,7 @@ from typing import Any
 from maskwright import _core
 from maskwright.frontends import json_schema
 from maskwright.frontends.json_schema.options import SchemaOptions
-from maskwright.frontends.options import declared_in
+from maskwright.frontends.options import writing_defaults_in
 from maskwright.ir import program
 from maskwright.ir.nodes import MAX_CODE_POINT, NOTHING, Alt, Chars, Node, Repeat, Rule, Seq, literal
 from maskwright.limits import Work
@@ -20,7 +20,7 @@ _MIN_TRIE_NODES = 20_000
 # About the longest token. A string with more room than that has the mask of an unbounded one.
 _COUNTED_LENGTH = 130
 
-_WHEN_WRITING = {name: option.when_writing for name, option in declared_in(SchemaOptions).items()}
+_WHEN_WRITING = {**writing_defaults_in(SchemaOptions), "for_writing": True}
 
 _SAMPLES: list[tuple[dict[str, Any], Any]] = [
     ({"type": "string"}, "Some text"),

@@ -1,11 +1,12 @@
-"""Kinds of fault that users have reported in other engines. The cases are model-written."""
+"""Kinds of fault that users have reported in this and other engines. The cases are model-written."""
 
 import json
 from pathlib import Path
 
 import pytest
 
-from tests.frontends.json_schema.support import check, refusal
+import maskwright as mw
+from tests.frontends.json_schema.support import refusal
 
 LINES = Path(__file__).with_name("reported.jsonl").read_bytes().splitlines()
 
@@ -17,4 +18,5 @@ def test_reported_case(case):
         assert error.pointer is not None
         assert error.keyword in json.dumps(case["constraint"])
     else:
-        check(case["constraint"], case["accept"], case["reject"])
+        grammar = mw.Grammar.from_json_schema(case["constraint"], **case.get("options", {}))
+        assert list(filter(grammar.matches, case["accept"] + case["reject"])) == case["accept"]

@@ -12,7 +12,7 @@ import maskwright as mw
 
 ORDER = {
     "properties": {name: {"type": "integer"} for name in ("note", "reason", "customer", "answer")},
-    "required": ["answer", "reason"],
+    "required": ["reason", "answer"],
 }
 
 
@@ -82,8 +82,10 @@ def test_an_object_that_lists_keys_is_closed_unless_the_schema_opens_it(more, is
         (True, '[{"k": ["%s"]}]'),
     ],
 )
-def test_printable_ascii_is_never_escaped(schema, template):
-    assert not writing(schema).matches(template % r"\u0032")
+def test_printable_ascii_may_be_escaped_except_under_a_pattern(schema, template):
+    for escape in (r"\u0032", r"\/"):
+        assert writing(schema).matches(template % escape) == ("pattern" not in str(schema))
+    assert not writing(schema, ascii_escapes=False).matches(template % r"\u0032")
     assert writing(schema, ascii_escapes=True).matches(template % r"\u0032")
     assert mw.Grammar.from_json_schema(schema).matches(template % r"\u0032")
     for spelling in ("2", r"\u00e9", "é", r"\"", r"\\", r"\u0001", r"\ud83d\ude00"):
@@ -104,11 +106,10 @@ def test_printable_ascii_is_never_escaped(schema, template):
         ({"format": "duration"}, '"P1%sD"'),
     ],
 )
-def test_digits_cannot_run_away(schema, template):
-    assert writing(schema).matches(template % ("0" * 9))
-    assert not writing(schema).matches(template % ("0" * 40))
-    assert mw.Grammar.from_json_schema(schema).matches(template % ("0" * 40))
-    assert writing(schema, max_digits=None).matches(template % ("0" * 40))
+def test_digits_are_capped_only_on_request(schema, template):
+    assert writing(schema).matches(template % ("0" * 80))
+    assert writing(schema, max_digits=32).matches(template % ("0" * 9))
+    assert not writing(schema, max_digits=32).matches(template % ("0" * 40))
 
 
 @pytest.mark.parametrize("text", ["18446744073709551615", "0.30000000000000004", "6.02e23", "5e-300"])
@@ -118,13 +119,30 @@ def test_the_numbers_that_people_write_are_not_cut(text):
 
 def test_the_cap_on_digits_does_not_widen_a_negation():
     schema = {"type": "string", "not": {"format": "date-time"}}
-    assert not writing(schema).matches('"2025-02-14T10:00:00.%sZ"' % ("0" * 40))
+    assert not writing(schema, max_digits=32).matches('"2025-02-14T10:00:00.%sZ"' % ("0" * 40))
 
 
-def test_a_decimal_in_a_string_cannot_run_away():
+def test_a_decimal_in_a_string_is_not_cut():
     model = pydantic.create_model("Price", value=(Decimal, ...))
-    assert writing(model).matches('{"value": "12.50"}')
-    assert not writing(model).matches('{"value": "12.%s"}' % ("0" * 40))
+    assert writing(model).matches('{"value": "12.%s"}' % ("3" * 40))
+
+
+@pytest.mark.parametrize("empty", [{}, None, []])
+@pytest.mark.filterwarnings("ignore::maskwright.GrammarWarning")
+def test_empty_properties_mean_any_object(empty):
+    anything = {"type": "object", "properties": empty}
+    assert writing(anything).matches('{"a": 1}')
+    assert writing({"items": {"anyOf": [anything, {"type": "null"}]}}).matches('[{"a": {"b": 1}}]')
+    assert writing({**anything, "required": ["a"]}).matches('{"b": 1, "a": 1}')
+    assert not writing({**anything, "additionalProperties": False}).matches('{"a": 1}')
+
+
+def test_a_tool_with_empty_properties_takes_no_arguments():
+    tool = {"name": "now", "parameters": {"type": "object", "properties": {}}}
+    grammar = mw.Grammar.from_tools([tool], for_writing=True)
+    call = '<tool_call>\n{"name": "now", "arguments": %s}\n</tool_call>'
+    assert grammar.matches(call % "{}")
+    assert not grammar.matches(call % '{"zone": "UTC"}')
 
 
 MOMENTS = [

@@ -30,9 +30,10 @@ class SchemaOptions(WritingOption, total=False):
     whitespace_pattern: Annotated[str | None, About(None, "a regular expression for each gap")]
     extra_keys: Annotated[bool, About(True, "allow keys that an object does not list", when_writing=False)]
     ascii_escapes: Annotated[
-        bool, About(True, "allow needless escapes of printable ASCII in strings", when_writing=False)
+        bool | None,
+        About(None, "allow escapes of printable ASCII; for writing, by default not under a pattern"),
     ]
-    max_digits: Annotated[int | None, About(None, "cap the digits of a number", when_writing=WRITTEN_DIGITS)]
+    max_digits: Annotated[int | None, About(None, "cap the digits of a number")]
     max_string_length: Annotated[int | None, About(None, "cap the length of a string")]
     max_items: Annotated[int | None, About(None, "cap the items of an array")]
     lenient: Annotated[bool, About(False, "drop what cannot be enforced, with a warning")]
@@ -40,8 +41,9 @@ class SchemaOptions(WritingOption, total=False):
 
 
 class CompileOptions(SchemaOptions, total=False):
-    """What one compile runs with: every public option, and two that only tool-call formats set."""
+    """What one compile runs with: every public option, and three that only tool-call formats set."""
 
+    is_call: Annotated[bool, About(False, "the schema is that of a tool's arguments")]
     excludes: Annotated[tuple[str, ...], About((), "texts that no string or key may contain")]
     markup: Annotated[str | None, About(None, "the same as a regular expression: what ends an XML value")]
 

@@ -178,6 +178,14 @@ class Reader:
     def drop(self, pointer: str, keyword: str, reason: str) -> None:
         self.unenforced[Unenforced(pointer, keyword, reason)] = None
 
+    def warn(self, subject: str, text: str) -> None:
+        """Keep the first warning on each subject, up to a few in all."""
+        if not self.has_enough_warnings():
+            self._doubts.setdefault(subject, text)
+
+    def has_enough_warnings(self) -> bool:
+        return len(self._doubts) >= _MAX_WARNINGS
+
     def warnings(self) -> tuple[str, ...]:
         return tuple(map(printable, self._doubts.values()))
 
@@ -286,7 +294,7 @@ class Reader:
 
     def _doubt_keys(self, data: dict[str, Any], draft: Draft, place: Place) -> None:
         for key in data:
-            if len(self._doubts) >= _MAX_WARNINGS or len(self._harmless) >= _MAX_HARMLESS:
+            if self.has_enough_warnings() or len(self._harmless) >= _MAX_HARMLESS:
                 return
             if key in draft.known or key in self._doubts or key in self._harmless:
                 continue
@@ -302,8 +310,7 @@ class Reader:
             self._doubt(key, place, advice)
 
     def _doubt(self, key: str, place: Place, advice: str) -> None:
-        if key not in self._doubts and len(self._doubts) < _MAX_WARNINGS:
-            self._doubts[key] = f"at #{place.pointer()}: `{key}` {advice}"
+        self.warn(key, f"at #{place.pointer()}: `{key}` {advice}")
 
     def _doubt_wrapper(self, data: dict[str, Any]) -> None:
         for key in _WRAPPED_UNDER:

@@ -1,6 +1,7 @@
 """Reads what is no valid schema but has one plain meaning, as Go, PHP, Python and Gemini's clients write it.
 
-Nothing here runs for a valid schema: a compile tries the repairs only once it has failed without them.
+A repair leaves a valid schema as it is. A strict compile tries the repairs only after it has failed without
+them. A lenient compile and the instruction for a model apply them first, since neither would fail.
 """
 
 from __future__ import annotations

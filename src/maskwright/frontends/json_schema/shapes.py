@@ -138,6 +138,17 @@ class Witness(NamedTuple):
     key: Term = TRUE
 
 
+class Rivalry(NamedTuple):
+    """What the other objects of a union mean for the order of one's keys. It has no effect on the values."""
+
+    ordered: dict[str, None]
+    """The keys that still keep their order."""
+    disputed: Collection[str]
+    """Keys that several branches take with different values. No order is kept inside those values."""
+    is_tagged: bool
+    """All branches start with a key whose value tells them apart."""
+
+
 @dataclass(slots=True, eq=False)
 class Object:
     properties: Mapping[str, Term] = field(default_factory=dict)
@@ -157,6 +168,7 @@ class Object:
     stays for the logic, where an excess is safe."""
     fixed_orders: tuple[tuple[str, ...], ...] = ()
     """The names in each `propertyOrdering`, by which Gemini's schemas ask for an order."""
+    rivalry: Rivalry | None = None
     kind = "object"
 
 

@@ -1,7 +1,8 @@
-"""Each kind of constraint has one owner here, and no other code tells kinds apart.
+"""The kinds of constraint, by name. Each `Kind` declares its options, and reads and builds its source.
 
-To add one, write a `Kind` in this package, list it below, and give `Grammar` a constructor for it. Parsers
-are imported when they are first needed, since most processes use one or two.
+To add one, write a `Kind` in this package, list it below, and give `Grammar` a constructor for it. The
+command line and the request formats name the kinds that they take, so add it there too if they
+should offer it.
 """
 
 from __future__ import annotations

@@ -60,8 +60,9 @@ class ArgumentCompiler:
         observer, text = self._observer, repr(schema)
         # No model follows the order in which a tool lists its arguments, unless the tool asks for that.
         any_order |= is_call and "property_order" not in self._options and "'propertyOrdering'" not in text
-        use = SchemaUse(schema, self._options_with(style, any_order, max_gap, excludes), pointer, title)
-        setting = (style, any_order, max_gap, *excludes)
+        options = self._options_with(style, any_order, max_gap, excludes) | {"is_call": is_call}
+        use = SchemaUse(schema, options, pointer, title)
+        setting = (style, is_call, any_order, max_gap, *excludes)
         # Builders repeat a tool's schema for each spelling of its call, up to a dozen times.
         key = (text, pointer if observer.label else None, *setting)
         compiled = self._compiled.get(key)
@@ -118,7 +119,7 @@ class ArgumentCompiler:
         text = quoting.without_markup(text, Strings(options, self.work).barred)
         if style != "json":
             return self._new_writer(style, dict(options), None).text_argument(text_formats.INPUT, text)
-        value: Node = JsonString(text, plain=not options["ascii_escapes"])
+        value: Node = JsonString(text, plain=Strings(options, self.work).plain_patterns)
         if not quoting.is_regular_text(text):
             value = chain(literal('"'), quoting.escaped(text, '"'), literal('"'))
         marks = layout_for(options, self.work).marks(0)

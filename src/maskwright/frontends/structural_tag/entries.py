@@ -11,7 +11,8 @@ from maskwright.frontends import regex
 from maskwright.frontends.json_schema.shapes import Object
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.objects import ordered_names, without_implications
+from maskwright.frontends.json_schema.spelling.objects import without_implications
+from maskwright.frontends.json_schema.spelling.order import ordered_names
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, JsonObject, Meet, Member, Node, Punctuation
@@ -53,13 +54,15 @@ def _case(
     if shape.witnesses or shape.unfinished:
         return NOTHING
     speller.work.spend(24 + 6 * len(shape.properties))
-    ordered = ordered_names(shape, speller.options["property_order"])
+    ordered = ordered_names(shape, speller.property_order)
     members = []
     for name in {**ordered, **shape.properties}:
         is_writable = re.fullmatch(syntax.declared, name) and keys.is_allowed(speller, shape.keys, name)
         value = value_of(shape.properties[name], name) if is_writable else NOTHING
         if value is NOTHING and name in shape.required:
             return NOTHING
+        if is_writable and name not in shape.required and (value is NOTHING or speller.doubtful):
+            speller.suspect_keys.append((shape, name, value))
         if name:
             members.append(Member(escaped_key(name, syntax), value, name in shape.required, name in ordered))
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pytest
 
 import maskwright as mw
-from tests.frontends.json_schema.support import ROUNDS, check, language, refusal
+from tests.frontends.json_schema.support import DRAFT_4, ROUNDS, check, language, refusal
 
 TESTS = {
     "minimum": lambda value, bound: value >= bound,
@@ -39,21 +39,50 @@ def test_bounds_and_steps_are_exact(seed):
             valid = all(
                 TESTS[keyword](Fraction(number), Fraction(bound)) for keyword, bound in limits.items()
             )
-            assert matches(plain) == (valid and not (is_integer and "." in plain)), (limits, plain)
-            assert matches(plain + ("00" if "." in plain else ".0")) == (valid and not is_integer), (
-                limits,
-                plain,
-            )
-            assert valid or not matches(f"{number:e}"), (limits, number)
+            valid &= not (is_integer and "." in plain)
+            assert matches(plain) == valid, (limits, plain)
+            assert matches(plain + ("00" if "." in plain else ".0")) == valid, (limits, plain)
+            for shift in range(-6, 8):
+                text = with_exponent(number, shift, rng)
+                has_step = is_integer or "multipleOf" in limits
+                is_usual = number and (shift == 0 or (-2 <= shift <= 3 and not has_step))
+                assert matches(text) == valid if is_usual else valid or not matches(text), (limits, text)
+
+
+def with_exponent(number, shift, rng):
+    """The number in scientific notation, with a mantissa of the order of `10**shift`."""
+    exponent = number.adjusted() - shift
+    return f"{number.scaleb(-exponent):f}" + rng.choice(["e{}", "E{:+}", "e{:+03}"]).format(exponent)
 
 
 def test_any_number():
     check({"type": "number"}, ["-0", "1E+400", "0.0e-1"], ["01", "1.", ".5", "+1", "1e", "NaN"])
 
 
-def test_exponents_follow_only_digits_that_are_in_range():
-    check({"exclusiveMinimum": 0}, ["2.5e-07", "1e+16", "1E3"], ["0e0", "1e-400", "-1e1"])
-    check({"minimum": 0, "maximum": 1}, ["1e-05"], ["1e1", "9e-1"])
+@pytest.mark.parametrize(
+    ("schema", "accept", "reject"),
+    [
+        ({"exclusiveMinimum": 0}, "2.5e-07 1e+16 1E3 15e3 0.5e2 1e-300", "0e0 1e-400 -1e1"),
+        ({"minimum": 0, "maximum": 1}, "1e-05 9e-1 3.2e-8 25e-2 1e0 0.0e+00", "1e1 3.2 11e-1 1.01e0"),
+        ({"minimum": 1000}, "2.4E+9 1e3 123456789e3 1e400", "2.4e1 9.99e2 1e-3"),
+        ({"minimum": -90, "exclusiveMaximum": -0.5}, "-9e1 -5.1e-1", "-5e-1 -9.1e1 9e1"),
+        ({"type": "integer"}, "5.0 1e6 2.5e3 -15E+3 6.02214076e23 1e100", "5.5 1e-1 2.55e1 1e400"),
+        ({"type": "integer", "maximum": 65535}, "6.5e4 6.5535e4 65e3", "6.6e4 1e5 6.55351e4"),
+        ({"multipleOf": 0.25}, "2.5e-1 1.75e0 1e6 1.2345e30", "1e-1 1.1e0"),
+    ],
+)
+def test_scientific_notation_under_bounds_and_steps(schema, accept, reject):
+    check(schema, accept.split(), reject.split())
+
+
+def test_integers_are_bare_in_draft_4_and_under_a_cap():
+    check({"$schema": DRAFT_4, "type": "integer"}, ["1"], ["1.0", "1e1"])
+    check({"type": "integer"}, ["1"], ["1.0", "1e1"], max_digits=19)
+
+
+def test_a_step_does_not_cut_a_long_bound():
+    schema = {"type": "integer", "multipleOf": 7, "minimum": 10**32, "maximum": 10**40}
+    check(schema, [str(7 * 10**38)], [str(7 * 10**38 + 1), str(7 * 10**40), "7"])
 
 
 def test_constants_are_values():
@@ -62,6 +91,7 @@ def test_constants_are_values():
         ["1", "1.0", "2.50", "1e-07", "0.0000001"],
         ["true", "2.51", "1." + "0" * 20],
     )
+    check({"enum": [0.001, -0.00025, 1000, 1]}, ["1e-3", "-2.5E-04", "1.0e+3"], ["1e-2", "2.5e-4", "1e4"])
     check({"not": {"enum": [0, 1]}}, ["0.5", "-1", "1.01"], ["0", "-0", "-0.0", "1.000", "1e0", "10e-1"])
 
 

@@ -30,13 +30,10 @@ def test_other_keywords_keep_the_order():
     )
 
 
-def test_required_has_no_say_in_the_order():
-    check_values({**ABC, "required": ["c", "a"]}, objects("ac"), objects("ca"))
-
-
 def test_extra_keys_come_last_unless_most_keys_are_optional():
     check_values(ABC, objects("xb", "axb"), [])
     check_values({**ABC, "required": ["a", "b"]}, objects("abx"), objects("xab", "axb"))
+    check_values({**ABC, "required": ["a", "b"], "additionalProperties": True}, objects("xab", "axb"), [])
 
 
 def test_keys_with_no_one_declared_order_may_stand_anywhere():

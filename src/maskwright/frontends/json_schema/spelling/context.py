@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.options import CompileOptions
-from maskwright.frontends.json_schema.shapes import Shape
+from maskwright.frontends.json_schema.shapes import Object, Shape
 from maskwright.frontends.json_schema.spelling.layout import layout_for
 from maskwright.frontends.json_schema.spelling.strings import Strings
 from maskwright.frontends.json_schema.terms import Term
@@ -25,6 +27,8 @@ class Spelling(ABC):
     def __init__(self, algebra: Algebra, options: CompileOptions) -> None:
         self.algebra = algebra
         self.options = options
+        self.property_order: str = options["property_order"]
+        """The option, or `"any"` while inside a value that several branches of a union may be reading."""
         self.work = algebra.work
         self.layout = layout_for(options, self.work)
         self.strings = Strings(options, self.work)
@@ -36,6 +40,21 @@ class Spelling(ABC):
         """Arrays of one kind of item, which recur."""
         self.has_left_out = False
         """Whether a narrowing may have taken all the documents of a shape."""
+        self.union_branches: set[Object] = set()
+        self.doubtful = self.strings.doubtful
+        """Parts whose keywords may contradict each other in a way that only the core can see."""
+        self.suspect_keys: list[tuple[Object, str, Node]] = []
+        """Optional keys whose value is `NOTHING`, or may hold one of `doubtful`."""
+
+    @contextmanager
+    def any_order(self) -> Iterator[None]:
+        """Inside this, the default order of keys is not kept at any depth. An order that was asked for is."""
+        outer = self.property_order
+        self.property_order = "any" if outer == "required" else outer
+        try:
+            yield
+        finally:
+            self.property_order = outer
 
     @abstractmethod
     def node(self, term: Term, level: int) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from functools import lru_cache
 
 from maskwright.frontends.json_schema.shapes import Bound, Exact
 from maskwright.ir.combine import chain, either, repeat
@@ -12,7 +13,8 @@ _CLASSES = {(low, high): Chars(((48 + low, 48 + high),)) for low in range(10) fo
 DIGIT, NONZERO, ZERO = _CLASSES[0, 9], _CLASSES[1, 9], _CLASSES[0, 0]
 DIGITS, ZEROS = Repeat(DIGIT), Repeat(ZERO)
 POINT = literal(".")
-ANY_FRACTION = Repeat(chain(POINT, Repeat(DIGIT, 1)), 0, 1)
+ANY_FRACTION: Node = Repeat(chain(POINT, Repeat(DIGIT, 1)), 0, 1)
+ZERO_FRACTION = Repeat(chain(POINT, Repeat(ZERO, 1)), 0, 1)
 
 
 def _digit(low: int, high: int) -> Node:
@@ -22,7 +24,7 @@ def _digit(low: int, high: int) -> Node:
 def split(value: Exact) -> tuple[int, str]:
     """The whole part of a non-negative decimal, and the digits after its point, with no trailing zero."""
     places = decimal_places(value)
-    whole, fraction = divmod(int(value * 10**places), 10**places)
+    whole, fraction = divmod(value.numerator * 10**places // value.denominator, 10**places)
     return whole, str(fraction).zfill(places) if places else ""
 
 
@@ -33,6 +35,7 @@ def decimal_places(value: Exact) -> int:
     return places
 
 
+@lru_cache(maxsize=256)
 def integers(low: int, high: int | None) -> Node:
     """Without leading zeros."""
     if high is not None and low > high:
@@ -83,26 +86,41 @@ def _prefix(digits: str, length: int) -> Node:
     return literal(digits[:length]) if length else EMPTY_TEXT
 
 
-def decimals(low: Bound, high: Bound | None) -> Node:
-    """With an optional fraction, which may end in zeros."""
+def decimals(low: Bound, high: Bound | None, places: int | None = None) -> Node:
+    """With an optional fraction. It has at most `places` digits, and then any number of zeros."""
+    fraction = fraction_of(places)
     low_whole, low_fraction = split(low.value)
     above = _fraction_above(low_fraction, low.exclusive)
-    below: Node
-    if high is None:
-        high_whole, below = None, ANY_FRACTION
-    else:
+    high_whole, below = None, ANY_FRACTION
+    if high is not None:
         high_whole, high_fraction = split(high.value)
         below = _fraction_below(high_fraction, high.exclusive)
     if low_whole == high_whole:
-        return chain(literal(str(low_whole)), below if above is ANY_FRACTION else Meet([above, below]))
+        return chain(literal(str(low_whole)), _all_of(above, below, fraction))
     inside = integers(low_whole + (above is not ANY_FRACTION), None if high_whole is None else high_whole - 1)
     return either(
         [
-            NOTHING if above is ANY_FRACTION else chain(literal(str(low_whole)), above),
-            chain(inside, ANY_FRACTION),
-            NOTHING if high_whole is None else chain(literal(str(high_whole)), below),
+            NOTHING if above is ANY_FRACTION else chain(literal(str(low_whole)), _all_of(above, fraction)),
+            chain(inside, fraction),
+            NOTHING if high_whole is None else chain(literal(str(high_whole)), _all_of(below, fraction)),
         ]
     )
+
+
+@lru_cache(maxsize=64)
+def fraction_of(places: int | None) -> Node:
+    """An optional fraction of at most `places` digits, and then any number of zeros."""
+    if not places:
+        return ANY_FRACTION if places is None else ZERO_FRACTION
+    return Repeat(chain(POINT, repeat(DIGIT, 1, places), ZEROS), 0, 1)
+
+
+def _all_of(*fractions: Node) -> Node:
+    """An intersection costs the core a search, so the plain cases do without one."""
+    limits = [fraction for fraction in fractions if fraction is not ANY_FRACTION]
+    if NOTHING in limits or ZERO_FRACTION in limits[:1]:
+        return NOTHING if NOTHING in limits else ZERO_FRACTION
+    return Meet(limits) if len(limits) > 1 else limits[0] if limits else ANY_FRACTION
 
 
 def _fraction_above(bound: str, exclusive: bool) -> Node:
@@ -117,7 +135,7 @@ def _fraction_above(bound: str, exclusive: bool) -> Node:
 
 def _fraction_below(bound: str, exclusive: bool) -> Node:
     if not bound:
-        return NOTHING if exclusive else Repeat(chain(POINT, Repeat(ZERO, 1)), 0, 1)
+        return NOTHING if exclusive else ZERO_FRACTION
     options = [chain(_prefix(bound, at), _digit(0, int(digit) - 1), DIGITS) for at, digit in enumerate(bound)]
     options += [_prefix(bound, length) for length in range(1, len(bound))]
     options.append(NOTHING if exclusive else chain(literal(bound), ZEROS))

@@ -21,11 +21,8 @@ from maskwright.frontends.json_schema.spelling.context import MAX_SHAPES, Spelli
 from maskwright.frontends.json_schema.spelling.digits import DIGITS, NONZERO, POINT
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
 from maskwright.frontends.json_schema.spelling.numbers import SIGN, WHOLE, decimal_text
-from maskwright.frontends.json_schema.spelling.objects import (
-    declared_order,
-    ordered_names,
-    without_implications,
-)
+from maskwright.frontends.json_schema.spelling.objects import without_implications
+from maskwright.frontends.json_schema.spelling.order import declared_order, ordered_names
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.frontends.json_text import UNESCAPED
@@ -88,6 +85,8 @@ def spell_distinct(speller: Spelling, shape: Array, level: int, marks: Punctuati
                 break
     if not options and form and single is NOTHING:
         raise Unspellable(shape.unique, "these items have no regular spelling in which to compare them")
+    if shape.low > 1:
+        speller.doubtful.append(either(options))
     speller.may_be_empty |= shape.low > 0 or bool(shape.counts)
     speller.has_left_out |= any(isinstance(item, (Array, Object)) for item in form)
     is_exact = options and all(isinstance(item, String) for item in form)

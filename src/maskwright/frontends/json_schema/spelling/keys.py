@@ -49,12 +49,22 @@ def witness_regions(speller: Spelling, shape: Object) -> list[tuple[Node, Term]]
     return _split(speller, tuple(rules), keys, [Words(barred)] if barred else [])
 
 
+def is_open(speller: Spelling, shape: Object) -> bool:
+    """Whether it may take undeclared keys."""
+    rules = _with_closure(speller, shape)
+    return not any(rule.value is FALSE and rule.pattern is None and not rule.unless for rule in rules)
+
+
 def _with_closure(speller: Spelling, shape: Object) -> tuple[KeyRule, ...]:
     """With `extra_keys=False`, an object that lists its keys and says nothing of others has no others."""
     rules = shape.rules
-    if speller.options["extra_keys"] or not (shape.orders or rules):
+    if speller.options["extra_keys"]:
         return rules
     if not rules:
+        # An empty `properties` is how many SDKs write "any object". For a whole tool, it means no arguments.
+        is_tool = speller.options["is_call"] and shape in speller.algebra.form(speller.algebra.reader.root)
+        if not (shape.orders if is_tool else any(shape.orders)):
+            return rules
         return rules if shape.low and _needs_other_keys(shape) else _CLOSED
     if any(rule.pattern is None for rule in rules):
         return rules

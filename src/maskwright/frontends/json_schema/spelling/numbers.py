@@ -1,72 +1,83 @@
-"""Spells number shapes."""
+"""The JSON texts of the numbers in a shape."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from decimal import Decimal
-from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
 from maskwright.frontends.json_schema import scalars
+from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.shapes import ANY_NUMBER, Bound, Exact, Number
 from maskwright.frontends.json_schema.spelling import digits
-from maskwright.frontends.json_schema.spelling.digits import ANY_FRACTION, DIGIT, DIGITS, POINT, ZERO, ZEROS
+from maskwright.frontends.json_schema.spelling.digits import (
+    ANY_FRACTION,
+    DIGIT,
+    DIGITS,
+    NONZERO,
+    POINT,
+    ZERO,
+)
+from maskwright.frontends.json_schema.spelling.exponents import (
+    ANY_EXPONENT,
+    EXPONENT_MARK,
+    exponents,
+    scientific,
+)
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.ir.combine import chain, either, repeat
-from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Chars, Meet, Multiple, Node, Repeat, Words, literal
+from maskwright.ir.nodes import NOTHING, Meet, Multiple, Node, Repeat, Words, literal
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
 MAX_TRAILING_ZEROS = 8
-"""After a constant, where nothing else could stop a model that keeps writing them."""
-_MAX_EXPONENT = 307
+"""After a constant. They do not change its value, and nothing else would stop a model that repeats them."""
 _MAX_STEP_DIGITS = 18
 _MAX_SCALED = 10**30 - 1
 _CACHED_DIGITS = 48
+# Each excluded value cuts the range in two, and every part needs its own exponents.
+_MAX_HOLES_BESIDE_EXPONENTS = 8
 
 _MINUS = literal("-")
 SIGN = Repeat(_MINUS, 0, 1)
-_E = Words(("e", "E"))
 WHOLE = digits.integers(0, None)
-_EXPONENT_MARK = chain(_E, Repeat(Words(("+", "-")), 0, 1))
-_LEADING_DIGIT = Chars(((ord("1"), ord("9")),))
-_LARGE_EXPONENT = digits.integers(100, _MAX_EXPONENT)
-ANY_NUMBER_NODE = flatten(
-    chain(SIGN, WHOLE, ANY_FRACTION, Repeat(chain(_EXPONENT_MARK, DIGIT, DIGITS), 0, 1))
-)
-ANY_INTEGER_NODE = flatten(chain(SIGN, WHOLE))
+ANY_NUMBER_NODE = flatten(chain(SIGN, WHOLE, ANY_FRACTION, Repeat(ANY_EXPONENT, 0, 1)))
+_LARGE_EXPONENT = digits.integers(100, 307)
+_BARE_INTEGER = flatten(chain(SIGN, WHOLE))
 _WITH_POINT = chain(SIGN, WHOLE, POINT, DIGIT, DIGITS)
 
 
-def spell_number(shape: Number, max_digits: int | None, work: Work) -> Node:
+def spell_number(shape: Number, options: CompileOptions, work: Work) -> Node:
     if shape.values is not None:
         work.spend(6 * len(shape.values))
         return _constants(shape)
-    node = ANY_NUMBER_NODE if shape is ANY_NUMBER else _constrained(shape, work)
+    max_digits = options["max_digits"]
+    # An exponent would get round a cap on digits, and the parsers of XML tool calls read integers with `int`.
+    wants_bare = max_digits is not None or options["markup"] is not None
+    bare = shape.point is False or (wants_bare and shape.integer and not shape.point)
+    node = ANY_NUMBER_NODE if shape is ANY_NUMBER else _constrained(shape, bare, work)
     if max_digits is None or node is NOTHING or _is_short(shape, max_digits):
         return node
     cap = min(max_digits, work.limits.max_repeat)
-    if node is ANY_NUMBER_NODE or node is ANY_INTEGER_NODE:
-        return any_number(cap, integer=node is ANY_INTEGER_NODE)
+    if node is ANY_NUMBER_NODE or node is _BARE_INTEGER:
+        return _within_cap(cap, integer=node is _BARE_INTEGER)
     if _has_short_value(shape, cap):
-        return Meet([node, any_number(cap, integer=False)])
+        return Meet([node, _within_cap(cap, integer=False)])
     return _capped(node, max_digits, work)
 
 
 @lru_cache(maxsize=64)
-def any_number(max_digits: int | None, *, integer: bool) -> Node:
-    if max_digits is None:
-        return ANY_INTEGER_NODE if integer else ANY_NUMBER_NODE
-    whole = chain(SIGN, either([ZERO, chain(_LEADING_DIGIT, repeat(DIGIT, 0, max_digits - 1))]))
+def _within_cap(max_digits: int, *, integer: bool) -> Node:
+    whole = chain(SIGN, either([ZERO, chain(NONZERO, repeat(DIGIT, 0, max_digits - 1))]))
     if integer:
         return flatten(whole)
     # A third digit of the exponent is allowed as far as floats reach: 1e-100 must not be cut to 1e-10.
     exponent = either([Repeat(DIGIT, 1, min(max_digits, 2)), _LARGE_EXPONENT if max_digits > 2 else NOTHING])
     fraction = chain(POINT, Repeat(DIGIT, 1, max_digits))
-    return flatten(chain(whole, Repeat(fraction, 0, 1), Repeat(chain(_EXPONENT_MARK, exponent), 0, 1)))
+    return flatten(chain(whole, Repeat(fraction, 0, 1), Repeat(chain(EXPONENT_MARK, exponent), 0, 1)))
 
 
 def _is_short(shape: Number, cap: int) -> bool:
@@ -97,19 +108,29 @@ def _constants(shape: Number) -> Node:
     pointed = [decimal_text(value) for value in values if value.denominator != 1] + [
         f"{text}.0" for text in whole
     ]
-    # The form that JSON writers choose for very small and very large floats.
-    shortest = [(repr(float(value)), value) for value in values if 1e-300 < max(value, -value) < 1e300]
-    scientific = [text for text, value in shortest if "e" in text and Decimal(text) == value]
-    bare = [] if shape.point else whole + scientific
-    return either(
-        [Words(bare) if bare else NOTHING, chain(Words(pointed), Repeat(ZERO, 0, MAX_TRAILING_ZEROS))]
-    )
+    options = [chain(Words(pointed), Repeat(ZERO, 0, MAX_TRAILING_ZEROS))]
+    if not shape.point:
+        options += [Words(whole) if whole else NOTHING, _scientific_constants(values)]
+    return either(options)
+
+
+def _scientific_constants(values: list[Exact]) -> Node:
+    """With one digit before the point, as in `1e-3`. Values from 0.1 to 100 are always written plainly."""
+    mantissas: dict[int, list[str]] = {}
+    for value in values:
+        number = Decimal(decimal_text(value))
+        if value and number.adjusted() not in (-1, 0, 1):
+            sign, (first, *others), _ = number.as_tuple()
+            start, fraction = f"{'-' * sign}{first}", "".join(map(str, others)).rstrip("0")
+            texts = [f"{start}.{fraction}"] if fraction else [start, f"{start}.0"]
+            mantissas.setdefault(number.adjusted(), []).extend(texts)
+    return either([chain(Words(texts), exponents(size, size)) for size, texts in mantissas.items()])
 
 
 def _capped(node: Node, cap: int, work: Work) -> Node:
     """The cap gives way where the schema allows nothing so short."""
     while True:
-        capped = Meet([node, any_number(min(cap, work.limits.max_repeat), integer=False)])
+        capped = Meet([node, _within_cap(min(cap, work.limits.max_repeat), integer=False)])
         if not load_counted(capped, work).is_empty:
             return capped
         shortest = load_counted(node, work).example()
@@ -118,9 +139,10 @@ def _capped(node: Node, cap: int, work: Work) -> Node:
         cap = max(cap + 1, *map(len, shortest.lstrip(b"-").split(b".")))
 
 
-def _constrained(shape: Number, work: Work) -> Node:
-    bare = shape.integer and not shape.point
-    exponents = shape.step is None and not shape.not_steps and not shape.point
+def _constrained(shape: Number, bare: bool, work: Work) -> Node:
+    # The multiples that `not_steps` bars can be listed only as plain decimals.
+    has_exponents = not (bare or shape.not_steps or shape.point)
+    has_exponents &= len(shape.excluded) <= _MAX_HOLES_BESIDE_EXPONENTS
     pieces = []
     try:
         for low, high in _intervals(shape):
@@ -129,13 +151,13 @@ def _constrained(shape: Number, work: Work) -> Node:
                 sum([number.numerator.bit_length() + number.denominator.bit_length() for number in numbers])
                 // 3
             )
-            work.spend(20 + 30 * size)
+            work.spend(20 + 30 * size + 200 * has_exponents)
             build = _cached_range if size <= _CACHED_DIGITS else _range
-            pieces.append(build(low, high, shape.step, bare, exponents))
+            pieces.append(build(low, high, shape.step, bare, has_exponents))
         node = either(pieces)
         if node is NOTHING or not (shape.point or shape.not_steps):
             return node
-        barred = [chain(SIGN, _all_multiples(step)) for step in shape.not_steps]
+        barred = [chain(SIGN, _decimals(Bound(0), None, step)) for step in shape.not_steps]
     except Unspellable as error:
         error.origin = shape.origin
         raise
@@ -147,74 +169,64 @@ def _intervals(shape: Number) -> Iterator[tuple[Bound | None, Bound | None]]:
     return pairwise([shape.low, *[Bound(value, True) for value in holes], shape.high])
 
 
-def _range(low: Bound | None, high: Bound | None, step: Exact | None, bare: bool, exponents: bool) -> Node:
+def _range(
+    low: Bound | None, high: Bound | None, step: Exact | None, bare: bool, has_exponents: bool
+) -> Node:
     if low is None and high is None and step == 1 and bare:
-        return ANY_INTEGER_NODE
+        return _BARE_INTEGER
     mirrored = [None if bound is None else Bound(-bound.value, bound.exclusive) for bound in (high, low)]
-    positive = _unsigned(low, high, step, bare, exponents)
+    positive = _unsigned(low, high, step, bare, has_exponents)
     # A minus sign is offered only where a negative number can follow it.
     has_negatives = low is None or (low.value < 0 and (step is None or scalars.first_multiple(low, step) < 0))
-    negative = _unsigned(mirrored[0], mirrored[1], step, bare, exponents) if has_negatives else NOTHING
-    node = either([positive, chain(_MINUS, negative)])
+    if not has_negatives:
+        node = positive
+    elif mirrored == [low, high]:
+        node = chain(SIGN, positive)
+    else:
+        node = either(
+            [positive, chain(_MINUS, _unsigned(mirrored[0], mirrored[1], step, bare, has_exponents))]
+        )
     return node if node is NOTHING else flatten(node)
 
 
 _cached_range = lru_cache(maxsize=512)(_range)
 
 
-def _unsigned(low: Bound | None, high: Bound | None, step: Exact | None, bare: bool, exponents: bool) -> Node:
+def _unsigned(
+    low: Bound | None, high: Bound | None, step: Exact | None, bare: bool, has_exponents: bool
+) -> Node:
     low = Bound(0) if low is None else max(low, Bound(0))
-    if scalars.settle_number(Number(low, high, step)) is None:
-        return NOTHING
+    plain = _decimals(low, high, step, bare)
+    if plain is NOTHING or not has_exponents:
+        return plain
+    if step is None and low == Bound(0) and high is None:
+        return chain(plain, Repeat(ANY_EXPONENT, 0, 1))
+    return either([plain, scientific(low, high, step, _cached_decimals)])
+
+
+def _decimals(low: Bound, high: Bound | None, step: Exact | None, bare: bool = False) -> Node:
+    """Unsigned numbers with no exponent. Those that are `bare` have no point either."""
     if step is None:
-        plain = digits.decimals(low, high)
-        return either([plain, _scientific(low, high)]) if exponents else plain
+        return NOTHING if scalars.settle_number(Number(low, high)) is None else digits.decimals(low, high)
     first = scalars.first_multiple(low, step)
     last = None if high is None else scalars.last_multiple(high, step)
+    if last is not None and first > last:
+        return NOTHING
     if step == 1 and bare:
         return digits.integers(first, last)
     scale = digits.decimal_places(step)
     unit = int(step * 10**scale)
     if unit == 1:
-        within = digits.decimals(Bound(first * step), None if last is None else Bound(last * step))
-        return Meet([within, _all_multiples(step)])
-    _check_step(unit, scale)
-    if first * unit > _MAX_SCALED:
-        raise Unspellable(None, "beside it, a bound must be under 30 digits; loosen the bound")
-    most = None if last is None else min(last * unit, _MAX_SCALED)
-    return Multiple(unit, scale, first * unit, most, fraction=not bare)
-
-
-def _all_multiples(step: Exact) -> Node:
-    scale = digits.decimal_places(step)
-    unit = int(step * 10**scale)
-    if unit == 1:
-        fraction = chain(POINT, repeat(DIGIT, 1, scale) if scale else ZERO, ZEROS)
-        return chain(WHOLE, Repeat(fraction, 0, 1))
-    _check_step(unit, scale)
-    return Multiple(unit, scale, fraction=True)
-
-
-def _check_step(unit: int, scale: int) -> None:
+        # Ending before the next multiple often leaves a rounder bound, such as 10,000 for 9,999.99.
+        is_rounder = last is not None and last % 10 == 9
+        ceiling = None if last is None else Bound((last + is_rounder) * step, is_rounder)
+        return digits.decimals(Bound(first * step), ceiling, scale)
     if unit >= 10**_MAX_STEP_DIGITS or scale > _MAX_STEP_DIGITS:
         raise Unspellable(None, f"a step may have {_MAX_STEP_DIGITS} digits at most; round it")
+    if max(first, last or 0) * unit <= _MAX_SCALED:
+        return Multiple(unit, scale, first * unit, None if last is None else last * unit, fraction=not bare)
+    within = digits.decimals(Bound(first * step), None if last is None else Bound(last * step))
+    return Meet([within, Multiple(unit, scale, fraction=not bare)])
 
 
-def _scientific(low: Bound, high: Bound | None) -> Node:
-    """Exponents whose whole decade is in range, after digits that are in range on their own.
-
-    Were other digits allowed, a model that starts a number out of range could only go on to an exponent.
-    """
-    mantissas = Number(max(low, Bound(1)), scalars.lower_ceiling(high, Bound(10, True)))
-    if mantissas.low is None or scalars.settle_number(mantissas) is None:
-        return NOTHING
-    least, most = -_MAX_EXPONENT, _MAX_EXPONENT
-    if low.value:
-        start = digits.magnitude(low.value)
-        least = max(least, start + (not scalars.is_within(Fraction(10) ** start, low, None)))
-    if high is not None:
-        most = min(most, digits.magnitude(high.value) - 1)
-    padding = Repeat(ZERO, 0, 1)
-    negative = chain(_MINUS, padding, digits.integers(max(1, -most), -least))
-    positive = chain(either([literal("+"), EMPTY_TEXT]), padding, digits.integers(max(0, least), most))
-    return chain(digits.decimals(mantissas.low, mantissas.high), _E, either([negative, positive]))
+_cached_decimals = lru_cache(maxsize=512)(_decimals)

@@ -1,29 +1,42 @@
-"""Spells object shapes."""
+"""The JSON texts of the objects in a shape."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import nullcontext
 from dataclasses import replace
 
 from maskwright.frontends.json_schema.containers import meet_objects
 from maskwright.frontends.json_schema.shapes import Object
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.context import Spelling
+from maskwright.frontends.json_schema.spelling.order import ordered_names, takes_extras_anywhere
 from maskwright.frontends.json_schema.terms import FALSE, TRUE
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, JsonObject, JsonString, Meet, Member, Node, Punctuation, Words
 
+_SAME_ORDER = nullcontext()
+
 
 def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     if shape.implies and (shape.low or shape.high is not None or shape.witnesses):
-        return either([spell_object(speller, case, level) for case in _without_counts(speller, shape)])
+        cases = _without_counts(speller, shape)
+        speller.union_branches.update(cases)
+        with speller.any_order():  # The cases require different keys, so they would keep different orders.
+            return either([spell_object(speller, case, level) for case in cases])
     below = level + speller.layout.step
-    ordered = ordered_names(shape, speller.options["property_order"])
+    ordered = ordered_names(shape, speller.property_order)
     properties, required = shape.properties, shape.required
+    disputed = shape.rivalry.disputed if shape.rivalry else ()
     speller.work.spend(24 + 4 * len(properties))
     members = []
     for name in {**ordered, **properties}:
-        members.append(Member(name, speller.node(properties[name], below), name in required, name in ordered))
+        if name in disputed:
+            with speller.any_order():
+                value = speller.node(properties[name], below)
+        else:
+            value = speller.node(properties[name], below)
+        members.append(Member(name, value, name in required, name in ordered))
     if shape.keys is not TRUE or speller.strings.barred:
         for member in members:
             if not keys.is_allowed(speller, shape.keys, member.name):
@@ -31,6 +44,8 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     for member in members:
         if member.value is NOTHING and member.required:
             return NOTHING
+        if (member.value is NOTHING or speller.doubtful) and not member.required:
+            speller.suspect_keys.append((shape, member.name, member.value))
     if shape.implies:
         _add_implications(speller, shape, members)
     high = shape.high
@@ -43,33 +58,14 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
         speller.may_be_empty = True
     marks = speller.layout.marks(level)
     extras = []
-    for names, value in keys.regions(speller, shape):
-        extras.append((names, speller.node(value, below)))
-    # Extra keys last steers a model through the required ones. Where those are few, it must choose anyway.
-    is_loose = 2 * len(required) < len(properties)
-    plain = speller.strings.plain
+    for names, term in keys.regions(speller, shape):
+        with speller.any_order() if shape.rivalry and term is not TRUE else _SAME_ORDER:
+            extras.append((names, speller.node(term, below)))
+    is_loose, plain = takes_extras_anywhere(shape), speller.strings.plain
     whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high, is_loose, plain)
+    if shape.low > max(len(required), 1):
+        speller.doubtful.append(whole)
     return _with_witness(speller, shape, whole, below) if shape.witnesses else whole
-
-
-def ordered_names(shape: Object, property_order: str) -> dict[str, None]:
-    """The keys that keep their order among themselves. The others may stand anywhere."""
-    if property_order != "required":
-        return dict.fromkeys(declared_order(shape)) if property_order == "declared" else {}
-    if len(shape.fixed_orders) == 1 and shape.fixed_orders[0]:
-        return dict.fromkeys(shape.fixed_orders[0])
-    # An optional key in a fixed place is lost for good once the model starts on a later one.
-    required: dict[str, None] = {}
-    for name in declared_order(shape):
-        if name in shape.required:
-            required[name] = None
-    return required
-
-
-def declared_order(shape: Object) -> tuple[str, ...]:
-    """The names in `properties`. Several `properties` lists declare no single order."""
-    orders = shape.orders if len(shape.orders) < 2 else list(filter(None, shape.orders))
-    return orders[0] if len(orders) == 1 else ()
 
 
 def _without_counts(speller: Spelling, shape: Object) -> list[Object]:
@@ -99,6 +95,7 @@ def without_implications(speller: Spelling, shape: Object) -> list[Object]:
         cases = [
             met for case in cases for option in options for met in meet_objects(speller.algebra, case, option)
         ]
+    speller.union_branches.update(cases)
     return cases
 
 

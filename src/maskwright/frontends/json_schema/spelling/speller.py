@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import cache
 from itertools import product
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.algebra import Algebra, locate
-from maskwright.frontends.json_schema.options import WRITTEN_DIGITS, CompileOptions, completed
+from maskwright.frontends.json_schema.options import CompileOptions, completed
 from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES, Reader
 from maskwright.frontends.json_schema.shapes import (
-    ANY_STRING,
     Array,
     Atom,
     Form,
@@ -26,13 +26,14 @@ from maskwright.frontends.json_schema.shapes import (
 from maskwright.frontends.json_schema.spelling.arrays import spell_array
 from maskwright.frontends.json_schema.spelling.context import Lists, Spelling
 from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
-from maskwright.frontends.json_schema.spelling.numbers import any_number, spell_number
+from maskwright.frontends.json_schema.spelling.lost_keys import needs_itself, warn_of_lost_keys
+from maskwright.frontends.json_schema.spelling.numbers import spell_number
 from maskwright.frontends.json_schema.spelling.objects import spell_object
-from maskwright.frontends.json_schema.spelling.strings import any_string
+from maskwright.frontends.json_schema.spelling.order import as_rivals
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
-from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
+from maskwright.ir.nodes import NOTHING, Node, Rule, literal
 from maskwright.ir.table import Prelude, flatten
 from maskwright.limits import Work
 
@@ -40,33 +41,21 @@ from maskwright.limits import Work
 _MAX_DEPTH = 24
 
 _ATOMS = {kind: flatten(literal(kind)) for kind in ("null", "true", "false")}
-_BOOLEAN = flatten(Words(("true", "false")))
+
+_Use = tuple[Term, int, str]
+"""A term, its level of indentation, and the `property_order` in force there."""
 
 _USUAL_CHOICES: dict[str, tuple[Any, ...]] = {
     "whitespace": ("flexible", "compact"),
-    "max_digits": (None, WRITTEN_DIGITS),
-    "ascii_escapes": (True, False),
+    "ascii_escapes": (None, True, False),
     "excludes": ((),),
-    **dict.fromkeys(("whitespace_pattern", "max_string_length", "max_items", "markup"), (None,)),
+    **dict.fromkeys(
+        ("whitespace_pattern", "max_digits", "max_string_length", "max_items", "markup"), (None,)
+    ),
 }
 """A style is the values of these options: all that have a say in how any JSON is spelled."""
 _USUAL_STYLES = frozenset(product(*_USUAL_CHOICES.values()))
 _style_of = itemgetter(*_USUAL_CHOICES)
-
-
-@lru_cache(maxsize=16)
-def _simple_types(max_digits: int | None, plain: bool) -> dict[Term, Node]:
-    """The nodes of `{"type": ...}` alone, which most of a schema is made of."""
-    integer = any_number(max_digits, integer=True)
-    return {
-        FALSE: NOTHING,
-        TYPE_LEAVES["null"]: _ATOMS["null"],
-        TYPE_LEAVES["boolean"]: _BOOLEAN,
-        TYPE_LEAVES["string"]: any_string(plain),
-        TYPE_LEAVES["number"]: any_number(max_digits, integer=False),
-        TYPE_LEAVES["integer"]: integer,
-        DRAFT_4_TYPE_LEAVES["integer"]: integer,
-    }
 
 
 class _Stock(NamedTuple):
@@ -94,20 +83,16 @@ class Speller(Spelling):
 
     def __init__(self, algebra: Algebra, options: CompileOptions, *, from_stock: bool = True) -> None:
         super().__init__(algebra, options)
-        most, style = self.work.limits.max_repeat, _style_of(options)
+        style = _style_of(options)
         self._known: Mapping[Term, Node] = {}
         self.prelude: Prelude | None = None
         """It has the shared nodes, already flattened."""
-        if self.writes_json and from_stock and style in _USUAL_STYLES and most >= WRITTEN_DIGITS:
+        if self.writes_json and from_stock and style in _USUAL_STYLES:
             self._known, lists, self.prelude = _stock(style)
             self.lists.update(lists)
-        elif self.writes_json:
-            digits = options["max_digits"] and min(options["max_digits"], most)
-            simple = _simple_types(digits, self.strings.plain)
-            self._known = {**simple, TYPE_LEAVES["string"]: self.strings.spell(ANY_STRING)}
-        self._nodes: dict[tuple[Term, int], Node] = {}
-        self._open: set[tuple[Term, int]] = set()
-        self._postponed: list[tuple[Rule, Term, int]] = []
+        self._nodes: dict[_Use, Node] = {}
+        self._open: set[_Use] = set()
+        self._postponed: list[tuple[Rule, _Use]] = []
 
     def spell(self, term: Term) -> Node:
         """The JSON texts of a whole document in `term`."""
@@ -116,16 +101,19 @@ class Speller(Spelling):
         return root
 
     def finish(self) -> None:
-        """Fill in the rules that `node` and `shape` left for later."""
+        """Fill in the rules that `node` and `shape` left for later, and warn of keys that got no value."""
         while self._postponed:
-            rule, term, level = self._postponed.pop()
+            rule, (term, level, self.property_order) = self._postponed.pop()
             rule.body = self._body(term, level)
+        self.property_order = self.options["property_order"]
+        if self.suspect_keys:
+            warn_of_lost_keys(self)
 
     def node(self, term: Term, level: int) -> Node:
         node = self._known.get(term)
         if node is not None:
             return node
-        key = (term, level)
+        key = (term, level, self.property_order)
         node = self._nodes.get(key)
         if node is not None:
             return node
@@ -133,7 +121,9 @@ class Speller(Spelling):
             rule = self._nodes[key] = Rule("value", NOTHING)
             self.may_be_empty |= term is not TRUE
             if key not in self._open:
-                self._postponed.append((rule, term, level))
+                self._postponed.append((rule, key))
+            elif needs_itself(term):
+                self.doubtful.append(rule)
             return rule
         self._open.add(key)
         body = self._body(term, level)
@@ -163,7 +153,18 @@ class Speller(Spelling):
         return node
 
     def form(self, form: Form, level: int) -> Node:
-        return self.shape(form[0], level) if len(form) == 1 else either([self.shape(s, level) for s in form])
+        if len(form) == 1:
+            return self.shape(form[0], level)
+        objects = [shape for shape in form if isinstance(shape, Object) and not shape.unfinished]
+        arrays = [shape for shape in form if isinstance(shape, Array)]
+        if len(objects) > 1:
+            objects = as_rivals(self, objects) if self.property_order == "required" else objects
+            self.union_branches.update(objects)
+        options = [self.shape(shape, level) for shape in form if not isinstance(shape, (Array, Object))]
+        # Several arrays read the same items side by side, so the order of an item's keys must not pick one.
+        with self.any_order() if len(arrays) > 1 else nullcontext():
+            options += [self.shape(shape, level) for shape in arrays]
+        return either([*options, *[self.shape(shape, level) for shape in objects]])
 
     def shape(self, shape: Shape, level: int) -> Node:
         self.work.spend(6)
@@ -173,7 +174,7 @@ class Speller(Spelling):
                 return self.strings.spell(shape)
             if isinstance(shape, Number):
                 self.may_be_empty |= bool(shape.not_steps)
-                return spell_number(shape, self.options["max_digits"], self.work)
+                return spell_number(shape, self.options, self.work)
             if isinstance(shape, Atom):
                 return _ATOMS[shape.kind]
             if level >= MAX_INDENTED_DEPTH:

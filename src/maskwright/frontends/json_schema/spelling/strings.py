@@ -19,10 +19,6 @@ from maskwright.limits import Work
 _ANY_STRING_NODES = {plain: flatten(JsonString(ANY_TEXT, plain)) for plain in (False, True)}
 
 
-def any_string(plain: bool) -> Node:
-    return _ANY_STRING_NODES[plain]
-
-
 class _FreeText(NamedTuple):
     barred: tuple[Node, ...]
     text: Node
@@ -34,7 +30,7 @@ def _free_text(excludes: tuple[str, ...], markup: str | None, plain: bool) -> _F
     barred = [holding(Words(excludes))] if excludes else []
     barred += [holding(regex.constant(markup))] if markup else []
     text = _meet([], barred, 0, None)
-    return _FreeText(tuple(barred), text, JsonString(text, plain) if barred else any_string(plain))
+    return _FreeText(tuple(barred), text, JsonString(text, plain) if barred else _ANY_STRING_NODES[plain])
 
 
 # Every tool of a list bars the same few texts, so the table holds their nodes once.
@@ -48,19 +44,28 @@ class Strings:
         self._excludes = options["excludes"]
         self._markup = options["markup"]
         self._work = work
-        self.plain = not options["ascii_escapes"]
+        escapes = options["ascii_escapes"]
+        self.plain = escapes is False
+        """Whether printable ASCII is written only as itself."""
+        self.plain_patterns = self.plain or (escapes is None and options["for_writing"])
+        """The same under a pattern, where a model that is refused a character would try an escape instead."""
         is_small = sum(map(len, self._excludes)) <= _MOST_SHARED_CHARACTERS
         made = (_shared_free_text if is_small else _free_text)(self._excludes, self._markup, self.plain)
         self.barred = made.barred
         """Texts that no string may be, whatever its schema."""
         self._free = made
+        self.doubtful: list[Node] = []
+        """Sets of strings in which a pattern stands beside something that may rule out all its matches."""
         self.any_text: Node = made.text if self._cap is None else self.limited([], [])
 
     def spell(self, shape: String) -> Node:
         text = self.text(shape)
         if text is self._free.text or text is NOTHING:
             return NOTHING if text is NOTHING else self._free.string
-        return JsonString(text, plain=self.plain or shape.values is not None)
+        return JsonString(text, self.is_plain(shape))
+
+    def is_plain(self, shape: String) -> bool:
+        return shape.values is not None or (self.plain_patterns if shape.patterns else self.plain)
 
     def permits(self, text: str) -> bool:
         if self._markup and re.search(self._markup, text):
@@ -84,7 +89,10 @@ class Strings:
         if shape.excluded:
             self._work.spend(len(shape.excluded))
             unwanted.append(Words(sorted(shape.excluded)))
-        return self.limited(wanted, unwanted, shape.low, shape.high)
+        text = self.limited(wanted, unwanted, shape.low, shape.high)
+        if shape.not_patterns or len(wanted) + (shape.low > 1 or shape.high is not None) > 1:
+            self.doubtful.append(text)
+        return text
 
     def limited(
         self, wanted: list[Node], unwanted: list[Node], low: int = 0, high: int | None = None

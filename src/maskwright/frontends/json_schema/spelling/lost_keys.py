@@ -1,0 +1,59 @@
+"""Warns of optional keys that no value fits. The grammar leaves them out, which their author did not mean."""
+
+from __future__ import annotations
+
+from maskwright.frontends.json_schema.patterns import load_counted
+from maskwright.frontends.json_schema.shapes import Array, KeyRule, Object
+from maskwright.frontends.json_schema.source import describe
+from maskwright.frontends.json_schema.spelling.context import Spelling
+from maskwright.frontends.json_schema.terms import FALSE, Subschema, Term
+from maskwright.ir.combine import chain
+from maskwright.ir.nodes import NOTHING
+
+
+def warn_of_lost_keys(speller: Spelling) -> None:
+    algebra, work = speller.algebra, speller.work
+    # Asking the core about every key would be slow, so one question covers all that could empty one.
+    must_ask = bool(speller.suspect_keys and speller.doubtful) and (
+        load_counted(chain(*speller.doubtful), work).is_empty
+    )
+    for shape, name, node in speller.suspect_keys:
+        if (node is NOTHING or must_ask) and not algebra.reader.has_enough_warnings():
+            term = shape.properties[name]
+            if _is_meant_to_be_written(speller, shape, name) and load_counted(node, work).is_empty:
+                place = f"at #{pointer}: " if (pointer := algebra.pointer_of(term)) else ""
+                algebra.reader.warn(
+                    f"key {name}",
+                    f"{place}no value fits the optional key {describe(name)}, so it is never written; "
+                    "look for keywords that contradict each other",
+                )
+    speller.suspect_keys.clear()
+
+
+def _is_meant_to_be_written(speller: Spelling, shape: Object, name: str) -> bool:
+    term = shape.properties[name]
+    if isinstance(term, Subschema):
+        return term.keywords != {"not"}  # `{"not": {}}` is how draft 4 and zod write `false`.
+    if shape in speller.union_branches:
+        return False  # Splitting a schema into cases rules keys out of some of them.
+    if term is not FALSE:
+        return True
+    # One part of an `allOf` declares it, and another has `additionalProperties: false`.
+    declarations = sum(name in order for order in shape.orders)
+    return KeyRule(FALSE) in shape.rules and 0 < declarations < len(shape.orders)
+
+
+def needs_itself(term: Term) -> bool:
+    """Whether each value of a recursive term must hold another, through required keys and items alone."""
+    needed: set[Term] = set()
+    pending = [term]
+    while pending:
+        form = pending.pop().form or ()
+        parts: set[Term] = set()
+        if len(form) == 1 and isinstance(form[0], Object):
+            parts = {form[0].properties[name] for name in form[0].required}
+        elif len(form) == 1 and isinstance(form[0], Array) and form[0].low:
+            parts = {form[0].item(0)}
+        pending += parts - needed
+        needed |= parts
+    return term in needed
