@@ -39,7 +39,7 @@ def test_likely_meant(name, meant):
         ({"items": {"requird": ["a"]}}, "#/items: `requird`.*did you mean `required`"),
         ({"$schema": DRAFT_7, "items": {"$ref": "#", "maximum": 1}}, "`maximum` stands beside `\\$ref`"),
         ({"$schema": DRAFT_4, "const": 1}, "`const` is not in draft-04"),
-        ({"id": 1, "schema": {"type": "string"}}, "allows any JSON.*`schema`"),
+        ({"id": 1, "schema": {"type": "string"}}, "wraps a schema.*#/schema"),
     ],
 )
 def test_doubtful_schemas_warn(schema, words):

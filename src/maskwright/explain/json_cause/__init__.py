@@ -143,7 +143,7 @@ def _cap(value: Value, options: CompileOptions) -> str | None:
 def _narrowing(scanner: Scanner) -> str:
     value, char = scanner.current, scanner.text[scanner.at]
     if value.kind == "number" and char in "eE":
-        return "a number with bounds or a step is written without an exponent"
+        return "no exponent makes a valid number of these digits"
     if "\\" in scanner.text[max(scanner.at - 5, 0) : scanner.at + 1]:
         return "this escape is not allowed: keys and constants write printable ASCII as itself"
     return f"no valid document goes on with {char!r} here"

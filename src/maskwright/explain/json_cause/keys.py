@@ -8,6 +8,7 @@ from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
 from maskwright.explain.json_cause.scalars import NUMBER
 from maskwright.frontends.json_scanner import Value
 from maskwright.frontends.json_schema.source import describe
+from maskwright.frontends.json_schema.spelling.order import agreed_order
 from maskwright.frontends.markers import shared_length
 from maskwright.frontends.source import nearest
 
@@ -55,7 +56,7 @@ def count_faults(schema: Schema, value: Value) -> Iterator[Fault]:
                 yield schema.fault(keyword, value, value.end, message)
 
 
-def _ordered_names(schema: Schema, required: set[str], property_order: str) -> tuple[list[str], str]:
+def _ordered_names(schema: Schema, required: list[str], property_order: str) -> tuple[list[str], str]:
     """The keys that keep an order, and the rule that says so."""
     declared = schema.get("properties", dict, {})
     if property_order == "declared":
@@ -63,12 +64,12 @@ def _ordered_names(schema: Schema, required: set[str], property_order: str) -> t
     ordering = schema.get("propertyOrdering", list, ())
     if names := [n for n in ordering if type(n) is str and n in declared]:
         return list(dict.fromkeys(names)), "keys follow their order in `propertyOrdering`"
-    return [name for name in declared if name in required], "required keys follow their order in `properties`"
+    return list(agreed_order(declared, required)), "required keys follow their order in `properties`"
 
 
 def order_faults(schema: Schema, value: Value, at: int, property_order: str) -> Iterator[Fault]:
     declared = schema.get("properties", dict, {})
-    required = {name for name in schema.get("required", list, ()) if isinstance(name, str)}
+    required = [name for name in schema.get("required", list, ()) if isinstance(name, str)]
     ordered, rule = _ordered_names(schema, required, property_order)
     order_advice = f'{rule}, unless property_order="any"'
     position: dict[str | None, int] = {name: index for index, name in enumerate(ordered)}

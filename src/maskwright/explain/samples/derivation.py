@@ -8,7 +8,7 @@ import string
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
-from itertools import islice, pairwise
+from itertools import pairwise
 from random import Random
 from typing import Any, TypeVar
 
@@ -32,6 +32,7 @@ _NO_SPACE_BEFORE = frozenset(")]},;:.")
 _IN_NUMBERS = frozenset("0123456789+-.eE")
 _WHITESPACE = frozenset(string.whitespace)
 _SMALL_PART = 60
+_LARGEST_NUMBER = 1000
 _GUESSES = 12
 _LENGTH_OF_A_PART = 40
 _LONGEST_OPTIONAL_PART = 2000
@@ -139,9 +140,10 @@ class Deriver:
     def _branch(self, node: nodes.Alt) -> Node:
         shortest = self._shortest
         most = shortest[node] + (_LONGEST_OPTIONAL_PART if self._allowance > 0 else 0)
-        branch = self._least_taken(
-            node, [item for item in node.items if shortest.get(item, math.inf) <= most]
-        )
+        branches = [item for item in node.items if shortest.get(item, math.inf) <= most]
+        if (alphabet := self._alphabet(node)) and alphabet <= _IN_NUMBERS:
+            branches = [item for item in branches if "e" not in (self._alphabet(item) or ())] or branches
+        branch = self._least_taken(node, branches)
         self._allowance -= math.ceil((shortest[branch] - shortest[node]) / _LENGTH_OF_A_PART)
         return branch
 
@@ -316,11 +318,11 @@ def _takes_space(lexeme: nodes.Lexeme) -> bool:
 
 def _alphabet_of(root: Node) -> frozenset[str] | None:
     """The characters in the texts of a small node, or `None` if it is large or holds JSON."""
-    parts = list(islice(below(root), _SMALL_PART + 1))
-    if len(parts) > _SMALL_PART:
-        return None
     found: set[str] = set()
-    for node in parts:
+    for count, node in enumerate(below(root)):
+        # A range of numbers has many parts for its exponents, and is still one value.
+        if count >= (_LARGEST_NUMBER if found <= _IN_NUMBERS else _SMALL_PART):
+            return None
         match node:
             case nodes.JsonString() | nodes.JsonObject() | nodes.DistinctArray() | nodes.Spaced():
                 return None

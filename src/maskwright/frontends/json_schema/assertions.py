@@ -64,6 +64,8 @@ TYPES: dict[str, Form] = {
     "object": (ANY_OBJECT,),
 }
 DRAFT_4_TYPES = {**TYPES, "integer": (DRAFT_4_INTEGER,)}
+BARE_INTEGER = "x-bare-integer"
+"""A format under which, as in draft 4, `1.0` and `1e3` are no integers."""
 _ONLY_STRINGS = {str}
 
 
@@ -199,7 +201,8 @@ class Keywords:
         return form
 
     def _types(self) -> Form:
-        types = DRAFT_4_TYPES if self.schema.scope.resource.draft is DRAFT_4 else TYPES
+        is_bare = self.schema.scope.resource.draft is DRAFT_4 or self.data.get("format") == BARE_INTEGER
+        types = DRAFT_4_TYPES if is_bare else TYPES
         value = self.data["type"]
         if type(value) is str and value in types and "nullable" not in self.present:
             return types[value]

@@ -41,7 +41,6 @@ _MAX_WARNINGS = 5
 _MAX_HARMLESS = 2000
 _TYPE_ALONE = frozenset({"type"})
 _REFERENCE_ALONE = frozenset({"$ref"})
-_WRAPPED_UNDER = ("schema", "json_schema", "parameters", "input_schema", "inputSchema", "function")
 # Without these, the keywords that go with them would ask for more than the schema does.
 _DROPPED_WITH = {
     "properties": {"additionalProperties"},
@@ -89,8 +88,6 @@ class Reader:
         self._doubts: dict[str, str] = {}
         self._following = False
         self.root = self.term(data, ROOT, (), Scope(self._resolver.root))
-        if self.root is TRUE and data is not True:
-            self._doubt_wrapper(data)
 
     def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: Scope) -> Term:
         """The term for the subschema `data`, which lies at `steps` below `parent`."""
@@ -311,13 +308,6 @@ class Reader:
 
     def _doubt(self, key: str, place: Place, advice: str) -> None:
         self.warn(key, f"at #{place.pointer()}: `{key}` {advice}")
-
-    def _doubt_wrapper(self, data: dict[str, Any]) -> None:
-        for key in _WRAPPED_UNDER:
-            if isinstance(data.get(key), dict):
-                self._doubts[key] = (
-                    f"this schema allows any JSON; did you mean to pass what is under `{key}`?"
-                )
 
 
 def _tests_one_tag(term: Term) -> bool:

@@ -69,13 +69,15 @@ def test_any_number():
         ({"type": "integer"}, "5.0 1e6 2.5e3 -15E+3 6.02214076e23 1e100", "5.5 1e-1 2.55e1 1e400"),
         ({"type": "integer", "maximum": 65535}, "6.5e4 6.5535e4 65e3", "6.6e4 1e5 6.55351e4"),
         ({"multipleOf": 0.25}, "2.5e-1 1.75e0 1e6 1.2345e30", "1e-1 1.1e0"),
+        ({"multipleOf": 7}, f"1.4e1 7e14 14.0 {7 * 10**30}", f"1e1 1.61e72 {7 * 10**30}.0"),
     ],
 )
 def test_scientific_notation_under_bounds_and_steps(schema, accept, reject):
     check(schema, accept.split(), reject.split())
 
 
-def test_integers_are_bare_in_draft_4_and_under_a_cap():
+def test_integers_are_bare_in_draft_4_and_on_request():
+    check({"type": "integer", "format": "x-bare-integer", "minimum": 0}, ["1"], ["1.0", "1e1"])
     check({"$schema": DRAFT_4, "type": "integer"}, ["1"], ["1.0", "1e1"])
     check({"type": "integer"}, ["1"], ["1.0", "1e1"], max_digits=19)
 

@@ -38,6 +38,8 @@ MAX_TRAILING_ZEROS = 8
 _MAX_STEP_DIGITS = 18
 _MAX_SCALED = 10**30 - 1
 _CACHED_DIGITS = 48
+# A number with a point or an exponent is read as a float. Above this, rounding can break `multipleOf`.
+_EXACT_IN_A_FLOAT = Bound(10**15, exclusive=True)
 # Each excluded value cuts the range in two, and every part needs its own exponents.
 _MAX_HOLES_BESIDE_EXPONENTS = 8
 
@@ -201,6 +203,10 @@ def _unsigned(
         return plain
     if step is None and low == Bound(0) and high is None:
         return chain(plain, Repeat(ANY_EXPONENT, 0, 1))
+    if step is not None and step.numerator > 1 and (high is None or high > _EXACT_IN_A_FLOAT):
+        if step.denominator == 1:
+            plain = either([_decimals(low, high, step, bare=True), _decimals(low, _EXACT_IN_A_FLOAT, step)])
+        high = _EXACT_IN_A_FLOAT
     return either([plain, scientific(low, high, step, _cached_decimals)])
 
 
