@@ -39,7 +39,7 @@ def locate(
             text = _text_under(tag, _core.Matcher(traced), output)
             causes.append((len(text), find_cause(use, text, refused, allowed, grammar.limits)))
     except GrammarError:
-        return {}  # Labels slow matching, so the twin can pass a limit that the grammar itself keeps.
+        return {}  # Labels slow matching, so the labelled copy can exceed a limit that the grammar does not.
     return fields | max(causes, key=lambda cause: cause[0], default=(0, {}))[1]
 
 
