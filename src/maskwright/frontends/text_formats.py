@@ -41,4 +41,8 @@ def grammar_in(schema: Any) -> TextGrammar | None:
     for key in ("properties", INPUT, "format"):
         name = name.get(key) if isinstance(name, dict) else None
     grammar = grammar_of(name)
-    return grammar if grammar and schema == parameters(grammar) else None
+    return grammar if grammar and _without_extensions(schema) == parameters(grammar) else None
+
+
+def _without_extensions(schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in schema.items() if not key.startswith("x-")}

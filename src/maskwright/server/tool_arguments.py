@@ -35,7 +35,9 @@ class Found(NamedTuple):
 
 def start_of(style: str) -> str:
     """A pattern for how arguments begin, which tells where a tool's name has ended."""
-    return {"json": r"\s*\{", "gemma": r"\{", "pythonic": r"\((?:\)|\w+=)"}.get(style, r"\s*[<\]]")
+    if style in ("pythonic", "lfm"):
+        return r"\((?:\)|\w+=)"
+    return {"json": r"\s*\{", "gemma": r"\{"}.get(style, r"\s*[<\]]")
 
 
 class ArgumentReader:

@@ -72,6 +72,14 @@ def test_a_hosts_tag_checks_the_spellings_that_its_trigger_misses(model, spellin
     assert grammar.matches('The "name" of a <function> is free.')
 
 
+def test_a_hosts_tag_for_llama_lets_prose_show_json_with_a_name():
+    grammar = mw.Grammar.from_structural_tag(
+        xgrammar.get_model_structural_tag("llama", TOOLS, reasoning=False)
+    )
+    assert grammar.matches('It needs this:\n{\n  "name": "garden-app"\n}')
+    assert not grammar.matches('{\n  "name": "garden-app"\n}')
+
+
 def test_a_hosts_tag_takes_a_call_without_arguments_as_qwen_writes_it():
     built = xgrammar.get_model_structural_tag(
         "qwen_3_coder", [{"function": {"name": "now"}}], reasoning=False
@@ -112,16 +120,30 @@ def test_a_hosts_tag_passes_over_a_broken_tool(model, choice):
             compiled([broken])
 
 
-def test_only_a_tool_call_is_passed_over():
-    def legacy(*begins):
-        schemas = (BROKEN_SCHEMAS[0], PARAMETERS)
-        structures = [{"begin": b, "schema": s, "end": ";"} for b, s in zip(begins, schemas, strict=True)]
-        return mw.Grammar.from_structural_tag({"structures": structures, "triggers": ["<"]})
+@pytest.mark.parametrize("kind", ["or", "tags_with_separator"])
+def test_where_tools_are_marked_no_other_schema_is_taken_for_one(kind):
+    def compiled(*schemas):
+        tags = [
+            {
+                "type": "tag",
+                "begin": f"<{i}>",
+                "content": {"type": "json_schema", "json_schema": s},
+                "end": "",
+            }
+            for i, s in enumerate(schemas)
+        ]
+        fields = {"elements": tags} if kind == "or" else {"tags": tags, "separator": ";"}
+        return mw.Grammar.from_structural_tag({"type": kind, **fields})
 
-    with pytest.warns(mw.GrammarWarning, match="passed over.*#/structures/0/schema"):
-        assert legacy("<function=bad>", "<function=go>").matches('<function=go>{"city": "Oslo"};')
-    with pytest.raises(mw.GrammarError, match="#/structures/0/schema"):
-        legacy("<recall>", "<answer>")
+    pair = {"type": "object", "properties": {"a": {}, "b": {}}, "required": ["a", "b"]}
+    good, bad = pair | {"x-tool": "go"}, BROKEN_SCHEMAS[0] | {"x-tool": "bad"}
+    with pytest.warns(mw.GrammarWarning, match="passed over.*the tool 'bad'"):
+        grammar = compiled(bad, good, pair)
+    assert grammar.matches('<1>{"b": 1, "a": 1}')
+    assert not grammar.matches('<2>{"b": 1, "a": 1}')
+    for schemas in ((bad,), (BROKEN_SCHEMAS[0], good)):
+        with pytest.raises(mw.GrammarError, match="/0/content"):
+            compiled(*schemas)
 
 
 def test_a_grammar_that_xgrammar_printed():

@@ -46,6 +46,9 @@ def m3(text):
             ["(a='\n')", "(a='abc')"],
         ),
         ("pythonic", one({"pattern": "^a\\nb$", "type": "string"}), [r'(a="a\nb")'], [r'(a="a\\nb")']),
+        ("pythonic", one({"type": "string"}), [r'(a="\d+ it\'s \u00e9")'], [r'(a="\ud83d")', r'(a="\x")']),
+        ("lfm", {"required": ["from", "_id"]}, ["(from='a', _id=1)"], ["(from='<|tool_call_end|>', _id=1)"]),
+        ("minimax_m3_xml", {"type": "object"}, [m3("<src/a b.c>1</src/a b.c>")], [m3("<invoke>1</invoke>")]),
         ("pythonic", one(WORDS), ["(a=['x', 'y'])"], ["(a=['x', \"x\"])"]),
         (
             "pythonic",
@@ -57,8 +60,8 @@ def m3(text):
         (
             "minimax_m3_xml",
             one({"type": "object"}),
-            [m3('<a>{"k": 1}</a>'), m3("<a></a>")],
-            [m3("<a><k>1</j></a>")],
+            [m3('<a>{"k": 1}</a>'), m3("<a>{}</a>")],
+            [m3("<a><k>1</j></a>"), m3("<a></a>")],
         ),
         (
             "cohere_xml",
@@ -71,3 +74,16 @@ def m3(text):
 def test_values_at_every_depth(style, schema, good, bad):
     grammar = mw.Grammar.from_structural_tag({"type": "json_schema", "json_schema": schema, "style": style})
     assert [text for text in good + bad if grammar.matches(text)] == good
+
+
+def test_no_distinct_array_is_forced_to_end_after_one_item(byte_vocab):
+    def compiled(style, **options):
+        schema = one({"type": "array", "items": {"type": "object"}, "uniqueItems": True})
+        tag = {"type": "json_schema", "json_schema": schema, "style": style}
+        return mw.Grammar.from_structural_tag(tag, **options)
+
+    assert compiled("pythonic").matches('(a=[{"k": 1}, {"k": 2}])')
+    assert not mw.Matcher(compiled("pythonic"), byte_vocab).accept_bytes(b"(a=[{'k")
+    with pytest.raises(mw.GrammarError, match="uniqueItems"):
+        compiled("gemma")
+    assert compiled("gemma", lenient=True).matches("{a:[{k:1},{k:2}]}")

@@ -144,6 +144,11 @@ def test_a_value_holds_nothing_that_a_parser_takes_for_markup(style, markup):
             compiled({"properties": {"a": {"const": text}}, "required": ["a"]}, style)
 
 
+@pytest.mark.parametrize("style", ["qwen_xml", "glm_xml", "minimax_xml"])
+def test_an_extra_key_may_hold_what_is_no_markup_in_the_style(style):
+    assert compiled(SCHEMA, style).matches(spell(GOOD | {"R&D": True}, style))
+
+
 @pytest.mark.parametrize("key", ["\xa0count", "count\u2003", " count"])
 def test_an_extra_key_cannot_be_stripped_to_a_declared_one(key):
     assert not compiled(SCHEMA).matches(spell(GOOD | {key: True}))
@@ -156,6 +161,17 @@ def test_an_extra_key_cannot_be_stripped_to_a_declared_one(key):
         ({"enum": ["1", "a", 2]}, ["a", "2"], ["1"]),
         ({"type": ["string", "integer"], "minimum": 10}, ["10", "5 m"], ["5", "٥"]),
         ({"type": ["string", "array"]}, ["a", "1 m", "[1]"], ["1", "null", "true", "{}"]),
+        (
+            {"type": ["string", "integer"], "minimum": 10},
+            ["2.14.1", "2.5", "1e3", "1__0", "0047", "+4722", "10.0.0.1"],
+            ["007", "+5", "-11", "0_1", " 5"],
+        ),
+        ({"type": ["string", "number"], "minimum": 10}, ["2.14.1", "1e", ".", "20.5"], ["2.5", ".5", "1."]),
+        (
+            {"type": ["string", "array"], "items": {"type": "string"}},
+            ["[A-Z]+_KEY", "[0-9]", "{src,lib}/*.c", "{{ name }}", "[1] Intro", "007", "True", '["a"]'],
+            ["[1]", '[["a"]]', '{"a": [1, {"b": null}]}', ' [ "a" , 1 ]', "-1.5e3"],
+        ),
         ({"type": ["string", "object"], "minLength": 3}, ["abc", "{}"], ['"a"']),
         ({"type": ["string", "integer", "null"]}, ["1.5", "null", "true", "{}"], []),
     ],

@@ -70,7 +70,7 @@ def test_a_bad_grammar_names_its_tool_unless_lenient():
 @pytest.mark.parametrize(("model", "style"), [("exaone", "hermes"), ("qwen_3_coder", "qwen_xml")])
 def test_the_grammar_travels_through_a_hosts_tag(model, style):
     xgrammar = pytest.importorskip("xgrammar")
-    parameters = enforced_parameters(custom("lark", NESTED)["format"])
+    parameters = enforced_parameters(custom("lark", NESTED)["format"]) | {"x-tool": "run"}
     tools = [{"type": "function", "function": {"name": "run", "parameters": parameters}}]
     grammar = mw.Grammar.from_structural_tag(xgrammar.get_model_structural_tag(model, tools, reasoning=False))
     end = "\n</tool_call>" if style == "qwen_xml" else ""

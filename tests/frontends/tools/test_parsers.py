@@ -133,6 +133,34 @@ def test_a_random_walk_is_streamed_as_valid_calls(style):
         assert len(calls) == len(parsed(style, text)), text
 
 
+RIVALS = [
+    {"type": "integer", "minimum": 10},
+    {"type": "number", "maximum": 1},
+    {"type": "array", "items": {"type": "string"}},
+    {"type": "object", "required": ["a"]},
+    {"type": "boolean", "enum": [True]},
+]
+PIECES = [*"[]{},:.-+_e 015", '"a"', '"a":', "true", "null", "12", "[1]", "{}"]
+
+
+@pytest.mark.parametrize("rival", RIVALS, ids=lambda rival: rival["type"])
+def test_a_string_in_a_union_is_masked_only_if_the_parser_would_make_it_invalid(rival):
+    import jsonschema
+    from vllm.tool_parsers.utils import coerce_to_schema_type
+
+    schema = {"anyOf": [{"type": "string"}, rival]}
+    tools = [{"name": "f", "parameters": {"properties": {"a": schema}}}]
+    grammar, rng = mw.Grammar.from_tools(tools, style="glm_xml"), random.Random(0)
+    for _ in range(3000 * ROUNDS):
+        text = "".join(rng.choices(PIECES, k=rng.randint(1, 5)))
+        value = coerce_to_schema_type(text, ["string", rival["type"]])
+        if grammar.matches(f"<tool_call>f<arg_key>a</arg_key><arg_value>{text}</arg_value></tool_call>"):
+            assert jsonschema.Draft202012Validator(schema).is_valid(value), text
+        elif value == text:
+            # JSON in all but the pairing of its brackets, or in a number too large for a float.
+            assert re.search(r"[\]}].*[\]}]|[\[{].*[\[{]|e\+?[0-9_]{3}", text), text
+
+
 def test_no_text_holds_what_takes_a_table_driven_parser_into_a_call():
     checked = 0
     for style in PARSERS:

@@ -170,8 +170,8 @@ def test_arguments_come_in_any_order_unless_one_is_asked_for():
         every = map("".join, itertools.permutations("abc"))
         return " ".join(order for order in every if grammar.matches(call("f", dict.fromkeys(order, 1))))
 
-    def tag(begin):
-        content = {"type": "json_schema", "json_schema": schema, "any_order": False}
+    def tag(begin, marks):
+        content = {"type": "json_schema", "json_schema": schema | marks, "any_order": False}
         return {"type": "tag", "begin": begin, "content": content, "end": "}\n</tool_call>"}
 
     tools, begin = [tool("f", schema)], '<tool_call>\n{"name": "f", "arguments": '
@@ -181,14 +181,14 @@ def test_arguments_come_in_any_order_unless_one_is_asked_for():
     }
     for make, source in (
         (mw.Grammar.from_tools, tools),
-        (mw.Grammar.from_structural_tag, tag(begin)),
+        (mw.Grammar.from_structural_tag, tag(begin, {"x-tool": "f"})),
         (mw.Grammar.from_structural_tag, legacy),
     ):
         assert orders(make(source)) == "abc acb bac bca cab cba"
         assert orders(make(source, property_order="required")) == "abc acb bac"
         assert orders(make(source, property_order="declared")) == "abc"
     assert orders(mw.Grammar.from_tools([tool("f", schema | {"propertyOrdering": list("cba")})])) == "cba"
-    assert not mw.Grammar.from_structural_tag(tag("<answer>")).matches(
+    assert not mw.Grammar.from_structural_tag(tag("<answer>", {})).matches(
         '<answer>{"c": 1, "a": 1}}\n</tool_call>'
     )
 
@@ -199,6 +199,14 @@ def test_text_that_is_no_call_stays_free():
     assert llama.matches('Use {"id": 1, "name": "Ada"} there.')
     assert llama.matches('{"name":"get","parameters":{"city":"Oslo"}}')
     assert not llama.matches(r'{"id": 1, "n\u0061me": "get", "parameters": {}}')
+    assert llama.matches('Try {"name": "app"} or {"name": "get"}, and set "arguments": later.')
+    assert llama.matches('See {"get": {"parameters": [{"name": "id", "in": "path"}]}}')
+    assert not llama.matches('See {"name": "put", "about": {"a": "}"}, "parameters": {}}')
+    assert not llama.matches('See {} and {"name": "get", "parameters": {}}')
+    assert not llama.matches('{"name": "app"}')
+    assert pythonic.matches("Use [input() for _ in range(3)] or [Node(value=i) for i in y].")
+    assert not pythonic.matches("Use [Point(x=1), get(city=1)].")
+    assert not mw.Grammar.from_tools(TOOLS, style="pythonic", tool_choice="none").matches("So [get_time()]")
     assert pythonic.matches("[1] See [the docs](here), or [f(x) for x in y].")
     assert not pythonic.matches("[ get (city=1)]")
     qwen = mw.Grammar.from_tools(TOOLS, style="qwen_xml")

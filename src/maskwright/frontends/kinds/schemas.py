@@ -114,11 +114,9 @@ class StructuralTag(_AroundSchemas):
 
     def writes_tool_calls(self, source: Any) -> bool:
         """Servers spell tools as tags that a trigger starts, as a list of tags, or as the tag of one call."""
-        from maskwright.frontends.structural_tag.host_tags import is_call
-
         if isinstance(source, dict):
             is_list = source.get("type") == "tags_with_separator" or "triggers" in source
-            if is_list or is_call(source.get("begin")):
+            if is_list or "tool_call" in str(source.get("begin")):
                 return True
             source = [part for key, part in source.items() if key not in ("json_schema", "schema")]
         return isinstance(source, list) and any(map(self.writes_tool_calls, source))

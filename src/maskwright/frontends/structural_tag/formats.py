@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from maskwright.errors import GrammarError
@@ -17,6 +18,7 @@ from maskwright.ir.combine import either
 from maskwright.ir.nodes import (
     ANY_CHAR,
     EMPTY_TEXT,
+    NOTHING,
     Alt,
     Meet,
     Node,
@@ -43,7 +45,9 @@ _TOP = _Enclosing()
 
 
 class FormatBuilder:
-    def __init__(self, arguments: ArgumentCompiler) -> None:
+    def __init__(self, arguments: ArgumentCompiler, has_marked_tools: bool) -> None:
+        """If some schema is marked as a tool's, no other schema is taken for one."""
+        self._has_marked_tools = has_marked_tools
         self._arguments = arguments
         self._work = arguments.work
         self._ends: dict[tuple[str, ...], Node] = {}
@@ -61,7 +65,8 @@ class FormatBuilder:
 
     def legacy(self, form: Fields) -> Node:
         form.only("structures", "triggers", *_COUNTS)
-        return self._triggered(form, self._usable(form.children("structures"), self._structure), _TOP)
+        structures = self._usable(form.children("structures"), self._structure)
+        return self._triggered(form, structures, _TOP)
 
     def _structure(self, structure: Fields) -> Node:
         """What follows `begin` in a tag of the legacy form."""
@@ -73,7 +78,7 @@ class FormatBuilder:
                 schema = load(schema, self._work.limits)
             except GrammarError as error:
                 raise relocate(error, pointer, _title(begin)) from None
-        content = self._arguments.compile(schema, pointer, _title(begin), is_call=host_tags.is_call(begin))
+        content = self._arguments.compile(schema, pointer, _title(begin), is_call=True)
         return Seq((content, self._end([structure.get("end", str)])))
 
     def const_string(self, form: Fields, within: _Enclosing) -> Node:
@@ -85,8 +90,10 @@ class FormatBuilder:
         if style not in STYLES:
             raise form.error(unknown("argument style", style, STYLES), "style")
         any_order, excludes = form.flag("any_order"), form.texts("excludes")
+        name = host_tags.tool_name(schema)
+        is_call = name is not None or (within.is_call and not self._has_marked_tools)
         if style != "json" and is_one_string(schema):
-            if within.is_call or not within.end_texts:
+            if is_call or not within.end_texts:
                 fault = form.error("must be an object, whose keys are this style's arguments", "json_schema")
                 self._arguments.faults.add(fault)
                 raise fault
@@ -96,8 +103,8 @@ class FormatBuilder:
         return self._arguments.compile(
             schema,
             pointer,
-            within.name,
-            is_call=within.is_call,
+            within.name if name is None else f"the tool {name[:160]!r}",
+            is_call=is_call,
             style=style,
             any_order=any_order,
             max_gap=max_gap,
@@ -150,7 +157,11 @@ class FormatBuilder:
             raise form.error("needs at least one format", "elements")
         tags = [element for element in elements if element.data.get("type") == "tag"]
         others = [self.build(element, within) for element in elements if element.data.get("type") != "tag"]
-        return either([self._any_tag(tags), *others] if tags else others)
+        if within is _TOP:
+            built = self._usable(tags, self._after_begin)
+        else:  # These may be the arguments of one call, which must not go without one of them.
+            built = [(tag, self._after_begin(tag)) for tag in tags]
+        return either([self._any_tag(built), *others] if tags else others)
 
     def repeat(self, form: Fields, within: _Enclosing) -> Node:
         kind, limits = form.data["type"], self._work.limits
@@ -165,17 +176,17 @@ class FormatBuilder:
         return Repeat(self.build(form.child("content"), within), low, high)
 
     def tag(self, form: Fields, within: _Enclosing) -> Node:
-        return self._any_tag([form])
+        return self._any_tag([(form, self._after_begin(form))])
 
     def tags_with_separator(self, form: Fields, within: _Enclosing) -> Node:
         separator = self._fixed(form.get("separator", str))
-        tags = call = self._any_tag(form.children("tags"))
+        tags = call = self._any_tag(self._calls(form))
         if not form.flag("stop_after_first"):
             tags = Seq((call, Repeat(Seq((separator, call)))))
         return tags if form.flag("at_least_one") else Repeat(tags, 0, 1)
 
     def triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
-        return self._triggered(form, self._usable(form.children("tags"), self._after_begin), within)
+        return self._triggered(form, self._calls(form), within)
 
     def token_triggered_tags(self, form: Fields, within: _Enclosing) -> Node:
         triggers = _references(form, "trigger_tokens", form.get("trigger_tokens", list))
@@ -186,7 +197,7 @@ class FormatBuilder:
             # Only a vocabulary can tell whether a name and an id are the same token.
             if begin not in triggers and all(type(trigger) is type(begin) for trigger in triggers):
                 raise tag.error(f"the token {begin!r} is not one of the `trigger_tokens`", "begin")
-        call = self._any_tag(tags)
+        call = self._any_tag(self._calls(form))
         free = Repeat(self._other_token(form, within, triggers))
         return _interleave(free, [(free, call)], form.flag("at_least_one"), form.flag("stop_after_first"))
 
@@ -226,13 +237,17 @@ class FormatBuilder:
             if not begin.startswith(triggers):
                 raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
         excludes = [*form.texts("excludes"), *within.end_texts]
+        no_call: Node = NOTHING
         if leak := host_tags.leak_of([begin for begin, _ in spelled]):
+            if leak.call_looks and not form.flag("at_least_one"):
+                no_call = Meet([self._free_text([*triggers, *excludes])], [regex.constant(leak.call_looks)])
             excludes += leak.excludes
             if leak.slip and not form.flag("at_least_one"):
                 triggers += (leak.slip,)
                 spelled += [(leak.slip + begin.removeprefix(leak.begin), rest) for begin, rest in spelled]
         free, calls = self._around_triggers(triggers, excludes, spelled)
-        return _interleave(free, calls, form.flag("at_least_one"), form.flag("stop_after_first"))
+        text = _interleave(free, calls, form.flag("at_least_one"), form.flag("stop_after_first"))
+        return either([text, no_call])
 
     def _around_triggers(
         self, triggers: Sequence[str], excludes: Sequence[str], tags: Sequence[tuple[str, Node]]
@@ -254,9 +269,9 @@ class FormatBuilder:
             (markers.not_ending_in(free, endings), markers.one_of(group)) for endings, group in groups.items()
         ]
 
-    def _any_tag(self, tags: Sequence[Fields]) -> Node:
+    def _any_tag(self, tags: Sequence[tuple[Fields, Node]]) -> Node:
         spelled, options = [], []
-        for tag, rest in self._usable(tags, self._after_begin):
+        for tag, rest in tags:
             begin = tag.get("begin", str, dict)
             if isinstance(begin, str):
                 self._work.spend(markers.cost(begin))
@@ -272,21 +287,26 @@ class FormatBuilder:
             try:
                 built.append((tag, build(tag)))
             except GrammarError as error:
-                if error not in self._arguments.faults or not host_tags.is_call_tag(tag.data):
+                is_tool = not self._has_marked_tools or host_tags.holds_marked_tool(tag.data)
+                if not is_tool or error not in self._arguments.faults:
                     raise
                 faults.append(error)
-        if faults and not any(host_tags.is_call_tag(tag.data) for tag, _ in built):
+        # Harmony lists its messages of free text among the calls.
+        if faults and all(tag.data.get("content", {}).get("type") == "any_text" for tag, _ in built):
             raise faults[0]
         self.passed_over |= dict.fromkeys(faults)
         return built
 
-    def _after_begin(self, tag: Fields) -> Node:
+    def _calls(self, form: Fields) -> list[tuple[Fields, Node]]:
+        """The `tags` of a format that has triggers or a separator, which is how hosts list tool calls."""
+        return self._usable(form.children("tags"), partial(self._after_begin, is_call=True))
+
+    def _after_begin(self, tag: Fields, *, is_call: bool = False) -> Node:
         if tag.data.get("type", "tag") != "tag":
             raise tag.error("only a format of type 'tag' can stand here", "type")
         tag.only("begin", "content", "end")
         begin, end = tag.data.get("begin"), tag.get("end", str, list, dict)
-        within = _Enclosing(_title(begin) if isinstance(begin, str) else None)
-        within.is_call = host_tags.is_call_tag(tag.data)
+        within = _Enclosing(_title(begin) if isinstance(begin, str) else None, is_call=is_call)
         if isinstance(end, dict):
             within.end_tokens = _token_field(tag, "end")
             closing = _token(within.end_tokens)

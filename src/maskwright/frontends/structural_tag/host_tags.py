@@ -1,12 +1,15 @@
-"""What is known of the tags that hosts build from a list of tools. No tag says that it is such a one."""
+"""What is known of the tags that hosts build from a list of tools."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-_CALL_SIGN = re.compile(r'(?i)(?<![a-z])(?:tool|function|invoke|call)(?:s|calls?)?(?![a-z])|"name"')
+from maskwright.frontends.structural_tag.unmarked_calls import JSON_CALL
+
+TOOL_KEYWORD = "x-tool"
+"""At the root of a schema, it names the tool whose arguments the schema describes."""
+
 _SPACES = " \t\n\r"
 
 
@@ -19,12 +22,14 @@ class Leak(NamedTuple):
     """Free text without these holds no call."""
     slip: str | None = None
     """Models also write this for `begin`. Masking it would spoil their call, so it starts a checked one."""
+    call_looks: str | None = None
+    """A reply that does not match this pattern has no call at all, so it may hold the `excludes`."""
 
 
 # Every JSON call has the key `name`, perhaps spaced, or with an escape for a letter.
 _NAME_KEY = ('"name":', *(f'"name"{a}{b}' for a in _SPACES for b in _SPACES + ":"), "\\u006")
 _LEAKS = (
-    Leak('{"name": ', _NAME_KEY, '{"type": "function", "name": '),
+    Leak('{"name": ', _NAME_KEY, '{"type": "function", "name": ', JSON_CALL),
     Leak("<tool_call>\n<function=", ("<function=",), "<function="),
     Leak("<tool_call><function=", ("<function=",)),
     Leak("<minimax:tool_call>", ("<invoke name=",)),
@@ -32,17 +37,20 @@ _LEAKS = (
 )
 
 
-def is_call(begin: object) -> bool:
-    """Whether a tag that begins so is a tool call. Each that a host builds has one of a few words there."""
-    return _CALL_SIGN.search(str(begin)) is not None
+def tool_name(schema: object) -> str | None:
+    """The tool whose arguments this schema is marked as."""
+    name = schema.get(TOOL_KEYWORD) if isinstance(schema, dict) else None
+    return name if isinstance(name, str) else None
 
 
-def is_call_tag(tag: Mapping[str, Any]) -> bool:
-    """The same for a whole tag. A token's name may say nothing, so the text after one counts too."""
-    match tag:
-        case {"begin": dict(), "content": {"elements": [{"value": str(text)}, *_]}} if is_call(text):
-            return True
-    return is_call(tag.get("begin"))
+def holds_marked_tool(data: Any) -> bool:
+    """Whether any schema in this part of a structural tag is marked as a tool's arguments."""
+    if isinstance(data, list):
+        return any(map(holds_marked_tool, data))
+    return isinstance(data, dict) and any(
+        tool_name(part) is not None if key in ("json_schema", "schema") else holds_marked_tool(part)
+        for key, part in data.items()
+    )
 
 
 def leak_of(begins: Sequence[str]) -> Leak | None:

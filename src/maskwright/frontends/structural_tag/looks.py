@@ -1,4 +1,9 @@
-"""Where nothing marks a value's type, a parser goes by the schema and by how the text looks."""
+"""Where nothing marks a value's type, a parser goes by the schema and by how the text looks.
+
+vLLM's parsers try each type that the schema names, with Python's `int`, `float` and `json.loads`, and keep
+the text as a string only if all of those fail. So a string is left out exactly when one of them would read
+it as a value that the schema may refuse.
+"""
 
 from __future__ import annotations
 
@@ -6,20 +11,33 @@ import re
 from dataclasses import replace
 
 from maskwright.frontends import regex
-from maskwright.frontends.json_schema.shapes import ANY_STRING, INTEGER, WHOLE_KIND, Form, String
+from maskwright.frontends.json_schema.shapes import ANY_STRING, INTEGER, WHOLE_KIND, Form, Number, String
 from maskwright.frontends.json_schema.spelling.context import Spelling
+from maskwright.frontends.json_schema.spelling.numbers import spell_number
+from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, Meet, Node
 
-# Bare text that a parser would read as a value of another kind.
-_BOOLEAN_LOOKS = r"(?i)\s*(?:true|false|0|1)\s*"
-_LOOKS = {
-    "number": r"\s*[-+]?[.]?\d[\d_.]*(?:[eE][-+]?[\d_]+)?\s*",
-    "true": _BOOLEAN_LOOKS,
-    "false": _BOOLEAN_LOOKS,
-    "null": r"\s*null\s*",
-    "string": r'(?s)\s*".*"\s*',
-    "array": r"(?s)\s*[\[{].*",
-    "object": r"(?s)\s*[\[{].*",
+_DIGITS = r"\d+(?:_\d+)*"
+_PYTHON_INT = rf"\s*[-+]?{_DIGITS}\s*"
+_PYTHON_FLOAT = rf"\s*[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?{_DIGITS})?\s*"
+_BOOLEAN = r"(?i)\s*(?:true|false|0|1)\s*"
+
+_GAP = r"[ \t\n\r]*"
+_STRING = r'"(?:[^"\\\x00-\x1f]|\\["\\/bfnrtu])*"'
+_NUMBER = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"
+_KEY = f"{_STRING}{_GAP}:{_GAP}"
+# A regular expression cannot pair brackets. This checks all else, so it holds every JSON text and few others.
+_ITEM = (
+    rf"(?:\[{_GAP}|\{{{_GAP}{_KEY})*"
+    rf"(?:{_STRING}|{_NUMBER}|true|false|null|\[{_GAP}\]|\{{{_GAP}\}})(?:{_GAP}[\]}}])*"
+)
+_ITEMS = f"{_ITEM}(?:{_GAP},{_GAP}(?:{_KEY})?{_ITEM})*"
+_JSON = {
+    "number": _NUMBER,
+    "string": _STRING,
+    "array": rf"\[{_GAP}(?:{_ITEMS}{_GAP})?\]",
+    "object": rf"\{{{_GAP}(?:{_KEY}{_ITEMS}{_GAP})?\}}",
+    **{word: word for word in ("true", "false", "null")},
 }
 
 
@@ -33,7 +51,12 @@ def unmistakable_text(speller: Spelling, shape: String, rivals: Form) -> Node:
         shape = replace(shape, values=values)
     text = speller.strings.text(shape)
     speller.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
-    return without(text, [regex.constant(looks) for looks in risky]) if shape.values is None else text
+    if shape.values is not None or not risky:
+        return text
+    unwanted = [regex.constant(looks) for looks in risky]
+    if (harmless := _valid_integers(speller, rivals)) is not NOTHING:
+        unwanted = [Meet([either(unwanted)], [harmless])]
+    return without(text, unwanted)
 
 
 def is_read_as_string(form: Form) -> bool:
@@ -52,10 +75,23 @@ def _risky_looks(form: Form) -> list[str]:
     """What a string must not look like, since a parser would read it as a value that may be invalid."""
     kinds = {shape.kind for shape in form}
     whole = {shape.kind for shape in form if shape is WHOLE_KIND[shape.kind]}
+    risky = []
+    if numbers := [shape for shape in form if isinstance(shape, Number) and "number" not in whole]:
+        if not all(shape.integer for shape in numbers):
+            risky.append(_PYTHON_FLOAT)
+        elif INTEGER not in form:
+            risky.append(_PYTHON_INT)
+    if ("true" in kinds) != ("false" in kinds):
+        risky.append(_BOOLEAN)
     if not kinds.isdisjoint(("array", "object")):
-        risky = WHOLE_KIND.keys() - whole  # The parser tries the text as JSON, and keeps whatever it gets.
-    else:
-        risky = kinds - whole - {"string", "number" if INTEGER in form else ""}
-        if ("true" in kinds) != ("false" in kinds):
-            risky.add("true")
-    return sorted({_LOOKS[kind] for kind in risky})
+        # The parser tries the text as JSON, and keeps a value of whatever type it gets.
+        risky += [f"{_GAP}{text}{_GAP}" for kind, text in _JSON.items() if kind not in whole]
+    return risky
+
+
+def _valid_integers(speller: Spelling, form: Form) -> Node:
+    """Texts such as `007` and `+47`, which are no JSON, but which a parser reads as a valid number."""
+    numbers = either(spell_number(shape, None, speller.work) for shape in form if isinstance(shape, Number))
+    if numbers is NOTHING:
+        return NOTHING
+    return chain(regex.constant(r"\+?0*"), Meet([numbers, regex.constant("[0-9]+")]))

@@ -21,6 +21,7 @@ from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.arrays import spell_array
 from maskwright.frontends.json_schema.spelling.distinct import one_spelling
 from maskwright.frontends.json_schema.spelling.speller import Speller
+from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.frontends.observer import SchemaUse
 from maskwright.frontends.structural_tag import looks
@@ -45,6 +46,8 @@ from maskwright.ir.nodes import (
 _PYTHON_NAMES = {"true": "True", "false": "False", "null": "None"}
 # Python reads the two escapes of a surrogate pair as two characters, where JSON reads one.
 _WITHOUT_PAIRS = Repeat(Chars(((0, 0xFFFF),)))
+# All escapes of Python's that stand for no markup. It keeps the backslash of an unknown one, as in `\d+`.
+_PYTHON_ESCAPE = r"\\(?:[^\x00-\x1f0-9xuUN]|u(?!00[2-7]|[dD][89a-fA-F])[0-9a-fA-F]{4})"
 _QUOTED_KEY = KeySyntax(r"""[^"'\\\x00-\x1f]+""", r"""[^"'\\\x00-\x1f]+""")
 
 
@@ -188,12 +191,20 @@ class _NestedSpeller(Speller):
         return chain(self._writer.type_mark("json"), self.json.shape(shape, 0))
 
     def _string(self, shape: String, rivals: Form) -> Node:
+        is_free = shape is ANY_STRING and self.options["max_string_length"] is None
+        if self._notation.is_python and is_free and not self.options["excludes"]:
+            return either([self._any_python_string(quote) for quote in self._notation.quotes])
         text = looks.unmistakable_text(self, shape, rivals)
         options = [self._writer.quoted(text, quote) for quote in self._notation.quotes]
         if self._notation.is_python and (shape.patterns or shape.not_patterns) and text is not NOTHING:
             # `escaped` cannot look into a pattern, and leaves out its escapes.
             options.append(JsonString(Meet([text, _WITHOUT_PAIRS]), plain=True))
         return chain(self._writer.type_mark("string"), either(options))
+
+    def _any_python_string(self, quote: str) -> Node:
+        """Nothing is asked of its value, so a character need not have only one way to be written."""
+        inside = regex.constant(rf"(?:[^{quote}\\\x00-\x1f]|{_PYTHON_ESCAPE})*")
+        return chain(literal(quote), looks.without(inside, list(self.strings.barred)), literal(quote))
 
     def _object(self, shape: Object) -> Node:
         writer, marks = self._writer, self._writer.object
@@ -202,8 +213,10 @@ class _NestedSpeller(Speller):
         node = chain(
             writer.type_mark("object"), bare_object(self, shape, self.keys, marks, writer.colon, self.entry)
         )
-        lacks_keys = self.keys.extra is None and keys.regions(self, shape)
-        return either([node, self._as_json(shape)]) if lacks_keys else node
+        if self.keys.extra is not None or not keys.regions(self, shape):
+            return node
+        # With no key to write, a model that began with an element would be forced to leave the object empty.
+        return either([node if shape.properties else NOTHING, self._as_json(shape)])
 
     def _dictionary(self, shape: Object, quote: Node) -> Node:
         plain = self._writer.object
@@ -211,24 +224,40 @@ class _NestedSpeller(Speller):
         return bare_object(self, shape, _QUOTED_KEY, marks, chain(quote, self._writer.colon), self.entry)
 
     def _distinct(self, shape: Array) -> Node:
-        """The core compares regular texts, and a mark may be a token. So the marks go between the items."""
+        """The core compares regular texts, and a mark may be a token. So the marks go between the items.
+
+        That works for strings and other scalars. Other items are left to JSON from the first on, since a
+        model that had written one in the style could only end the array there.
+        """
         writer, form = self._writer, self.algebra.form(shape.rest)
-        short = replace(shape, unique=None, high=1 if shape.high is None else min(shape.high, 1))
+        if shape.high is not None and shape.high < 2:
+            return self.shape(replace(shape, unique=None), 0)
+        kinds = {item.kind for item in form}
+        has_containers = form != TRUE.form and not kinds.isdisjoint(("array", "object"))
+        if shape.prefix or shape.counts or has_containers:
+            return self._as_json(shape) if self._notation.reads_json else self._without_uniqueness(shape)
+
+        is_of_one_kind = kinds in ({"string"}, {"number"})
+        short = replace(shape, unique=None, high=int(is_of_one_kind))
         options = [spell_array(self, short, 0, writer.array)]
-        if not (shape.prefix or shape.counts):
-            rivals = form if self._notation.guesses_types else ()
-            text = either(looks.unmistakable_text(self, s, rivals) for s in form if isinstance(s, String))
-            for quote in self._notation.quotes if text is not NOTHING else ():
-                mark = markers.fixed_text(quote) if quote else EMPTY_TEXT
-                items = looks.without(writer.inside_quotes(text, quote), [EMPTY_TEXT])
-                options.append(self._items(shape, chain(writer.type_mark("string"), mark), items, mark))
-            if not (self._notation.guesses_types and text is not NOTHING):
-                scalars = one_spelling(self.json, [s for s in form if isinstance(s, (Atom, Number))])
-                options.append(self._items(shape, writer.type_mark("json"), scalars, EMPTY_TEXT))
+        rivals = form if self._notation.guesses_types else ()
+        text = either(looks.unmistakable_text(self, s, rivals) for s in form if isinstance(s, String))
+        for quote in self._notation.quotes if text is not NOTHING else ():
+            mark = markers.fixed_text(quote) if quote else EMPTY_TEXT
+            items = looks.without(writer.inside_quotes(text, quote), [EMPTY_TEXT])
+            options.append(self._items(shape, chain(writer.type_mark("string"), mark), items, mark))
+        if not (self._notation.guesses_types and text is not NOTHING):
+            scalars = one_spelling(self.json, [s for s in form if isinstance(s, (Atom, Number))])
+            options.append(self._items(shape, writer.type_mark("json"), scalars, EMPTY_TEXT))
         self.may_be_empty = True
         node = chain(writer.type_mark("array"), either(options))
-        is_whole = not (shape.prefix or shape.counts) and {s.kind for s in form} in ({"string"}, {"number"})
-        return either([node, self._as_json(shape)]) if self._notation.reads_json and not is_whole else node
+        return (
+            either([node, self._as_json(shape)]) if self._notation.reads_json and not is_of_one_kind else node
+        )
+
+    def _without_uniqueness(self, shape: Array) -> Node:
+        cause = Unspellable(shape.unique, "this style cannot keep such items distinct; drop `uniqueItems`")
+        return self._without_keyword(shape, 0, cause)
 
     def _items(self, shape: Array, before: Node, items: Node, after: Node) -> Node:
         plain, most = self._writer.array, self.options["max_items"] or self.work.limits.max_repeat

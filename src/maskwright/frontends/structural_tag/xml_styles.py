@@ -7,13 +7,20 @@ from dataclasses import dataclass, field
 
 from maskwright.frontends.structural_tag.entries import KeySyntax
 
-# Parsers strip a key, so whitespace of any kind at its ends would pass it off as a declared one.
-_EXTRA_KEY = r'[^\x00-\x20\s<>"&]+(?: +[^\x00-\x20\s<>"&]+)*'
 _ENTITIES = (("&", "&amp;"), ('"', "&quot;"))
 
 
+def _extra_key(characters: str) -> str:
+    """Parsers strip a key, so whitespace of any kind at its ends would pass it off as a declared one."""
+    word = rf"[^\x00-\x20\s{characters}]+"
+    return f"{word}(?: +{word})*"
+
+
 def _keys_without(characters: str) -> KeySyntax:
-    return KeySyntax(rf"(?!\s)[^{characters}]+(?<!\s)", _EXTRA_KEY)
+    return KeySyntax(rf"(?!\s)[^{characters}]+(?<!\s)", _extra_key(f"<>{characters}"))
+
+
+_KEY_WITHOUT_ENTITIES = _extra_key('<>"&')
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ XML_STYLES = {
         "<|close|>argument<|sep|>",
         r"<\|(?:open|close|sep)\|>",
         _JSON_TYPES | {"integer": "integer"},
-        KeySyntax("(?s).+", _EXTRA_KEY, _ENTITIES),
+        KeySyntax("(?s).+", _KEY_WITHOUT_ENTITIES, _ENTITIES),
     ),
 }
 
@@ -113,30 +120,37 @@ class NestedStyle:
 
 
 _M3 = "]<]minimax[>["
+_M3_NO_MARKUP = "(?!/|invoke$|invoke name=|tool_call$)"
+_M3_EXTRA_KEY = _M3_NO_MARKUP + _extra_key("<>")
 _COHERE_CLOSER = "</cofl:value>"
 _PYTHON_KEYWORDS = (
     "False|None|True|and|as|assert|async|await|break|class|continue|def|del|elif|else|except|finally|for|"
     "from|global|if|import|in|is|lambda|nonlocal|not|or|pass|raise|return|try|while|with|yield"
 )
 _PYTHON_KEY = rf"(?!(?:{_PYTHON_KEYWORDS})$)[A-Za-z][A-Za-z0-9_]*"
+_LFM_KEY = "[A-Za-z_][A-Za-z0-9_]*"
+"""Its parser also reads keywords such as `from`."""
 
 NESTED_STYLES = {
     "gemma": NestedStyle(
-        KeySyntax(r"(?!\s)[^:,{}\[\]<]+(?<!\s)", r"[^\x00-\x20\s:,{}\[\]<]+(?: +[^\x00-\x20\s:,{}\[\]<]+)*"),
+        _keys_without(r":,{}\[\]<"),
         r'<\|"\|>|<\|(?:tool_call|channel)>|<(?:tool_call|channel)\|>',
         quotes=('<|"|>',),
         guesses_types=True,
         reads_json=False,
     ),
     "pythonic": NestedStyle(KeySyntax(_PYTHON_KEY, _PYTHON_KEY), None, quotes=('"', "'"), is_python=True),
+    "lfm": NestedStyle(
+        KeySyntax(_LFM_KEY, _LFM_KEY), r"<\|tool_call_(?:start|end)\|>", quotes=('"', "'"), is_python=True
+    ),
     "cohere_xml": NestedStyle(
-        KeySyntax("(?s).+", _EXTRA_KEY, (*_ENTITIES, ("<", "&lt;"), (">", "&gt;"))),
+        KeySyntax("(?s).+", _KEY_WITHOUT_ENTITIES, (*_ENTITIES, ("<", "&lt;"), (">", "&gt;"))),
         r"</cofl:value>|</?cofl:tool_calls>|<\|[A-Z_]+\|>",
         Elements('<cofl:value name="', '" type="', _COHERE_CLOSER, '<cofl:value type="', _COHERE_CLOSER),
         {"string": 'raw">', "array": 'list">', "object": 'dict">', "json": 'json">'},
     ),
     "minimax_m3_xml": NestedStyle(
-        KeySyntax(r"(?!/|invoke$|invoke name=|tool_call$)(?=.*\S)[^>]+", r"(?!invoke$|tool_call$)[\w.:$@-]+"),
+        KeySyntax(rf"{_M3_NO_MARKUP}(?=.*\S)[^>]+", _M3_EXTRA_KEY),
         r"\]<\]minimax\[>\[",
         Elements(f"{_M3}<", ">", f"{_M3}</{{key}}>", f"{_M3}<item>", f"{_M3}</item>"),
         guesses_types=True,

@@ -68,7 +68,12 @@ def parse(
         raise GrammarError("a call is required, but there is no tool to call; list at least one")
     most = max_calls if parallel and mode != "named" else 1
     return replies.reply(
-        STYLES[style], arguments, is_optional=is_optional, most=most, not_in_text=not_in_text
+        STYLES[style],
+        arguments,
+        names=listed.tools,
+        is_optional=is_optional,
+        most=most,
+        not_in_text=not_in_text,
     )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 
 from maskwright.frontends import markers, regex
-from maskwright.frontends.tools.styles import Layout, Message, Phrase, Style, pattern_of
+from maskwright.frontends.tools.styles import FramedText, Layout, Phrase, Style, pattern_of
 from maskwright.ir.combine import chain, either, holding, repeat
-from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, IfSpecial, Meet, Node, literal
+from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, IfSpecial, Meet, Node, Words, literal
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
@@ -17,11 +17,15 @@ def reply(
     style: Style,
     arguments: Mapping[str, Node],
     *,
+    names: Collection[str],
     is_optional: bool,
     most: int | None,
     not_in_text: str | None,
 ) -> Node:
-    """From one to `most` calls, of tools with these `arguments`. If they are optional, text too."""
+    """From one to `most` calls, of tools with these `arguments`. If they are optional, text too.
+
+    `names` are those of all the tools that a parser knows, whether or not they may be called.
+    """
     layouts = [layout for layout in style.layouts if arguments and (is_optional or not layout.is_slip)]
     by_name = {
         after: markers.one_of((name, chain(_phrase(after), node)) for name, node in arguments.items())
@@ -35,6 +39,8 @@ def reply(
     }
     runs = either(_run(layout, call, most) for layout, call in calls.items())
     text = _free_text(style)
+    if names and style.unmarked and (trigger := style.unmarked.trigger):
+        text = Meet([text], [holding(Words(sorted(trigger.format(name=name) for name in names)))])
     if not_in_text:
         text = Meet([text], [holding(literal(not_in_text))])
 
@@ -63,7 +69,7 @@ def _run(layout: Layout, call: Node, most: int | None) -> Node:
     return run if layout.unless_special is None else IfSpecial(layout.unless_special, NOTHING, run)
 
 
-def _message(message: Message, text: Node) -> Node:
+def _message(message: FramedText, text: Node) -> Node:
     return chain(_phrase(message.opening), text, _phrase(message.closing))
 
 

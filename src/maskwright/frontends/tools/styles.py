@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
+from maskwright.frontends.structural_tag import unmarked_calls
+
 Phrase: TypeAlias = str
 """Fixed text, in which what stands between « and » is part of a regular expression."""
 
@@ -40,7 +42,7 @@ class Layout(NamedTuple):
     """The parser does not read it if the vocabulary has this special token."""
 
 
-class Message(NamedTuple):
+class FramedText(NamedTuple):
     """Free text between two marks."""
 
     opening: Phrase
@@ -61,9 +63,9 @@ class Style:
     """The parser still reads the calls if text follows them."""
     names: str = ".+"
     """A pattern for the names that the parser reads back."""
-    preambles: tuple[Message, ...] = ()
+    preambles: tuple[FramedText, ...] = ()
     """Each may stand first, once."""
-    answer: Message | None = None
+    answer: FramedText | None = None
     """Where a reply is made of messages, the one that stands in place of calls."""
     call_id: str = "{index:09}"
     """An id that the chat template takes for an earlier call."""
@@ -75,19 +77,11 @@ class Unmarked(NamedTuple):
     first: str
     """The character that calls begin with. A reply that begins so is all calls or all text."""
     looks: str
-    """A pattern for every whole text that some parser might find a call in."""
+    """A pattern for every whole text that some parser might find a call in, whatever the tools are."""
+    trigger: str | None = None
+    """With a listed tool's name for `{name}`, this starts a call anywhere."""
 
 
-def _json_key(name: str) -> str:
-    """A pattern for the key and its colon, with any of its letters escaped."""
-    return '"' + "".join(rf"(?:{letter}|\\u00(?i:{ord(letter):x}))" for letter in name) + r'"\s*:'
-
-
-_NAME, _ARGUMENTS = _json_key("name"), f"(?:{_json_key('parameters')}|{_json_key('arguments')})"
-_JSON_CALL = Unmarked(
-    "{", rf"(?s)(?:\s*\{{.*{_NAME}|.*(?:\{{\s*{_NAME}|{_NAME}.*{_ARGUMENTS}|{_ARGUMENTS}.*{_NAME})).*"
-)
-_PYTHON_CALL = Unmarked("[", r"(?s)(?:\s*\[[^\]]*[(#]|.*\[[A-Za-z][A-Za-z0-9_]*\((?:\)|[A-Za-z0-9_]+=)).*")
 _PYTHON_NAME = r"[A-Za-z][A-Za-z0-9_]*"
 
 _MISTRAL_ID = "«[A-Za-z0-9]{9}»"
@@ -138,7 +132,7 @@ def _dsml(section: str, invoke: str, arguments: str, *misspelt: str) -> Style:
 _CHANNEL = "<|channel|>«(?:commentary|analysis)»"
 _CONTENT_TYPE = _maybe(" " + _maybe("<|constrain|>") + "json") + "<|message|>"
 _NEXT_MESSAGE = "<|end|><|start|>assistant"
-_RESPONSE = Message(_maybe("<|open|>response<|sep|>"), "<|close|>response<|sep|>")
+_RESPONSE = FramedText(_maybe("<|open|>response<|sep|>"), "<|close|>response<|sep|>")
 _END_OF_MESSAGE = _maybe("<|close|>message<|sep|>")
 _M3 = "]<]minimax[>["
 _HARMONY_MARKS = ("<|channel|>", "<|start|>", "<|end|>", "<|message|>", "<|call|>", "<|return|>")
@@ -160,7 +154,7 @@ STYLES = {
             ),
         ),
         ("<|python_tag|>",),
-        unmarked=_JSON_CALL,
+        unmarked=Unmarked("{", unmarked_calls.JSON_CALL),
         text_after=False,
     ),
     "mistral": _mistral(_MISTRAL, _MISTRAL_LIST._replace(unless_special="[ARGS]")),
@@ -221,10 +215,10 @@ STYLES = {
         text_after=False,
         names=r"\S+",
         preambles=(
-            Message("<|channel|>analysis<|message|>", _NEXT_MESSAGE, is_thought=True),
-            Message("<|channel|>commentary<|message|>", _NEXT_MESSAGE),
+            FramedText("<|channel|>analysis<|message|>", _NEXT_MESSAGE, is_thought=True),
+            FramedText("<|channel|>commentary<|message|>", _NEXT_MESSAGE),
         ),
-        answer=Message("<|channel|>final<|message|>", "«(?:»<|end|>«|»<|return|>«)?»"),
+        answer=FramedText("<|channel|>final<|message|>", "«(?:»<|end|>«|»<|return|>«)?»"),
     ),
     "kimi": Style(
         (
@@ -256,7 +250,7 @@ STYLES = {
         text_after=False,
         names="[^&]+",
         preambles=(_RESPONSE,),
-        answer=Message(_RESPONSE.opening, _RESPONSE.closing + _END_OF_MESSAGE),
+        answer=FramedText(_RESPONSE.opening, _RESPONSE.closing + _END_OF_MESSAGE),
     ),
     "gemma": Style(
         (Layout("<|tool_call>call:", "", "<tool_call|>"),), ("<|tool_call>",), "gemma", names="[^{(]+"
@@ -280,7 +274,7 @@ STYLES = {
         (Layout("", "", "", opening="[", separator=",« ?»", closing="]"),),
         ("<|python_start|>",),
         "pythonic",
-        unmarked=_PYTHON_CALL,
+        unmarked=Unmarked("[", unmarked_calls.PYTHON_CALL, "[{name}("),
         text_after=False,
         names=_PYTHON_NAME,
     ),
@@ -289,7 +283,7 @@ STYLES["lfm"] = replace(
     STYLES["pythonic"],
     layouts=(Layout("", "", "", "<|tool_call_start|>[", ",« ?»", "]<|tool_call_end|>"),),
     triggers=("<|tool_call_start|>",),
-    markup=("<|tool_call_start|>", "<|tool_call_end|>"),
+    arguments="lfm",
     unmarked=None,
     names=rf"{_PYTHON_NAME}(?:\.{_PYTHON_NAME})*",
 )
