@@ -24,8 +24,8 @@ def read(path):
         return [json.loads(line) for line in lines if line.strip()]
 
 
-def verdict(case):
-    """One of `VERDICTS`, and the error or a text that shows the difference."""
+def differences(case):
+    """Each way in which a case disagrees, as one of `VERDICTS` and the error or the text that shows it."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", mw.GrammarWarning)
@@ -33,14 +33,13 @@ def verdict(case):
                 case["constraint"], **case.get("options", {})
             )
     except mw.GrammarError as error:
-        return ("agrees", "") if case.get("refuse") else ("refused", error.message)
+        return [] if case.get("refuse") else [("refused", error.message)]
     if case.get("refuse"):
-        return "wider", "it compiles"
-    if wrong := [text for text in case["reject"] if grammar.matches(text)]:
-        return "wider", repr(wrong[0])
-    if wrong := [text for text in case["accept"] if not grammar.matches(text)]:
-        return "narrower", repr(wrong[0])
-    return "agrees", ""
+        return [("wider", "it compiles")]
+    return [
+        *(("wider", repr(text)) for text in case["reject"] if grammar.matches(text)),
+        *(("narrower", repr(text)) for text in case["accept"] if not grammar.matches(text)),
+    ]
 
 
 def main():
@@ -51,7 +50,7 @@ def main():
 
     by_kind = defaultdict(Counter)
     for case in read(args.cases):
-        result, evidence = verdict(case)
+        result, evidence = next(iter(differences(case)), ("agrees", ""))
         by_kind[case["kind"]][result] += 1
         if args.list and result != "agrees":
             print(f"{case['name']}: {result}: {evidence[:120]}")

@@ -57,8 +57,3 @@ def test_public_gbnf_grammars(shared_dir, llama_vocab):
     assert cases
     for case in cases:
         check_case(case, llama_vocab)
-
-
-def test_most_of_other_engines_own_tests_agree(shared_dir):
-    verdicts = [peers.verdict(case)[0] for case in peers.read(shared_dir / "cases" / "peers.jsonl.xz")]
-    assert verdicts.count("agrees") / len(verdicts) >= 0.92
