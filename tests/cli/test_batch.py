@@ -192,7 +192,7 @@ def test_the_output_of_the_first_release_is_resumed(batch, copies):
         ("--tools tools.json --tool-choice f --no-parallel", "addaf7204289"),
     ],
 )
-def test_a_job_has_the_name_that_the_first_release_gave_it(batch, flags, job, capsys):
+def test_a_job_has_the_name_that_the_first_release_gave_it(batch, flags, job, capsys, monkeypatch):
     files = {
         "s.yaml": "name: n\nschema: {type: number, maximum: 1.50, title: é}",
         "g.gbnf": 'root ::= "1"',
@@ -203,6 +203,7 @@ def test_a_job_has_the_name_that_the_first_release_gave_it(batch, flags, job, ca
     }
     for name, text in files.items():
         Path(name).write_text(text, encoding="utf-8")
+    monkeypatch.delattr(prompting, "load_model")  # The empty row needs no model.
     main(["batch", "--input", "in.csv", *flags.split(), "{n}="])
     assert json.loads(capsys.readouterr().out)["job"] == job
 

@@ -76,3 +76,8 @@ def test_nesting_is_measured_alike_in_text_and_data():
     assert load('{"a": [[]], "b": [[]]}', limits) == load({"a": [[]], "b": [[]]}, limits)
     for schema in ('{"a": [[[]]]}', {"a": [[[]]]}):
         assert refusal(schema, limits=limits).limit == "max_nesting"
+
+
+def test_a_duplicate_key_in_a_very_long_text_is_named_without_a_search_for_its_line():
+    with pytest.raises(mw.GrammarError, match=r'^duplicate key "enum"'):
+        load('{"enum": [' + "1," * 200_000 + '1], "enum": []}')

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping
 from decimal import Decimal
 from itertools import accumulate
@@ -64,21 +65,24 @@ def pointer_of(path: tuple[str | int, ...]) -> str:
 
 
 class _Irregular(Exception):
-    """Text that Python's decoder would let pass. The hooks that raise it do not know the place."""
+    """Text that Python's decoder would let pass. It holds a message, and any duplicate key."""
 
 
 def _distinct(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     data = dict(pairs)
     if len(data) != len(pairs):
-        raise _Irregular
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise _Irregular(f"duplicate key {describe(key)}; keep only one", key)
     return data
 
 
 def _no_constant(name: str) -> NoReturn:
-    raise _Irregular
+    raise _Irregular(f"JSON has no {name}; write a number", None)
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_distinct, parse_float=Decimal, parse_constant=_no_constant)
+# Finding the place of such an error is slow, and happens before any work is counted.
+_LONGEST_SCANNED = 200_000
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _DEPTH_CHANGE = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 
@@ -94,8 +98,10 @@ def parse_json(source: str | bytes | bytearray, limits: Limits) -> Any:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
         raise _syntax_error(text, error) from None
-    except _Irregular:
-        raise _irregularity(text) from None
+    except _Irregular as irregular:
+        message, key = irregular.args
+        place = place_in(text, _offset_of(key, text)) if len(text) <= _LONGEST_SCANNED else {}
+        raise GrammarError(message, **place) from None
     except (ValueError, ArithmeticError):
         raise LimitError.past("max_number_digits", limits.max_number_digits) from None
 
@@ -146,21 +152,17 @@ def common_mistake(error: json.JSONDecodeError) -> tuple[str, int] | None:
     return None
 
 
-def _irregularity(text: str) -> GrammarError:
-    """The error for a duplicate key, or else for the `NaN` or `Infinity` at which the scanner stops."""
+def _offset_of(duplicate: str | None, text: str) -> int:
+    """Where an object has that key again, or else the `NaN` or `Infinity` at which the scanner stops."""
     scanner = Scanner(text, len(text))
     pending = [scanner.root]
     while pending:
-        value, seen = pending.pop(), set()
-        for key in value.keys:
-            if key.text in seen:
-                message = f"duplicate key {describe(key.text)}; keep only one"
-                return GrammarError(message, **place_in(text, key.start))
-            seen.add(key.text)
+        value = pending.pop()
+        starts = [key.start for key in value.keys if key.text == duplicate]
+        if len(starts) > 1:
+            return starts[1]
         pending += reversed(value.items)
-    offset = scanner.stopped_at or 0
-    name = "NaN" if text.startswith("NaN", offset) else "Infinity"
-    return GrammarError(f"JSON has no {name}; write a number", **place_in(text, offset))
+    return scanner.stopped_at or 0
 
 
 class Copier:
