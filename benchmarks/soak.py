@@ -32,7 +32,7 @@ PERSON = {
     "additionalProperties": False,
 }
 TOOL = {"type": "function", "function": {"name": "add_person", "parameters": PERSON}}
-CHAT = {"messages": [{"role": "user", "content": "Invent a person."}], "max_tokens": 24}
+CHAT = {"messages": [{"role": "user", "content": "Invent a person."}], "max_tokens": 24, "budget": True}
 HONEST = [
     ({"response_format": {"type": "json_schema", "json_schema": {"name": "p", "schema": PERSON}}}, PERSON),
     ({"response_format": {"type": "json_object"}}, {"type": "object"}),
@@ -40,7 +40,7 @@ HONEST = [
     ({"guided_choice": ["Ada", "Alan", "Grace"], "beams": 2, "n": 2}, "Ada|Alan|Grace"),
     ({"structured_outputs": {"grammar": 'root ::= "[" [a-z]+ ("," [a-z]+)* "]"'}}, r"\[[a-z]+(,[a-z]+)*\]"),
     ({"guided_regex": "[a-z]{1,6}(;x)?", "stop": ";x"}, "[a-z]{1,6}"),
-    ({"tools": [TOOL], "tool_choice": "required", "max_tokens": 48, "budget": True}, PERSON),
+    ({"tools": [TOOL], "tool_choice": "required", "max_tokens": 48}, PERSON),
     ({"max_tokens": 4}, "(?s).*"),
 ]
 BAD = [

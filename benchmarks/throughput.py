@@ -168,9 +168,7 @@ def first_tokens(client, count):
     seconds = [], [], []
     for _ in range(count):
         for times, constraint in zip(seconds, (None, new_schema(), new_grammar()), strict=True):
-            # One token is enough, and then no output could be whole.
-            cut_off = {client.host.arguments_field: {"maskwright_budget": False}}
-            times.append(client.stream(0, 1, constraint, **cut_off)[1])
+            times.append(client.stream(0, 1, constraint)[1])
     return [f"{statistics.median(times) * 1e3:.0f}" for times in seconds]
 
 

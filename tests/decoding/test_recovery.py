@@ -104,7 +104,7 @@ def test_a_sampler_with_a_stale_mask_is_drawn_from_again(byte_vocab):
 def test_a_sampler_that_never_fits_ends_in_an_error(byte_vocab, token):
     with pytest.raises(GenerationError, match="no other choice is left") as caught:
         run(noise_model(byte_vocab), "[0-9]", sampler=lambda _: token, max_attempts=5)
-    assert len(caught.value.recoveries) == 5
+    assert len(caught.value.recoveries) == 4
 
 
 def test_backtrack_leaves_a_dead_end_that_resample_cannot(byte_vocab):

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from maskwright.serving import compiles
+from maskwright.request import compiles
+from maskwright.request.fields import find_constraints
 from tests.guard.support import Host, chat, metric, named, schema
 
 pytestmark = pytest.mark.anyio
@@ -17,7 +18,7 @@ class CompilingHost(Host):
         status, body = 200, json.loads((await receive())["body"])
         try:
             for _ in range(2):
-                await compiles.announce(body["novel"])
+                await compiles.announce(find_constraints({"structured_outputs": body["novel"]}))
             self.received.append(body)
         except compiles.OverQuota:
             status = 400

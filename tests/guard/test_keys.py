@@ -2,7 +2,7 @@ import itertools
 import json
 
 from maskwright.guard.keys import DECODER, key_of
-from maskwright.serving.constraints import find_constraints
+from maskwright.request.fields import find_constraints
 
 SCHEMAS = [
     '{"type": "number", "maximum": 0.1}',

@@ -4,33 +4,36 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 import openai
+import pydantic
 import pytest
 
 from tests.live.servers import ASK
 from tests.live.weather import COMPACT, TOOL, Weather
 
 DIGITS = {"regex": "[0-9]{5}"}
+# A scripted model, or a small one, may never end an output by itself.
+BUDGET = {"budget": True}
 
 
 def test_parse_gives_an_instance(server):
     reply = server.client.chat.completions.parse(
-        model=server.model, messages=ASK, response_format=Weather, temperature=0, max_tokens=400
+        model=server.model, messages=ASK, response_format=Weather, temperature=0, max_tokens=600
     )
     assert isinstance(reply.choices[0].message.parsed, Weather)
 
 
 def test_a_stream_equals_the_whole_reply(server):
-    text = server.text(COMPACT, stream=True)
-    assert text == server.text(COMPACT)
+    text = server.text(COMPACT, stream=True, max_tokens=200)
+    assert text == server.text(COMPACT, max_tokens=200)
     Weather.model_validate_json(text)
 
 
 @pytest.mark.parametrize(
     "choice", ["required", {"type": "function", "function": {"name": "report"}}], ids=str
 )
-def test_tool_calls(server, choice):
+def test_a_tools_arguments_are_enforced_without_a_flag(server, choice):
     options = {"tools": [TOOL], "tool_choice": choice, "parallel_tool_calls": False, "max_tokens": 80}
-    options["arguments"] = {"budget": True}  # A scripted model never ends a call by itself.
+    options["arguments"] = BUDGET
     (call,) = server.chat(**options).choices[0].message.tool_calls
     assert call.function.name == "report"
     Weather.model_validate_json(call.function.arguments)
@@ -43,8 +46,7 @@ def test_tool_calls(server, choice):
 def test_optional_tools_beside_a_response_format(server):
     if server.is_vllm_before((0, 31)):
         pytest.skip("this vLLM drops the constraint, as a warning at start-up says")
-    # Without the budget, a call that the model drags out would be cut off.
-    options = {"tools": [TOOL], "tool_choice": "auto", "max_tokens": 80, "arguments": {"budget": True}}
+    options = {"tools": [TOOL], "tool_choice": "auto", "max_tokens": 80, "arguments": BUDGET}
     message = server.chat({"json": {"type": "boolean"}}, **options).choices[0].message
     assert message.tool_calls or message.content.strip() in ("true", "false")
 
@@ -74,7 +76,7 @@ def test_optional_tools_beside_a_response_format(server):
     ids=str,
 )
 def test_each_field_constrains(server, body, pattern):
-    assert re.fullmatch(pattern, server.text(extra=body, max_tokens=25))
+    assert re.fullmatch(pattern, server.text(extra=body, max_tokens=25, arguments=BUDGET))
 
 
 def test_a_request_sets_the_options_of_its_schema(server):
@@ -109,7 +111,7 @@ def test_completions_and_responses(server):
         ({"structural_tag": '{"type": "structural_tag", "format": {"type": "odd"}}'}, {}, "odd"),
         (DIGITS, {"response_format": {"type": "json_object"}}, "only one|one kind"),
         (DIGITS, {"extra": {"ignore_eos": True}}, "ignore_eos"),
-        (COMPACT, {"max_tokens": 3}, "max_tokens"),
+        (COMPACT, {"max_tokens": 3, "arguments": BUDGET}, "max_tokens"),
         (DIGITS, {"arguments": {"on_violation": "pray"}}, "on_violation"),
     ],
     ids=str,
@@ -133,18 +135,52 @@ def test_a_stop_string_counts_only_after_a_whole_match(server, stream):
     )
 
 
-def test_a_small_max_tokens_closes_the_output(server):
+def test_only_a_budget_closes_the_output(server):
     essay = {"regex": r'"[a-z ]{4,}"\.'}
-    (choice,) = server.chat(essay, max_tokens=4).choices
+    (choice,) = server.chat(essay, max_tokens=4, arguments=BUDGET).choices
     assert re.fullmatch(essay["regex"], choice.message.content)
     assert (choice.finish_reason, getattr(choice, server.host.stop_field)) == ("length", "closed_by_budget")
-    (choice,) = server.chat(COMPACT, max_tokens=3, arguments={"budget": False}).choices
-    assert (choice.finish_reason, getattr(choice, server.host.stop_field, None)) == ("length", None)
+    for fields in ({"constraint": COMPACT}, {"tools": [TOOL], "tool_choice": "required"}):
+        (choice,) = server.chat(max_tokens=12, **fields).choices
+        assert (choice.finish_reason, getattr(choice, server.host.stop_field, None)) == ("length", None)
 
 
-def test_a_tool_call_is_never_closed_by_the_budget(server):
-    (choice,) = server.chat(tools=[TOOL], tool_choice="required", max_tokens=12).choices
-    assert (choice.finish_reason, getattr(choice, server.host.stop_field, None)) == ("length", None)
+def test_a_response_that_does_not_fit_cannot_be_parsed(server):
+    with pytest.raises(pydantic.ValidationError, match="Invalid JSON"):
+        server.client.responses.parse(
+            model=server.model, input=ASK, text_format=Weather, max_output_tokens=16
+        )
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        {"syntax": "regex", "definition": "[A-C]{2}-[0-9]"},
+        {"syntax": "lark", "definition": 'start: /[A-C]{2}/ "-" /[0-9]/'},
+    ],
+    ids=["regex", "lark"],
+)
+def test_a_custom_tools_grammar_is_enforced(server, grammar):
+    if server.is_vllm_before((0, 35)):
+        pytest.skip("this vLLM may not show the model a custom tool")
+    reply = server.client.responses.create(
+        model=server.model,
+        input="Book a seat.",
+        tools=[{"type": "custom", "name": "book", "format": {"type": "grammar", **grammar}}],
+        tool_choice="required",
+        parallel_tool_calls=False,
+        temperature=0,
+        max_output_tokens=60,
+        extra_body={server.host.arguments_field: {"maskwright_budget": True}},
+    )
+    assert re.fullmatch("[A-C]{2}-[0-9]", reply.output[-1].input)
+
+
+def test_a_calls_output_may_repeat_its_name(server):
+    call = {"type": "function_call", "call_id": "1", "name": "report", "arguments": "{}"}
+    result = {"type": "function_call_output", "call_id": "1", "name": "report", "output": "Rain."}
+    fields = {"input": [*ASK, call, result], "extra_body": {"structured_outputs": DIGITS}}
+    assert re.fullmatch("[0-9]{5}", server.client.responses.create(model=server.model, **fields).output_text)
 
 
 def test_twelve_faulty_requests_equal_the_fault_free_ones(server, fault_switch):
@@ -176,7 +212,8 @@ def test_abort_explains_itself(server, fault_switch):
     with pytest.raises(openai.InternalServerError) as caught:
         server.chat({"regex": "[0-9]{55}"}, arguments={"on_violation": "abort"})
     said = log.read_bytes()[start:].decode() if server.is_vllm_before((0, 29)) else str(caught.value)
-    assert re.search(r"(?s)refused a sampled token: line 1.*expected", said)
+    assert re.search(r"refused a sampled token( at output token|: line 1)", said)
+    assert "expected" not in log.read_bytes()[start:].decode() or server.is_vllm_before((0, 29))
 
 
 def test_the_guard_and_the_caches_show_in_the_hosts_metrics(server):

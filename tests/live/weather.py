@@ -12,5 +12,5 @@ class Weather(pydantic.BaseModel, extra="forbid"):
 
 
 SCHEMA = Weather.model_json_schema()
-TOOL = {"type": "function", "function": {"name": "report", "strict": True, "parameters": SCHEMA}}
+TOOL = {"type": "function", "function": {"name": "report", "parameters": SCHEMA}}
 COMPACT = {"json": SCHEMA, "disable_any_whitespace": True}

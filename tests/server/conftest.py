@@ -45,7 +45,7 @@ def model(watched_model):
 
 @contextmanager
 def serving(model, **settings):
-    defaults = {"max_batch": 4, "max_queue": 4, "max_tokens": 48, "on_violation": "backtrack"}
+    defaults = {"max_batch": 4, "max_queue": 4, "max_tokens": 48}
     server = uvicorn.Server(uvicorn.Config(create_app(model, "smol", **defaults | settings), log_config=None))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -58,7 +58,7 @@ def test_a_stream_joins_to_the_whole_reply(server):
         ({"guided_grammar": 'root ::= "<" [0-9] ">"'}, "<[0-9]>"),
         ({"structured_outputs": {"grammar": 'start: "lark" /[0-9]/'}}, "lark[0-9]"),
         ({"structured_outputs": {"regex": "[A-C]{2}"}}, "[A-C]{2}"),
-        ({"response_format": {"type": "json_object"}, "max_tokens": 8}, r"(?s)\s*\{.*\}\s*"),
+        ({"response_format": {"type": "json_object"}, "max_tokens": 8, "budget": True}, r"(?s)\s*\{.*\}\s*"),
         ({"response_format": TAG}, "tagged"),
     ],
 )
@@ -107,14 +107,16 @@ def test_a_streamed_tool_call(server):
 def test_tools_beside_json_output_allow_either(server, model, first):
     fields = {"tools": [TOOL], "response_format": {"type": "json_object"}, "parallel_tool_calls": False}
     bias = {str(model.vocab.encode(first)[0]): 100}
-    reply = server.client.chat.completions.create(**ASK, **fields, logit_bias=bias, max_tokens=40)
+    reply = server.client.chat.completions.create(
+        **ASK, **fields, logit_bias=bias, max_tokens=40, extra_body={"budget": True}
+    )
     message = reply.choices[0].message
     assert bool(message.tool_calls) == (first == "<")
     assert isinstance(json.loads(message.content or message.tool_calls[0].function.arguments), dict)
 
 
 def test_the_budget_closes_the_output_and_says_so(server):
-    fields = {"guided_regex": r"[0-9]{3,}\.", "max_tokens": 5}
+    fields = {"guided_regex": r"[0-9]{3,}\.", "max_tokens": 5, "budget": True}
     (closed,) = server.client.chat.completions.create(**ASK, extra_body=fields).choices
     assert closed.message.content.endswith(".")
     assert (closed.finish_reason, closed.stop_reason) == ("length", "closed_by_budget")

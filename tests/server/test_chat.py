@@ -61,11 +61,29 @@ def test_calls_are_written_and_read_in_the_templates_style(server_with, model, n
 def test_a_model_whose_prompt_opens_a_thought_thinks_within_its_budget(server_with, model):
     server = server_with("Qwen3.5-4B")
     hm = model.tokenizer.encode(" so")[0]
-    for fields, thought in (({"thinking_token_budget": 3}, " so" * 3), ({"max_tokens": 20}, " so" * 10)):
-        message = ask(server, logit_bias={hm: 100}, **YES, **fields).json()["choices"][0]["message"]
-        assert (message["reasoning_content"], message["content"]) == (thought, "yes")
+    for fields, words, ending in (
+        ({"thinking_token_budget": 3}, 3, ("stop", "thinking_ended_early")),
+        (
+            {"max_tokens": 20, "vllm_xargs": {"maskwright_answer_room": 5}},
+            12,
+            ("stop", "thinking_ended_early"),
+        ),
+        ({"max_tokens": 20, "budget": True}, 7, ("length", "closed_by_budget")),
+    ):
+        (choice,) = ask(server, logit_bias={hm: 100}, **YES, **fields).json()["choices"]
+        assert (choice["message"]["reasoning_content"], choice["message"]["content"]) == (
+            " so" * words,
+            "yes",
+        )
+        assert (choice["finish_reason"], choice["stop_reason"]) == ending
+    (choice,) = ask(server, logit_bias={hm: 100}, max_tokens=20, **YES).json()["choices"]
+    assert (choice["message"]["reasoning_content"], choice["finish_reason"]) == (" so" * 20, "length")
     chunks = server.client.chat.completions.create(
-        model="smol", messages=QUESTION, stream=True, max_tokens=12, logit_bias={hm: 100}, extra_body=YES
+        model="smol",
+        messages=QUESTION,
+        stream=True,
+        logit_bias={hm: 100},
+        extra_body={**YES, "thinking_token_budget": 6},
     )
     deltas = [chunk.choices[0].delta.model_dump() for chunk in chunks]
     assert "".join(delta.get("reasoning_content") or "" for delta in deltas) == " so" * 6
@@ -95,4 +113,7 @@ def test_an_unknown_style_is_said_at_the_start(server_with, caplog):
 def test_the_template_s_own_style_can_be_overruled():
     template = "{{ tools }}<tool_call>\n<function={{ name }}>\n<parameter={{ key }}>{{ tool_calls }}"
     assert ChatFormat(template).style == "qwen_xml"
-    assert ChatFormat(template, always_hermes=True).style == "hermes"
+    assert ChatFormat(template, "hermes").style == "hermes"
+    assert ChatFormat(template, "glm_xml").style == "glm_xml"
+    with pytest.raises(ValueError, match="does not show tools"):
+        ChatFormat("{{ messages }}", "glm_xml")

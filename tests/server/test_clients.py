@@ -1,6 +1,7 @@
 """The libraries that people write agents with, against a real server and a real model."""
 
 import asyncio
+import dataclasses
 import json
 import re
 import runpy
@@ -16,6 +17,8 @@ from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
+
+from maskwright.server.planning import DEFAULT_SETTINGS
 
 ROOT = Path(__file__).parents[2]
 QUESTION = "Ada is 36 and lives in Oslo. Describe her."
@@ -33,7 +36,9 @@ def server(start_server, monkeypatch):
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     # Under `backtrack`, much of so short an answer would be held back until its end.
-    return start_server(max_tokens=100, on_violation="resample")
+    return start_server(
+        max_tokens=100, settings=dataclasses.replace(DEFAULT_SETTINGS, on_violation="resample")
+    )
 
 
 @pytest.fixture(params=[OpenAIChatModel, OpenAIResponsesModel])

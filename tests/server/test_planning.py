@@ -1,5 +1,6 @@
-"""The defaults for writing, options, the instruction, cut answers and the trace, as a client meets them."""
+"""The defaults for writing, options, the instruction, the budget and the trace, as a client meets them."""
 
+import dataclasses
 import json
 import logging
 import re
@@ -7,7 +8,7 @@ import re
 import pytest
 
 import maskwright as mw
-from maskwright.server.planning import Writing
+from maskwright.server.planning import DEFAULT_SETTINGS
 
 SCHEMA = {"type": "object", "properties": {"story": {"type": "string"}}, "required": ["story"]}
 TOOLS = [{"type": "function", "function": {"name": "tell", "parameters": SCHEMA}}]
@@ -53,7 +54,8 @@ def test_the_instruction_gives_way_where_the_context_has_no_room(server, model, 
 
 
 def test_options_come_from_the_request_then_the_server(start_server, model):
-    server, one = start_server(writing=Writing({"whitespace": 1}, instruction=False)), {"const": [True]}
+    settings = dataclasses.replace(DEFAULT_SETTINGS, options={"whitespace": 1}, instruction=False)
+    server, one = start_server(settings=settings), {"const": [True]}
     assert text_of(post(server, guided_json=one)) == "[\n true\n]"
     post(server, guided_json={"type": "boolean"})
     assert "JSON" not in prompt_of(model)
@@ -64,10 +66,20 @@ def test_options_come_from_the_request_then_the_server(start_server, model):
 
 
 def test_the_defaults_for_writing_apply_and_are_one_field_away(server, model):
-    (one,) = model.vocab.encode("1")
-    fields = {"guided_json": {"type": "integer", "minimum": 0}, "logit_bias": {one: 100}, "max_tokens": 36}
-    assert text_of(post(server, **fields)) == "1" * 32
-    assert text_of(post(server, **fields, vllm_xargs={"maskwright_for_writing": False})) == "1" * 35
+    (quote,) = model.vocab.encode('"')
+    closed = {"type": "object", "properties": {"a": {"const": 1}}, "maxProperties": 1}
+    (z,) = model.vocab.encode("z")
+    fields = {"guided_json": closed, "logit_bias": {z: 100, quote: 50}, "max_tokens": 8, "instruction": False}
+    assert "z" not in text_of(post(server, **fields))
+    assert "z" in text_of(post(server, **fields, vllm_xargs={"maskwright_for_writing": False}))
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_by_default_an_output_that_does_not_fit_is_cut_off(server, route):
+    limit = {"max_output_tokens" if route == "/v1/responses" else "max_tokens": 6}
+    reply = post(server, route, guided_json=SCHEMA, **limit)
+    assert '"reason": "max_output_tokens"' in reply.text or '"finish_reason": "length"' in reply.text
+    assert '"stop_reason": null' in reply.text
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -81,7 +93,7 @@ def test_each_route_marks_counts_and_logs_a_closure(server, caplog, route, strea
     before, is_response = closures(), route == "/v1/responses"
     limit = {"max_output_tokens" if is_response else "max_tokens": 6}
     with caplog.at_level(logging.WARNING, "maskwright.server"):
-        reply = post(server, route, guided_json=SCHEMA, stream=stream, **limit)
+        reply = post(server, route, guided_json=SCHEMA, stream=stream, budget=True, **limit)
     assert ('"reason": "max_output_tokens"' if is_response else '"finish_reason": "length"') in reply.text
     assert closures() == before + 1
     assert "closed early" in caplog.text

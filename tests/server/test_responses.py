@@ -92,7 +92,7 @@ def test_a_required_call_goes_before_a_format_for_text(server):
 
 
 def test_an_answer_that_the_budget_closed_is_incomplete(server):
-    long_list = {"structured_outputs": {"regex": r"[A-Za-z ]+\|"}}
+    long_list = {"structured_outputs": {"regex": r"[A-Za-z ]+\|"}, "budget": True}
     response = server.client.responses.create(**ASK, max_output_tokens=4, extra_body=long_list)
     assert (response.status, response.incomplete_details.reason) == ("incomplete", "max_output_tokens")
     assert (response.stop_reason, response.output[0].status) == ("closed_by_budget", "incomplete")

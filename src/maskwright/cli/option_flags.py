@@ -12,7 +12,7 @@ from maskwright.cli import files
 from maskwright.frontends.json_schema.wrappers import unwrapped
 from maskwright.frontends.options import Option
 from maskwright.limits import Limits
-from maskwright.serving.options import NO_CAP
+from maskwright.request.options import NO_CAP
 
 _RENAMED = {"documents": "--document", "style": "--tool-style"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 import signal
 import socket
@@ -12,8 +13,10 @@ from typing import Any
 
 from maskwright.cli import option_flags
 from maskwright.cli.prompting import DEFAULT_MODEL, load_model
+from maskwright.decoding.options import DEFAULT_MAX_TOKENS
+from maskwright.engine.grammar import Grammar
 from maskwright.errors import printable
-from maskwright.serving.options import SERVED_OPTIONS, check_server_options
+from maskwright.request.options import SERVED_OPTIONS, check_server_options
 
 _KEYS_VARIABLE = "MASKWRIGHT_API_KEYS"
 
@@ -37,7 +40,13 @@ def add_parser(subparsers: Any) -> None:
     )
     add("--max-batch", type=int, default=8, metavar="N", help="sequences in a forward pass (%(default)s)")
     add("--max-queue", type=int, default=64, metavar="N", help="more requests that may wait (%(default)s)")
-    add("--max-tokens", type=int, default=1024, metavar="N", help="if a request sets none (%(default)s)")
+    add(
+        "--max-tokens",
+        type=int,
+        default=DEFAULT_MAX_TOKENS,
+        metavar="N",
+        help="if a request sets none (%(default)s)",
+    )
     add(
         "--on-violation",
         choices=("abort", "resample", "backtrack"),
@@ -51,12 +60,11 @@ def add_parser(subparsers: Any) -> None:
         "--no-instruction", action="store_true", help="do not describe the constraint in the prompt"
     )
     writing.add_argument(
-        "--close-tool-calls", action="store_true", help="let max_tokens close a tool call early"
+        "--budget", action="store_true", help="close an answer validly within max_tokens, unless it has tools"
     )
+    writing.add_argument("--close-tool-calls", action="store_true", help="the same for a request with tools")
     writing.add_argument(
-        "--hermes-tools",
-        action="store_true",
-        help="ask for tool calls in Hermes's style, whatever the template",
+        "--tool-style", metavar="STYLE", help="how the model writes tool calls (as its chat template shows)"
     )
     option_flags.add(writing, SERVED_OPTIONS, for_writing=True)
     parser.set_defaults(run=run)
@@ -77,25 +85,33 @@ def run(args: argparse.Namespace) -> int:
     limits = option_flags.limits_given(args)
     options = option_flags.given(args, SERVED_OPTIONS, limits)
     check_server_options(options)
+    if args.tool_style is not None:
+        Grammar.from_tools([], style=args.tool_style)
     with _bind(args.host, args.port) as listener:
         # One that is loaded by name has the chat template that the server needs.
         model: Any = load_model(args)
         from maskwright.server.app import create_app
-        from maskwright.server.planning import Writing
+        from maskwright.server.planning import DEFAULT_SETTINGS
 
+        settings = dataclasses.replace(
+            DEFAULT_SETTINGS,
+            on_violation=args.on_violation,
+            budget=args.budget,
+            close_tool_calls=args.close_tool_calls,
+            instruction=False if args.no_instruction else None,
+            limits=limits,
+            options=options,
+        )
         app = create_app(
             model,
             args.model,
             max_batch=args.max_batch,
             max_queue=args.max_queue,
             max_tokens=args.max_tokens,
-            on_violation=args.on_violation,
+            settings=settings,
+            tool_style=args.tool_style,
             api_keys=keys,
             guard=guard,
-            limits=limits,
-            writing=Writing(
-                options, False if args.no_instruction else None, args.close_tool_calls, args.hermes_tools
-            ),
         )
         _serve(app, listener, has_keys=bool(keys))
     return 0

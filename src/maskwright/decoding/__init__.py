@@ -6,8 +6,9 @@ from maskwright.decoding.job import Job
 from maskwright.decoding.labels import classify
 from maskwright.decoding.one_call import generate
 from maskwright.decoding.options import Options
-from maskwright.decoding.results import Answer, GenerationError, Recovery, Result, TraceStep
+from maskwright.decoding.results import Answer, GenerationError, Result, TraceStep
 from maskwright.errors import BudgetWarning
+from maskwright.request.recovery import Recovery
 
 __all__ = [
     "Answer",

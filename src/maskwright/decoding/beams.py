@@ -10,11 +10,12 @@ import numpy as np
 from maskwright.decoding.job import Search
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
-from maskwright.decoding.results import Cause, FinishReason, Recovery
+from maskwright.decoding.results import FinishReason
 from maskwright.decoding.sampling import adjust, best_first, log_softmax
 from maskwright.decoding.validation import objection_to
+from maskwright.request.recovery import Cause, GaveUp, TokenFault
 
-# Continuations looked at beyond the beam's width, since some only respell another.
+# Continuations looked at beyond the beam's width, since some only split the same text into other tokens.
 _SPARE_CANDIDATES = 32
 
 
@@ -44,7 +45,9 @@ class BeamJob(Search):
         self._width = self._options.beams
         self._finished: dict[bytes, _Finished] = {}
         self._refused: set[bytes] = set()
-        self._last_fault = "every token that the constraint allows has a logit of -inf or NaN"
+        self._last_fault = TokenFault(
+            "empty_mask", "every token that the constraint allows has a logit of -inf or NaN"
+        )
 
     def _restart(self, position: int) -> None:
         self._empty.avoids_stops = False
@@ -64,7 +67,7 @@ class BeamJob(Search):
         ]
         candidates.sort(key=lambda candidate: -candidate[0])
         kept: list[_Beam] = []
-        respellings: list[_Beam] = []
+        resplits: list[_Beam] = []
         headings = set(self._finished) | self._refused
         for score, parent, token in candidates:
             has_room = len(kept) < self._width
@@ -74,9 +77,9 @@ class BeamJob(Search):
             if beam is not None:
                 # Other splits of one text would crowd out other texts; they get only the room left over.
                 heading = bytes(beam.output.text) + beam.output.forced_text()
-                (respellings if heading in headings else kept).append(beam)
+                (resplits if heading in headings else kept).append(beam)
                 headings.add(heading)
-        self._beams = [beam for beam in (kept + respellings)[: self._width] if self._can_place(beam)]
+        self._beams = [beam for beam in (kept + resplits)[: self._width] if self._can_place(beam)]
         if self._beams:
             self._output = self._beams[0].output
         else:
@@ -89,16 +92,16 @@ class BeamJob(Search):
         tokens = tokens[scores[tokens] > -np.inf]
         beyond = output.beyond_budget(len(scores))
         if len(beyond) and scores[beyond].max() > scores[tokens].max(initial=-np.inf):
-            output.note_cut(int(beyond[scores[beyond].argmax()]))
+            output.note_closing(int(beyond[scores[beyond].argmax()]))
         best = tokens[best_first(scores[tokens], self._width + _SPARE_CANDIDATES)].tolist()
         best += [token for token in output.vocab.eos_token_ids if token not in best and token in tokens]
         return ((beam.log_probability + float(scores[token]), token) for token in best)
 
     def _extend(self, parent: Output, token: int, log_probability: float, has_room: bool) -> _Beam | None:
         """The longer beam, or `None` if the token ends it, well or badly."""
-        hit = parent.find_stop(parent.spelling(token))
+        hit = parent.find_stop(parent.text_of(token))
         if hit and hit.explanation:
-            self._steer_round_stop(0)
+            self._note_avoided_stop(0)
             self._drop("stop_string", parent, token, hit.explanation)
             return None
         output = parent.fork()
@@ -107,7 +110,8 @@ class BeamJob(Search):
         if not ended and len(output.tokens) < self._max_tokens:
             return _Beam(output, log_probability)
         if not ended and output.matcher is not None:
-            self._last_fault = f"max_tokens ({self._max_tokens}) came before the end of the match"
+            explanation = f"max_tokens ({self._max_tokens}) came before the end of the match"
+            self._last_fault = TokenFault("empty_mask", explanation)
             return None
 
         end = hit.start if hit else None
@@ -127,8 +131,8 @@ class BeamJob(Search):
         return None
 
     def _drop(self, cause: Cause, parent: Output, token: int, explanation: str) -> None:
-        self._last_fault = explanation
-        self._record(Recovery("resample", cause, len(parent.tokens), token, explanation))
+        self._last_fault = TokenFault(cause, explanation)
+        self._recoveries.record("resample", self._last_fault, len(parent.tokens), token)
 
     def _can_place(self, beam: _Beam) -> bool:
         """Whether the beam could still end among the n best, were all its further tokens certain."""
@@ -143,5 +147,5 @@ class BeamJob(Search):
 
     def _finish(self) -> None:
         if not self._finished:
-            raise self._failure(f"none of the {self._options.beams} beams ended validly: {self._last_fault}")
+            raise GaveUp(self._last_fault, f"none of the {self._options.beams} beams ended validly")
         self._results = [self._result(*finished) for finished in self._best()]

@@ -81,7 +81,7 @@ class Choices:
         for position, rivals in self._open:
             if output.offsets[position + 1] <= objection.start or output.offsets[position] > objection.end:
                 continue
-            same = {output.tokens[position], *self._respellings(position, rivals)}
+            same = {output.tokens[position], *self._same_text(position, rivals)}
             marks = self._marks.get(tuple(output.tokens[:position]), _Marks())
             scores = [rivals[token] for token in rivals.keys() - same - marks.avoided - marks.banned]
             if scores and (best is None or max(scores) >= best[0]):
@@ -97,12 +97,12 @@ class Choices:
         output.rewind(position)
         return token
 
-    def _respellings(self, position: int, rivals: dict[int, float]) -> list[int]:
+    def _same_text(self, position: int, rivals: dict[int, float]) -> list[int]:
         """The rivals that, whitespace aside, begin the same text as the output has there."""
         output = self._output
         text = b"".join(output.text[output.offsets[position] :].split())
-        spellings = ((token, output.spelling(token)) for token in rivals)
-        return [token for token, piece in spellings if piece and text.startswith(b"".join(piece.split()))]
+        texts = ((token, output.text_of(token)) for token in rivals)
+        return [token for token, piece in texts if piece and text.startswith(b"".join(piece.split()))]
 
     def _marks_at(self, position: int) -> _Marks:
         return self._marks.setdefault(tuple(self._output.tokens[:position]), _Marks())

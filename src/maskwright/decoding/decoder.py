@@ -20,6 +20,7 @@ from maskwright.decoding.results import Result
 from maskwright.decoding.tracing import TracedJob
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
+from maskwright.request.thinking import ThoughtLimit
 from maskwright.vocabulary import Vocabulary
 
 
@@ -61,14 +62,20 @@ class Decoder:
         """The number of jobs under way."""
         return len(self._jobs)
 
-    def submit(self, prompt: Iterable[int], grammar: Grammar | None, options: Options | None = None) -> Job:
+    def submit(
+        self,
+        prompt: Iterable[int],
+        grammar: Grammar | None,
+        options: Options | None = None,
+        thought_limit: ThoughtLimit | None = None,
+    ) -> Job:
         """Add a request, to start at the next step. One that cannot succeed raises `ValueError` here."""
         options = options or Options()
         prompt = [operator.index(token) for token in prompt]
         check_prompt(self._model, prompt)
         _check_ids("logit_bias", options.logit_bias, self._model.vocab)
         max_tokens = self._max_tokens(len(prompt), options)
-        output = self._empty_output(grammar, options, max_tokens)
+        output = self._empty_output(grammar, options, max_tokens, thought_limit)
         output.avoids_stops = options.stop_in_match != "always"
         search = (BeamJob if options.beams > 1 else SamplingJob)(prompt, output, options, max_tokens)
         is_traced = options.trace or options.logprobs is not None
@@ -128,15 +135,17 @@ class Decoder:
                 return count
         return len(self._jobs)
 
-    def _empty_output(self, grammar: Grammar | None, options: Options, max_tokens: int) -> Output:
+    def _empty_output(
+        self, grammar: Grammar | None, options: Options, max_tokens: int, thought_limit: ThoughtLimit | None
+    ) -> Output:
         vocab = self._model.vocab
         if grammar is None:
             return Output(vocab, None, options.stop)
         make = functools.partial(Matcher, vocab=vocab, natural_spelling=options.natural_spelling)
-        unbudgeted = make(grammar)
-        if options.budget:
-            return Output(vocab, make(grammar, max_tokens=max_tokens), options.stop, Unbudgeted(unbudgeted))
-        return Output(vocab, unbudgeted, options.stop)
+        if not options.budget:
+            return Output(vocab, make(grammar), options.stop, None, thought_limit)
+        budgeted = make(grammar, max_tokens=max_tokens)
+        return Output(vocab, budgeted, options.stop, Unbudgeted(make(grammar)), thought_limit)
 
     def _max_tokens(self, prompt_length: int, options: Options) -> int:
         context = self._model.max_length

@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from maskwright.decoding.decoder import Model
-from maskwright.errors import printable
 from maskwright.instruction import with_instruction
-from maskwright.serving.instructing import leaves_room
+from maskwright.integrations.chat import refuse_all_but_text
+from maskwright.request.policy import leaves_room
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
-# Keys under which some clients put media beside a message's content.
-_MEDIA_KEYS = ("image", "images", "audio", "video", "videos")
 
 
 def model_of(model: Any, before_loading: Callable[[], None] = lambda: None) -> Model:
@@ -43,32 +41,13 @@ def token_ids(model: Any, prompt: Any, instruction: str = "", max_tokens: int | 
     """A text or a chat gets the instruction, if the context then has room for the answer. Ids never do."""
     if not isinstance(prompt, str) and not any(isinstance(item, Mapping) for item in prompt):
         return list(prompt)
-    _refuse_all_but_text(prompt)
+    if not isinstance(prompt, str):
+        refuse_all_but_text(prompt)
     plain = _encode(model, prompt)
     if not instruction:
         return plain
     instructed = _encode(model, with_instruction(prompt, instruction))
     return instructed if leaves_room(len(plain), len(instructed), model.max_length, max_tokens) else plain
-
-
-def _refuse_all_but_text(prompt: Any) -> None:
-    """A chat template skips what it does not know, so the model would answer without seeing it."""
-    for index, message in enumerate(() if isinstance(prompt, str) else prompt):
-        if not isinstance(message, Mapping):
-            raise TypeError(f"item {index} of the prompt is a {type(message).__name__}, not a chat message")
-        kinds = [key for key in _MEDIA_KEYS if message.get(key) is not None]
-        if not isinstance(content := message.get("content") or "", str):
-            kinds += map(_kind_of, content if isinstance(content, list | tuple) else [content])
-        if other := next((kind for kind in kinds if kind != "text"), None):
-            raise ValueError(
-                f"message {index} of the prompt holds `{printable(other[:60])}`, but only text is supported"
-            )
-
-
-def _kind_of(part: Any) -> str:
-    if isinstance(part, Mapping):
-        return str(part.get("type") or next(iter(part), "text"))
-    return "text" if isinstance(part, str) else type(part).__name__
 
 
 def _encode(model: Any, prompt: Any) -> list[int]:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import codecs
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from maskwright import metrics
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
-from maskwright.decoding.results import FinishReason, GenerationError, Recovery, Result
-
-if TYPE_CHECKING:
-    from maskwright.explain import Violation
+from maskwright.decoding.results import FinishReason, GenerationError, Result
+from maskwright.request.recovery import GaveUp, Recoveries, TokenFault
 
 
 class Job(ABC):
@@ -79,10 +77,10 @@ class Search(Stepped):
         self._output = output
         self._options = options
         self._max_tokens = max_tokens
-        self._recoveries: list[Recovery] = []
+        self._recoveries = Recoveries(options.on_violation, options.max_attempts - 1, options.max_attempts)
         self._forward_passes = 0
         self._characters_read = 0
-        # Once the search has steered round a stop string: how many tokens stand if it has to start over.
+        # Once the search has avoided a stop string: how many tokens stand if it has to start over.
         self._restart_position: int | None = None
 
     @property
@@ -102,18 +100,15 @@ class Search(Stepped):
         if self._cancelled:
             self._results = [self._result(self._output, "cancelled")]
             return []
-        try:
-            return self._queries()
-        except GenerationError as error:
-            self._allow_stops_or_raise(error)
-            return self._queries()
+        while not self.done:
+            with self._starting_over_if_allowed():
+                return self._queries()
+        return []
 
     def advance(self, logits: Logits) -> None:
         self._forward_passes += 1
-        try:
+        with self._starting_over_if_allowed():
             self._advance(logits)
-        except GenerationError as error:
-            self._allow_stops_or_raise(error)
 
     @abstractmethod
     def _final_text(self) -> bytes:
@@ -129,18 +124,25 @@ class Search(Stepped):
     def _restart(self, position: int) -> None:
         """Search afresh from that many tokens, with stop strings inside the match as ordinary text."""
 
-    def _steer_round_stop(self, final_length: int) -> None:
-        """Note that a stop string changes the search. Text past `final_length` tokens has not been read."""
+    def _note_avoided_stop(self, final_length: int) -> None:
+        """A stop string has changed the search. Text past `final_length` tokens has not been read."""
         if self._options.stop_in_match == "if_needed" and self._restart_position is None:
             self._restart_position = final_length
 
-    def _allow_stops_or_raise(self, error: GenerationError) -> None:
-        position, self._restart_position = self._restart_position, None
-        if position is None:
-            raise error
-        explanation = f"stop strings are now ordinary text inside the match, since {error.explanation}"
-        self._restart(position)
-        self._record(Recovery("backtrack", "stop_string", position, None, explanation))
+    @contextmanager
+    def _starting_over_if_allowed(self) -> Iterator[None]:
+        """A search that gives up fails the job, unless it may try again without avoiding stop strings."""
+        try:
+            yield
+        except GaveUp as error:
+            position, self._restart_position = self._restart_position, None
+            if position is None:
+                text, history = self._output.text.decode(errors="replace"), tuple(self._recoveries.history)
+                raise GenerationError(str(error), text, history, error.fault.violation) from None
+            self._recoveries.rewinds = 0
+            self._restart(position)
+            explanation = f"stop strings are now ordinary text inside the match, since {error}"
+            self._recoveries.record("backtrack", TokenFault("stop_string", explanation), position, None)
 
     def _result(
         self, output: Output, reason: FinishReason, end: int | None = None, score: float | None = None
@@ -149,21 +151,14 @@ class Search(Stepped):
             text=output.text[:end].decode(errors="replace"),
             token_ids=tuple(output.tokens),
             finish_reason=reason,
-            recoveries=tuple(self._recoveries),
+            recoveries=tuple(self._recoveries.history),
             prompt_tokens=len(self._prompt),
             forced_tokens=self._forced_count(),
             forward_passes=self._forward_passes,
             score=score,
-            cut_pointer=output.cut_pointer(),
+            cut_pointer=output.closing_pointer(),
+            thinking_ended_early=output.thinking_ended_early,
         )
 
     def _forced_count(self) -> int:
         return 0
-
-    def _record(self, recovery: Recovery) -> None:
-        self._recoveries.append(recovery)
-        metrics.record_recovery(recovery.action)
-
-    def _failure(self, explanation: str, violation: Violation | None = None) -> GenerationError:
-        text = self._output.text.decode(errors="replace")
-        return GenerationError(explanation, text, tuple(self._recoveries), violation)

@@ -11,10 +11,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from maskwright.request.recovery import OnViolation
 from maskwright.settings import MustBe, SettingsReader, types_of
 
 Logits = NDArray[np.floating[Any]]
-Policy = Literal["abort", "resample", "backtrack"]
 StopInMatch = Literal["never", "if_needed", "always"]
 
 DEFAULT_MAX_TOKENS = 4096
@@ -91,7 +91,7 @@ class Options:
     repetition_penalty: Annotated[float, _number(0.01, 100)] = 1.0
     logit_bias: Annotated[_Bias, MustBe("a mapping from token ids to numbers")] = field(default_factory=dict)
 
-    on_violation: Annotated[Policy, MustBe("abort, resample or backtrack")] = "backtrack"
+    on_violation: Annotated[OnViolation, MustBe("abort, resample or backtrack")] = "backtrack"
     max_attempts: Annotated[int, _integer(1)] = 64
     """Rewinds for the request, and draws at any one position."""
     max_depth: Annotated[int | None, _integer(0)] = None

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from maskwright import _core
 from maskwright.decoding.results import FinishReason
-from maskwright.decoding.spans import pointer_at
 from maskwright.engine.bitmask import allocate_bitmask
 from maskwright.engine.matcher import Matcher, allows_leading_space
+from maskwright.frontends.json_positions import pointer_at
 from maskwright.frontends.markers import shared_length
-from maskwright.serving.stops import Transcript
+from maskwright.request.stops import Transcript
+from maskwright.request.thinking import ThoughtLimit
 from maskwright.vocabulary import Vocabulary
 
 _QUOTED_BYTES = 40
@@ -31,7 +32,7 @@ class Stop(NamedTuple):
     """Why the output cannot end there, or `None` if it can."""
 
 
-class Cut(NamedTuple):
+class Closing(NamedTuple):
     """The first token of an output that the budget chose, and the text that the model wanted there."""
 
     position: int
@@ -55,7 +56,7 @@ class Unbudgeted:
 
 
 class Output(Transcript):
-    """A transcript whose text the decoder spells itself, with what may come next."""
+    """A transcript whose text the decoder puts together itself, with what may come next."""
 
     def __init__(
         self,
@@ -63,11 +64,13 @@ class Output(Transcript):
         matcher: Matcher | None,
         stop: Sequence[str],
         unbudgeted: Unbudgeted | None = None,
+        thought_limit: ThoughtLimit | None = None,
     ) -> None:
         super().__init__(matcher, stop)
         self.vocab = vocab
-        self.cut: Cut | None = None
+        self.closing: Closing | None = None
         self._unbudgeted = unbudgeted
+        self._thought_limit = thought_limit
         self._dummy_space = b" " if matcher is not None and allows_leading_space(matcher) else b""
         self.avoids_stops = True
         """Whether a stop string inside the match is a fault. If not, it is ordinary text."""
@@ -83,45 +86,58 @@ class Output(Transcript):
         twin.tokens, twin.text, twin.offsets = self.tokens[:], self.text[:], self.offsets[:]
         return twin
 
-    def spelling(self, token: int) -> bytes:
+    def text_of(self, token: int) -> bytes:
         """What the token would add to the text."""
-        spelling = self.vocab.tokens[token] or self._names.get(token, b"")
-        return spelling if self.tokens else spelling.removeprefix(self._dummy_space)
+        text = self.vocab.tokens[token] or self._names.get(token, b"")
+        return text if self.tokens else text.removeprefix(self._dummy_space)
 
     def rewind(self, length: int) -> None:
         super().rewind(length)
-        if self.cut is not None and self.cut.position >= length:
-            self.cut = None
+        if self.closing is not None and self.closing.position >= length:
+            self.closing = None
 
     def describe(self, token: int) -> str:
-        known = 0 <= token < self.vocab.size and self.spelling(token)
+        known = 0 <= token < self.vocab.size and self.text_of(token)
         return f"token {token}" + (f" ({known.decode(errors='replace')!r})" if known else "")
 
     def push(self, token: int) -> None:
         """Append a token that the mask allows."""
-        if not self.append(token, self.spelling(token)):
+        if not self.append(token, self.text_of(token)):
             raise RuntimeError(f"the matcher refused {self.describe(token)}, which its mask allowed")
 
     def allowed(self, width: int) -> NDArray[np.intp]:
         """The ids below `width` that may come next."""
+        if (forced := self.end_of_thought()) is not None:
+            return np.array([forced])
         width = min(width, self.vocab.size)
         return np.arange(width) if self.matcher is None else np.flatnonzero(_mask(self.matcher, width))
 
+    def end_of_thought(self) -> int | None:
+        """The next token of the marker that ends a thought, once the thought has reached its limit."""
+        limit = self._thought_limit
+        return limit.forced_token(self.tokens, self.matcher) if limit and self.matcher else None
+
+    @property
+    def thinking_ended_early(self) -> bool:
+        return self._thought_limit is not None and self._thought_limit.was_reached(self.tokens)
+
     def beyond_budget(self, width: int) -> NDArray[np.intp]:
-        """The ids below `width` that only the budget keeps out of `allowed`; none once the output is cut."""
-        if self.cut or not (self._unbudgeted and self.matcher and self.matcher.closed_by_budget):
+        """The ids below `width` that only the budget keeps out of `allowed`, until it has overridden one."""
+        if self.closing or not (
+            self._unbudgeted and self.matcher and _core.budget_narrows_mask(self.matcher)
+        ):
             return np.arange(0)
         width = min(width, self.vocab.size)
         return np.flatnonzero(_mask(self._unbudgeted.after(self.tokens), width) > _mask(self.matcher, width))
 
-    def note_cut(self, wanted: int) -> None:
+    def note_closing(self, wanted: int) -> None:
         """The model chose a token that is `beyond_budget`."""
-        self.cut = Cut(len(self.tokens), self.spelling(wanted))
+        self.closing = Closing(len(self.tokens), self.text_of(wanted))
 
-    def cut_pointer(self) -> str | None:
-        if self.cut is None:
+    def closing_pointer(self) -> str | None:
+        if self.closing is None:
             return None
-        start, wanted = self.offsets[self.cut.position], self.cut.wanted
+        start, wanted = self.offsets[self.closing.position], self.closing.wanted
         agreed = shared_length([list(wanted), list(self.text[start:])])
         before = codecs.getincrementaldecoder("utf-8")("replace").decode(self.text[: start + agreed])
         text, instead = self.text.decode(errors="replace"), wanted[agreed:].decode(errors="replace")
@@ -151,22 +167,18 @@ class Output(Transcript):
 
     @property
     def finish_reason(self) -> FinishReason:
-        return "stop" if self.cut is None else "budget"
+        return "stop" if self.closing is None else "budget"
 
     def find_stop(self, addition: bytes) -> Stop | None:
         """The first stop string of consequence that `addition`, which the grammar allows, completes."""
-        for end, start, string in self.stop_hits(len(self.text), addition):
-            if self.is_match(start, addition):
-                return Stop(start, end, None)
-            if self.avoids_stops:
-                base = min(max(0, start - _QUOTED_BYTES), len(self.text))
-                before = (self.text[base:] + addition)[: start - base][-_QUOTED_BYTES:].decode(
-                    errors="replace"
-                )
-                return Stop(
-                    start, end, f"the stop string {string!r} would cut the match short, after {before!r}"
-                )
-        return None
+        hit = self.first_stop(len(self.text), addition, inside_match=self.avoids_stops)
+        if hit is None:
+            return None
+        if hit.follows_match:
+            return Stop(hit.start, hit.end, None)
+        before = (self.text + addition)[: hit.start][-_QUOTED_BYTES:].decode(errors="replace")
+        explanation = f"the stop string {hit.string!r} would cut the match short, after {before!r}"
+        return Stop(hit.start, hit.end, explanation)
 
 
 def _mask(matcher: Matcher, width: int) -> NDArray[np.uint8]:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, Union, get_arg
 
 import typing_extensions
 
-from maskwright.decoding.spans import span_of
 from maskwright.errors import GrammarError
+from maskwright.frontends.json_positions import span_of
 from maskwright.frontends.json_schema import load
 
 _KEY = "answer"

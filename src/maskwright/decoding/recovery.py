@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +11,12 @@ from maskwright.decoding.choices import Choices
 from maskwright.decoding.job import Search
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
-from maskwright.decoding.results import Action, Cause, Recovery
 from maskwright.decoding.sampling import adjust, draw
 from maskwright.decoding.validation import Objection, objection_to
-
-if TYPE_CHECKING:
-    from maskwright.explain import Violation
+from maskwright.request.recovery import Action, GaveUp, TokenFault
 
 # Streamed text lags by the depth of backtracking, so the default is short.
 _STREAMING_DEPTH = 8
-
-
-class _Fault(NamedTuple):
-    cause: Cause
-    explanation: str
-    violation: Violation | None = None
 
 
 class SamplingJob(Search):
@@ -42,7 +32,6 @@ class SamplingJob(Search):
         self._choices = Choices(self._output, _depth(options), keep_rivals=options.validator is not None)
         self._random = np.random.default_rng(None if options.seed is None else int(options.seed) % 2**64)
         self._draft: list[int] = []
-        self._rewinds = 0
         self._recomputed = False
         self._started = False
 
@@ -63,11 +52,11 @@ class SamplingJob(Search):
         return [sequence + self._draft[:length] for length in range(len(self._draft) + 1)]
 
     def _advance(self, logits: Logits) -> None:
-        tokens, rewinds = self._output.tokens, self._rewinds
+        tokens, rewinds = self._output.tokens, self._recoveries.rewinds
         start = len(tokens)
         # A draft only saves passes: each token is still drawn from the model's own logits.
         for length, row in enumerate(logits):
-            if self.done or self._rewinds != rewinds:
+            if self.done or self._recoveries.rewinds != rewinds:
                 return
             if tokens[start:] == self._draft[:length]:
                 self._choose(adjust(row, self._prompt, tokens, self._options))
@@ -89,9 +78,8 @@ class SamplingJob(Search):
         length = self._output.valid_length(draft)
         if length < len(draft):
             explanation = f"the draft's {self._output.describe(draft[length])} is not allowed there"
-            self._record(
-                Recovery("drop_draft", "refused_token", position + length, draft[length], explanation)
-            )
+            fault = TokenFault("refused_token", explanation)
+            self._recoveries.record("drop_draft", fault, position + length, draft[length])
         return draft[:length]
 
     def _take_forced(self) -> None:
@@ -100,15 +88,15 @@ class SamplingJob(Search):
         while not self.done:
             hit = output.find_stop(output.forced_text()) if options.stop else None
             if hit and hit.explanation:
-                self._steer_round_stop(self._choices.final_length)
-                self._leave_dead_end(_Fault("stop_string", hit.explanation))
+                self._note_avoided_stop(self._choices.final_length)
+                self._leave_dead_end(TokenFault("stop_string", hit.explanation))
                 continue
             forced = output.forced_tokens() if options.skip_forced and not options.processors else []
             if not forced:
                 return
-            rewinds = self._rewinds
+            rewinds = self._recoveries.rewinds
             for token in forced:
-                if self.done or self._rewinds != rewinds:
+                if self.done or self._recoveries.rewinds != rewinds:
                     break
                 self._forced_positions.append(len(output.tokens))
                 self._take(token)
@@ -117,10 +105,12 @@ class SamplingJob(Search):
         """Draw from one row of logits until a token fits."""
         allowed = self._choices.unbanned(self._output.allowed(len(logits)))
         tokens = allowed[logits[allowed] > -np.inf]
-        fault = _Fault("empty_mask", self._why_empty(allowed))
+        fault = TokenFault("empty_mask", self._why_empty(allowed))
         if broken := int(np.isnan(logits[allowed]).sum()):
-            fault = _Fault("nan", f"the logits of {broken:,} of the {len(allowed):,} allowed tokens are NaN")
-            self._abort_if_asked(fault)
+            fault = TokenFault(
+                "nan", f"the logits of {broken:,} of the {len(allowed):,} allowed tokens are NaN"
+            )
+            self._recoveries.abort_if_asked(fault)
             if len(tokens):
                 self._note("resample", fault, None)
             elif not self._recomputed:
@@ -129,9 +119,7 @@ class SamplingJob(Search):
                 return
         self._recomputed = False
 
-        for _ in range(self._options.max_attempts):
-            if not len(tokens):
-                break
+        while len(tokens):
             token = self._draw_within_budget(self._choices.preferred(tokens), logits)
             rejection = self._rejection(token, tokens)
             if rejection is None:
@@ -139,8 +127,8 @@ class SamplingJob(Search):
                 self._take(token)
                 return
             fault, tokens = rejection
-            self._abort_if_asked(fault)
-            self._note("resample", fault, token)
+            if not self._recoveries.resample(fault, len(self._output.tokens), token):
+                break
         self._leave_dead_end(fault)
 
     def _why_empty(self, allowed: NDArray[np.intp]) -> str:
@@ -151,14 +139,14 @@ class SamplingJob(Search):
         return f"every token that the constraint allows has a logit of -inf: {examples}{more}"
 
     def _draw_within_budget(self, tokens: NDArray[np.intp], logits: Logits) -> int:
-        """Draw as if there were no budget. Only if that token does not fit is the output cut."""
+        """Draw as if there were no budget. Only if that token does not fit is the output closed."""
         beyond = self._output.beyond_budget(len(logits))
         beyond = beyond[logits[beyond] > -np.inf]
         if len(beyond):
             wanted = self._draw(np.union1d(tokens, beyond), logits)
             if wanted not in beyond:
                 return wanted
-            self._output.note_cut(wanted)
+            self._output.note_closing(wanted)
         return self._draw(tokens, logits)
 
     def _draw(self, tokens: NDArray[np.intp], logits: Logits) -> int:
@@ -168,26 +156,26 @@ class SamplingJob(Search):
         masked[tokens] = logits[tokens]
         return operator.index(self._options.sampler(masked))
 
-    def _rejection(self, token: int, tokens: NDArray[np.intp]) -> tuple[_Fault, NDArray[np.intp]] | None:
+    def _rejection(self, token: int, tokens: NDArray[np.intp]) -> tuple[TokenFault, NDArray[np.intp]] | None:
         """Why a drawn token will not do, and the tokens that are left to draw from."""
         output = self._output
         if token not in tokens:
             explainable = output.matcher is not None and 0 <= token < output.vocab.size
             violation = output.matcher.explain(token) if output.matcher and explainable else None
             explanation = str(violation or f"{output.describe(token)} is masked out here")
-            return _Fault("refused_token", explanation, violation), tokens
-        hit = output.find_stop(output.spelling(token))
+            return TokenFault("refused_token", explanation, violation), tokens
+        hit = output.find_stop(output.text_of(token))
         if hit is None or hit.explanation is None:
             return None
-        self._steer_round_stop(self._choices.final_length)
+        self._note_avoided_stop(self._choices.final_length)
         # Thousands of tokens may start the same way, and each would cost an attempt.
-        culprit = output.spelling(token)[: hit.end - len(output.text)]
-        others = [not output.spelling(other).startswith(culprit) for other in tokens.tolist()]
-        return _Fault("stop_string", hit.explanation), tokens[others]
+        culprit = output.text_of(token)[: hit.end - len(output.text)]
+        others = [not output.text_of(other).startswith(culprit) for other in tokens.tolist()]
+        return TokenFault("stop_string", hit.explanation), tokens[others]
 
     def _take(self, token: int) -> None:
         output = self._output
-        hit = output.find_stop(output.spelling(token))
+        hit = output.find_stop(output.text_of(token))
         output.push(token)
         if hit or output.has_end_token:
             end = hit.start if hit else None
@@ -198,39 +186,34 @@ class SamplingJob(Search):
         elif len(output.tokens) >= self._max_tokens:
             self._results = [self._result(output, "length")]
 
-    def _leave_dead_end(self, fault: _Fault) -> None:
+    def _leave_dead_end(self, fault: TokenFault) -> None:
         if self._options.on_violation != "backtrack":
-            raise self._failure(fault.explanation, fault.violation)
+            raise GaveUp(fault)
         self._spend_rewind(fault)
         self._note("backtrack", fault, self._choices.ban_last())
 
     def _redo(self, objection: Objection) -> None:
-        fault = _Fault("validator", objection.explanation)
-        self._abort_if_asked(fault)
+        fault = TokenFault("validator", objection.explanation)
+        self._recoveries.abort_if_asked(fault)
         self._spend_rewind(fault)
         self._note("redo", fault, self._choices.reopen(objection))
 
-    def _spend_rewind(self, fault: _Fault) -> None:
+    def _spend_rewind(self, fault: TokenFault) -> None:
         if not self._choices and self._choices.depth_was_reached:
             outcome = f"no other choice is within max_depth ({_depth(self._options)})"
         elif not self._choices:
             outcome = "no other choice is left"
-        elif self._rewinds == self._options.max_attempts:
-            outcome = f"gave up after max_attempts ({self._rewinds}) rewinds"
+        elif not self._recoveries.may_rewind():
+            outcome = f"gave up after max_attempts ({self._options.max_attempts}) rewinds"
         else:
-            self._rewinds += 1
             return
-        raise self._failure(f"{outcome}: {fault.explanation}", fault.violation)
+        raise GaveUp(fault, outcome)
 
-    def _abort_if_asked(self, fault: _Fault) -> None:
-        if self._options.on_violation == "abort":
-            raise self._failure(fault.explanation, fault.violation)
-
-    def _note(self, action: Action, fault: _Fault, token: int | None) -> None:
+    def _note(self, action: Action, fault: TokenFault, token: int | None) -> None:
         position = len(self._output.tokens)
         while self._forced_positions and self._forced_positions[-1] >= position:
             self._forced_positions.pop()
-        self._record(Recovery(action, fault.cause, position, token, fault.explanation))
+        self._recoveries.record(action, fault, position, token)
 
 
 def _depth(options: Options) -> int | None:

@@ -6,27 +6,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
 from maskwright.errors import printable
+from maskwright.request.recovery import Recovery
 
 if TYPE_CHECKING:
     from maskwright.explain import Violation
 
-Action = Literal["resample", "recompute", "backtrack", "redo", "drop_draft"]
-Cause = Literal["refused_token", "empty_mask", "nan", "stop_string", "validator"]
 FinishReason = Literal["stop", "budget", "length", "cancelled"]
 _Value = TypeVar("_Value")
-
-
-@dataclass(frozen=True)
-class Recovery:
-    """One thing that went wrong, and what the decoder did about it."""
-
-    action: Action
-    cause: Cause
-    position: int
-    """The index in the output of the token that was chosen again."""
-    token_id: int | None
-    """The token that was given up, if there was one."""
-    explanation: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +64,8 @@ class Result:
     """In beam search, the log probability divided by `completion_tokens ** length_penalty`."""
     cut_pointer: str | None = None
     """The JSON Pointer of the first value in which the budget overrode the model, if it did so in JSON."""
+    thinking_ended_early: bool = False
+    """A limit on thinking, which the embedded server sets on request, ended the thought."""
     trace: tuple[TraceStep, ...] | None = None
     logprobs: tuple[Logprob, ...] | None = None
     """For each token of `text`, so not for the end token or a stop string's."""

@@ -18,6 +18,7 @@ from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
 from maskwright.decoding.results import Logprob, Result, TraceStep
 from maskwright.decoding.sampling import best_first, log_softmax
+from maskwright.request.recovery import rule_of
 
 # Each takes a row of logits, which for a large vocabulary is half a megabyte.
 _POSITIONS_IN_A_PASS = 64
@@ -104,7 +105,7 @@ class _Tracer:
         allowed = output.allowed(len(row))
         if self._options.trace:
             self._steps.append(self._step(token, np.exp(log_softmax(row)), allowed))
-        is_in_text = len(output.text) < self._text_length and output.spelling(token)
+        is_in_text = len(output.text) < self._text_length and output.text_of(token)
         if self._options.logprobs is not None and is_in_text:
             self._logprobs.append(self._logprob(token, row, allowed, self._options.logprobs))
         output.push(token)
@@ -132,17 +133,17 @@ class _Tracer:
     def _explained(self, step: TraceStep) -> TraceStep:
         assert self._output.matcher is not None
         violation = self._output.matcher.explain(step.wanted_id)
+        if violation is None and self._output.end_of_thought() is not None:
+            return dataclasses.replace(step, reason="budget", explanation="the thought has reached its limit")
         if violation is None:
             return dataclasses.replace(step, reason="spelling", explanation=_RESPELLED)
-        rule = violation.rule_stack[-1].name if violation.rule_stack else None
-        if violation.schema_pointer is not None:
-            rule = f"#{violation.schema_pointer}" + (f"/{violation.keyword}" if violation.keyword else "")
+        rule = rule_of(violation)
         return dataclasses.replace(step, reason=violation.reason, explanation=violation.message, rule=rule)
 
     def _shown(self, token: int) -> bytes:
         """Every special token goes by its name here, the end token too."""
         vocab = self._output.vocab
         if vocab.tokens[token] is not None:
-            return self._output.spelling(token)
+            return self._output.text_of(token)
         names = (name for name, each in vocab.special_tokens.items() if each == token)
         return next(names, f"<[{token}]>").encode()

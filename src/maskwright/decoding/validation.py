@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from maskwright.decoding.spans import span_of
 from maskwright.errors import printable
+from maskwright.frontends.json_positions import span_of
 
 
 class Objection(NamedTuple):

@@ -14,7 +14,10 @@ def parts_after_reasoning(answer: Compilation, start: Any, is_optional: Any) -> 
     tools = next(_tool_lists(answer), None)
     if tools is None:
         return (answer,)
-    from maskwright.frontends.tools import STYLES  # Only a list of tools has needed this import so far.
+    from maskwright.frontends.tools import (  # It is slow to import, and few grammars have tools.
+        STYLES,
+        listing,
+    )
 
     options = tools.recipe.front_end.with_defaults(tools.recipe.options)
 
@@ -29,7 +32,7 @@ def parts_after_reasoning(answer: Compilation, start: Any, is_optional: Any) -> 
         return (answer,)
     mark = Compilation("choice", style.triggers[:1], {}, tools.limits)
     try:
-        calls = changed(tool_choice=_as_required(options["tool_choice"]))
+        calls = changed(tool_choice=listing.read_choice(options["tool_choice"]).required().as_option())
         calls.load()
     except LimitError:
         raise
@@ -44,11 +47,3 @@ def _tool_lists(grammar: Compilation) -> Iterator[Compilation]:
     elif grammar.recipe.kind == "any_of":
         for part in dict.fromkeys(grammar.parts):
             yield from _tool_lists(part)
-
-
-def _as_required(choice: Any) -> Any:
-    if choice == "none":
-        return {"type": "allowed_tools", "mode": "required", "tools": []}
-    if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
-        return {"type": "allowed_tools", **choice.get("allowed_tools", choice), "mode": "required"}
-    return "required" if choice == "auto" else choice

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from maskwright.frontends import exact_json
 from maskwright.guard.identity import first_header
 from maskwright.guard.keys import DECODER, key_of
-from maskwright.serving.constraints import Constraint, RequestError, find_constraints, upgrade_guided_fields
-from maskwright.serving.declared_tools import with_all_tools
-from maskwright.serving.sglang_fields import find_sglang_constraints
+from maskwright.request.constraint import Constraint, RequestError
+from maskwright.request.fields import find_constraints, upgrade_guided_fields
+from maskwright.request.fields.sglang import find_sglang_constraints
+from maskwright.request.fields.tools import with_all_tools
 
 Message = MutableMapping[str, Any]
 Scope = MutableMapping[str, Any]

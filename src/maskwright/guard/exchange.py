@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Sequence
 
 from maskwright.guard import instruments
 from maskwright.guard.bodies import Findings, Message, Send
@@ -12,7 +11,8 @@ from maskwright.guard.identity import Sender
 from maskwright.guard.keys import key_of_compiled
 from maskwright.guard.ledger import Ledger, Reservation
 from maskwright.guard.refusals import explain, refuse_for_now
-from maskwright.serving.compiles import OverQuota
+from maskwright.request.compiles import OverQuota
+from maskwright.request.constraint import Constraint
 
 # A request with one of these statuses does not count against a quota. The first ones need no valid key:
 # authentication errors, and the router's errors and redirects. The last two come from a busy app, which has
@@ -49,11 +49,11 @@ class Exchange:
         self._reservation, self._is_unreadable = reservation, findings.is_unreadable
         return True
 
-    async def count_compile(self, fields: Mapping[str, Any]) -> None:
+    async def count_compile(self, constraints: Sequence[Constraint]) -> None:
         """Count a constraint that the host is about to compile, unless it was counted with the body."""
         if (sender := self._identify()) is None:
             return
-        key = await asyncio.to_thread(key_of_compiled, fields)
+        key = await asyncio.to_thread(key_of_compiled, constraints)
         if key in self._compiled or (self._reservation and self._ledger.pays_for(self._reservation, key)):
             return
         reservation = await self._ledger.open(sender, frozenset([key]), beside=self._reservation)

@@ -7,7 +7,7 @@ copies the caller's data, which is needless for a body that the guard has just p
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
@@ -15,7 +15,7 @@ from typing import Any
 from maskwright.compiler.fingerprint import digest, fingerprint_of
 from maskwright.compiler.recipe import Recipe, read
 from maskwright.limits import DEFAULT_LIMITS
-from maskwright.serving.constraints import Constraint, find_constraints
+from maskwright.request.constraint import Constraint
 
 # Most requests repeat a constraint exactly, and hashing its source is quicker than normalising it.
 _keys_by_source: dict[str, str] = {}
@@ -42,13 +42,12 @@ def key_of(constraint: Constraint) -> str:
     return _remembered(_work_out, constraint)
 
 
-def key_of_compiled(fields: Mapping[str, Any]) -> str:
-    """The key of the `structured_outputs` that a host is about to compile.
+def key_of_compiled(constraints: Sequence[Constraint]) -> str:
+    """The key of the constraint that a host is about to compile.
 
     The order of tools must not change the key, and each host puts the tools in a different place. So the
     order of every list and object is ignored.
     """
-    constraints = find_constraints({"structured_outputs": dict(fields)})
     return "".join(_remembered(_work_out_unordered, constraint) for constraint in constraints)
 
 

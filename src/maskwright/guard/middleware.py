@@ -18,8 +18,8 @@ from maskwright.guard.monitor import DirectoryMonitor
 from maskwright.guard.refusals import refuse
 from maskwright.guard.reports import DIRECTORY, ReportCallback, Reporter
 from maskwright.guard.settings import GuardSettings, SettingsError, load_settings
-from maskwright.serving import compiles
-from maskwright.serving.constraints import RequestError
+from maskwright.request import compiles
+from maskwright.request.constraint import RequestError
 
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 

@@ -20,14 +20,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from maskwright import metrics
 from maskwright.guard import GuardMiddleware, GuardSettings, load_settings
-from maskwright.limits import DEFAULT_LIMITS, Limits
+from maskwright.request.settings import ServingSettings
 from maskwright.server import playground
 from maskwright.server.bodies import Body, ChatBody, CompletionBody
-from maskwright.server.engine import Engine, Ticket, Update
 from maskwright.server.errors import ApiError
-from maskwright.server.planning import Planner, Writing
+from maskwright.server.planning import DEFAULT_SETTINGS, Planner
 from maskwright.server.replies import Reply
 from maskwright.server.responses import ResponsesBody, ResponsesReply
+from maskwright.server.scheduler import Scheduler, Ticket, Update
 from maskwright.vocabulary.vocabulary import build_encoder
 
 if TYPE_CHECKING:
@@ -48,22 +48,21 @@ def create_app(
     max_batch: int,
     max_queue: int,
     max_tokens: int,
-    on_violation: str,
+    settings: ServingSettings = DEFAULT_SETTINGS,
+    tool_style: str | None = None,
     api_keys: Sequence[str] = (),
     guard: GuardSettings | None = None,
-    writing: Writing | None = None,
-    limits: Limits = DEFAULT_LIMITS,
 ) -> ASGIApp:
     build_encoder(model.vocab)
-    engine = Engine(model, max_batch, max_queue)
-    planner = Planner(model, name, max_batch, max_tokens, on_violation, writing or Writing(), limits)
-    routes = _Routes(engine, planner)
+    scheduler = Scheduler(model, max_batch, max_queue)
+    planner = Planner(model, name, max_batch, max_tokens, settings, tool_style)
+    routes = _Routes(scheduler, planner)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        engine.start()
+        scheduler.start()
         yield
-        await asyncio.to_thread(engine.stop)
+        await asyncio.to_thread(scheduler.stop)
 
     app = FastAPI(lifespan=lifespan, openapi_url=None, redirect_slashes=False)
     app.add_api_route("/v1/chat/completions", routes.chat, methods=["POST"])
@@ -86,8 +85,8 @@ def create_app(
 
 
 class _Routes:
-    def __init__(self, engine: Engine, planner: Planner) -> None:
-        self._engine = engine
+    def __init__(self, scheduler: Scheduler, planner: Planner) -> None:
+        self._scheduler = scheduler
         self._planner = planner
         self._started = int(time.time())
         self._watchers: set[asyncio.Task[None]] = set()
@@ -111,7 +110,7 @@ class _Routes:
         return _json({"object": "list", "data": [model]})
 
     async def health(self) -> Response:
-        if not self._engine.is_running:
+        if not self._scheduler.is_running:
             raise ApiError(503, "the decoder is not running")
         return _json({"status": "ok"})
 
@@ -124,21 +123,20 @@ class _Routes:
     async def playground_answer(self, request: Request) -> Response:
         raw = await _json_body(request)
         # It needs no model, but a place in the queue bounds how many compile at once.
-        ticket = self._engine.reserve()
+        ticket = self._scheduler.reserve()
         try:
-            options, limits = self._planner.writing.options, self._planner.limits
-            return _json(*await asyncio.to_thread(playground.answer, raw, options, limits))
+            return _json(*await asyncio.to_thread(playground.answer, raw, self._planner.settings))
         except Exception as error:
             raise ApiError.of(error) from None
         finally:
-            self._engine.cancel(ticket)
+            self._scheduler.cancel(ticket)
 
     async def _generate(self, request: Request, shape: type[Body], form: type[_Reply] = Reply) -> Response:
         raw = await _json_body(request)
-        ticket = self._engine.reserve()
+        ticket = self._scheduler.reserve()
         try:
             plan = await asyncio.to_thread(self._planner.plan, shape, raw)
-            self._engine.submit(ticket, plan.samples)
+            self._scheduler.submit(ticket, plan.samples)
             self._cancel_on_disconnect(request, ticket)
             reply = form(plan, self._planner.name)
             # A stream too waits for its first text, so that most failures can still have their status.
@@ -151,7 +149,7 @@ class _Routes:
                 update = await _next_update(ticket)
             return _json(reply.whole())
         except BaseException as error:
-            self._engine.cancel(ticket)
+            self._scheduler.cancel(ticket)
             if isinstance(error, Exception):
                 raise ApiError.of(error) from None
             raise
@@ -168,7 +166,7 @@ class _Routes:
             for chunk in reply.failure(ApiError.of(error)):
                 yield _event(chunk)
         finally:
-            self._engine.cancel(ticket)
+            self._scheduler.cancel(ticket)
         if isinstance(reply, Reply):
             yield "data: [DONE]\n\n"
 
@@ -177,7 +175,7 @@ class _Routes:
             # ASGI sends this message after a finished reply too, so the task always ends.
             while (await request.receive())["type"] != "http.disconnect":
                 pass
-            self._engine.cancel(ticket)
+            self._scheduler.cancel(ticket)
 
         watcher = asyncio.create_task(watch())
         self._watchers.add(watcher)

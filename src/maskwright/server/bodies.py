@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from maskwright.errors import printable
+from maskwright.request.options import ARGUMENT_PREFIX
+from maskwright.request.recovery import OnViolation
 from maskwright.server.errors import ApiError
-from maskwright.serving.options import ARGUMENT_PREFIX, SERVED_OPTIONS
 
 # Listing a million would take a gigabyte.
 _MAX_PROBLEMS = 10_000
@@ -45,21 +46,6 @@ class StreamOptions(Strict):
     include_obfuscation: Annotated[bool, only(False)] = False
 
 
-class PluginArguments(Strict):
-    """The vLLM plugin's spelling, so that one client serves for both servers."""
-
-    maskwright_on_violation: str | None = None
-    maskwright_budget: bool | None = None
-    maskwright_instruction: bool | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _leave_out_options(cls, data: Any) -> Any:
-        """`find_constraints` reads and checks the options of a schema."""
-        options = {ARGUMENT_PREFIX + name for name in SERVED_OPTIONS}
-        return {key: data[key] for key in data if key not in options} if type(data) is dict else data
-
-
 class Body(Strict):
     model: str | None = None
     max_tokens: int | None = Field(None, ge=1)
@@ -77,15 +63,16 @@ class Body(Strict):
     repetition_penalty: float = 1.0
     logit_bias: dict[Annotated[str, Field(pattern=r"^[0-9]{1,10}$")], float] = {}
 
-    on_violation: str | None = None
+    on_violation: OnViolation | None = None
     budget: bool | None = None
     instruction: bool | None = None
     trace: bool = False
     beams: int = Field(1, ge=1)
     length_penalty: float = 1.0
-    vllm_xargs: PluginArguments = PluginArguments()
+    vllm_xargs: dict[Annotated[str, Field(pattern=f"^{ARGUMENT_PREFIX}")], Any] = {}
+    """Where the vLLM plugin takes its settings, so that one client serves for both servers."""
 
-    # `find_constraints` reads and checks these.
+    # `request.fields` reads and checks these.
     response_format: Any = None
     structured_outputs: Any = None
     guided_json: Any = None
@@ -133,7 +120,7 @@ class ToolCall(Strict):
     index: int = 0
 
 
-class Message(Strict):
+class ChatMessage(Strict):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[TextPart] = ""
     name: str | None = None
@@ -153,7 +140,7 @@ class Message(Strict):
 
 
 class ChatBody(Body):
-    messages: list[Message] = Field(min_length=1)
+    messages: list[ChatMessage] = Field(min_length=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     tools: list[dict[str, Any]] = []
     tool_choice: Any = None

@@ -12,7 +12,8 @@ from maskwright.engine.grammar import Grammar
 from maskwright.frontends.tools import STYLES, listing
 from maskwright.frontends.tools.templates import ThinkingMarks, known_style, thinking_marks
 from maskwright.limits import Work
-from maskwright.server.bodies import Message
+from maskwright.request.thinking import HARMONY_THOUGHT, ThoughtMarkers
+from maskwright.server.bodies import ChatMessage
 from maskwright.server.tool_calls import CallReader, ThoughtReader
 from maskwright.vocabulary import Vocabulary
 
@@ -29,8 +30,8 @@ class Thinking(NamedTuple):
     has_begun: bool
     """The prompt has the first mark. If not, the model may write it, or answer at once."""
 
-    def before(self, answer: Grammar | None, max_tokens: int) -> Grammar:
-        # Any text, but for a thought that would pass for an answer, and so escape its cap.
+    def before(self, answer: Grammar | None) -> Grammar:
+        # Any text, but for a thought that would pass for an answer, and so escape its limit.
         answer = answer or Grammar.from_regex(f"(?s)(?!{re.escape(self.marks.start)}).*")
         start, end = self.marks
         return answer.after_reasoning(
@@ -38,7 +39,6 @@ class Thinking(NamedTuple):
             end=end,
             start_in_prompt=self.has_begun,
             optional=not self.has_begun,
-            max_tokens=max_tokens,
         )
 
 
@@ -59,38 +59,52 @@ class Reading(NamedTuple):
             else CallReader(STYLES[self.style], self.schemas, either=self.is_either, streams=streams)
         )
 
-    def thought_reader(self) -> ThoughtReader | None:
+    def thought_markers(self) -> ThoughtMarkers | None:
+        """What opens and ends a thought, if the reply's grammar has room for one."""
         style = STYLES[self.style]
+        if self.thinking is None:
+            thinks = self.schemas is not None and any(message.is_thought for message in style.preambles)
+            return HARMONY_THOUGHT if thinks else None
+        (start, end), has_begun = self.thinking
+        has_marked_calls = self.schemas is not None and not (style.unmarked or style.answer)
+        return ThoughtMarkers("" if has_begun else start, end, style.triggers[:1] if has_marked_calls else ())
+
+    def thought_reader(self) -> ThoughtReader | None:
+        if (markers := self.thought_markers()) is None:
+            return None
         if self.thinking is not None:
-            (start, end), has_begun = self.thinking
-            has_marked_calls = self.schemas is not None and not (style.unmarked or style.answer)
-            return ThoughtReader(
-                None if has_begun else start, end, style.triggers[:1] if has_marked_calls else ()
-            )
-        thoughts = [message for message in style.preambles if message.is_thought and self.schemas is not None]
-        return ThoughtReader(thoughts[0].opening, thoughts[0].closing, is_spaced=False) if thoughts else None
+            return ThoughtReader(markers.start or None, markers.end, markers.other_ends)
+        thought = next(message for message in STYLES[self.style].preambles if message.is_thought)
+        return ThoughtReader(thought.opening, thought.closing, is_spaced=False)
 
 
 class ChatFormat:
     """A template in no known style is not given the tools. They are described to it in Hermes's style."""
 
-    def __init__(self, template: str | None, *, always_hermes: bool = False) -> None:
-        known = known_style(template)
-        if always_hermes:
-            known = _FALLBACK_STYLE if "<tool_call>" in (template or "") else None
-        self.style = known or _FALLBACK_STYLE
-        self._is_native = known is not None
+    def __init__(self, template: str | None, style: str | None = None) -> None:
+        """`style` is the operator's choice, in place of the one that the template shows."""
+        text, known = template or "", known_style(template)
+        self.style = style or known or _FALLBACK_STYLE
+        self.takes_effort = any(name in text for name in ("reasoning_effort", "enable_thinking"))
         self._marks = thinking_marks(template)
-        self.takes_effort = any(name in (template or "") for name in ("reasoning_effort", "enable_thinking"))
-        self._is_unknown = known is None and not always_hermes and "tool_calls" in (template or "")
-
-    def warn_if_unknown(self) -> None:
-        if self._is_unknown:
+        if style is None:
+            self._is_native = known is not None
+        elif style == _FALLBACK_STYLE:
+            self._is_native = "<tool_call>" in text
+        elif "tools" in text:
+            self._is_native = True
+        else:
+            raise ValueError(
+                f"the chat template does not show tools, and the server can describe them only in the style "
+                f"{_FALLBACK_STYLE}, not {style}"
+            )
+        if not (style or known) and "tool_calls" in text:
             _log.warning(
-                "The chat template writes tool calls in an unknown style; Hermes's is asked for instead"
+                "The chat template writes tool calls in an unknown style, so Hermes's is asked for; "
+                "--tool-style names another"
             )
 
-    def turns(self, messages: Sequence[Message], tools: list[Json]) -> tuple[list[Json], list[Json]]:
+    def turns(self, messages: Sequence[ChatMessage], tools: list[Json]) -> tuple[list[Json], list[Json]]:
         """The messages for the chat template, and the tools that are left for it to describe."""
         if self._is_native:
             return self._native_turns(messages), tools
@@ -111,7 +125,7 @@ class ChatFormat:
             return None
         return Thinking(self._marks, has_begun=ending.endswith(self._marks.start))
 
-    def _native_turns(self, messages: Sequence[Message]) -> list[Json]:
+    def _native_turns(self, messages: Sequence[ChatMessage]) -> list[Json]:
         turns = []
         # Some templates refuse any id that is not of their own form.
         calls: dict[str | None, Json] = {}
@@ -160,7 +174,7 @@ def _as_object(arguments: str) -> Any:
         return arguments
 
 
-def _in_plain_text(message: Message) -> Json:
+def _in_plain_text(message: ChatMessage) -> Json:
     calls = [write_call(call.function.name, call.function.arguments) for call in message.tool_calls]
     content = "\n".join(filter(None, [message.text, *calls]))
     if message.role == "tool":
@@ -168,7 +182,7 @@ def _in_plain_text(message: Message) -> Json:
     return _turn(message, message.role, content)
 
 
-def _turn(message: Message, role: str, content: str) -> Json:
+def _turn(message: ChatMessage, role: str, content: str) -> Json:
     named = {} if message.name is None else {"name": message.name}
     return {"role": "system" if role == "developer" else role, "content": content, **named}
 

@@ -1,4 +1,4 @@
-"""Tells when no valid output is free of stop strings, so that the decoder need not try to steer round them.
+"""Tells when no valid output is free of stop strings, so that the decoder need not try to avoid them.
 
 That try would fail only after all its rewinds, each of which costs forward passes. The answer here errs only
 towards "not needed", which costs that time and changes no output.

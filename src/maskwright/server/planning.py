@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maskwright.cache.compilation import compilation_of
 from maskwright.decoding import Options
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, printable
-from maskwright.instruction import instruction_if, with_instruction
-from maskwright.limits import DEFAULT_LIMITS, Limits
+from maskwright.instruction import with_instruction
+from maskwright.request.constraint import RequestError
+from maskwright.request.fields import read_body
+from maskwright.request.policy import Decision, decide, leaves_room
+from maskwright.request.settings import Host, ServingSettings
+from maskwright.request.thinking import ThoughtLimit, marker_tokens
 from maskwright.server import bodies
 from maskwright.server.bodies import Body, ChatBody, CompletionBody
-from maskwright.server.chat import ChatFormat, Reading, Thinking, as_functions
-from maskwright.server.engine import Sample
+from maskwright.server.chat import ChatFormat, Reading, as_functions
 from maskwright.server.errors import ApiError
 from maskwright.server.needed_stops import needs_a_stop_string
-from maskwright.serving.constraints import Constraint, RequestError, find_constraints, select_constraint
-from maskwright.serving.instructing import leaves_room
-from maskwright.serving.thinking import answer_room
+from maskwright.server.scheduler import Sample
 
 if TYPE_CHECKING:
     from maskwright.integrations.llama_cpp import LlamaCppModel
     from maskwright.integrations.transformers import TransformersModel
 
+HOST = Host("MASKWRIGHT_SERVE_", "vllm_xargs", logging.getLogger("maskwright.server"))
+DEFAULT_SETTINGS = ServingSettings(HOST, on_violation="backtrack", instruction=None)
 _MAX_STOP_LENGTH = 256
 _SAMPLING_FIELDS = {
     "top_p",
@@ -45,38 +49,26 @@ class Plan(NamedTuple):
     samples: list[Sample]
     prompt_tokens: int
     reading: Reading
+    decision: Decision
 
 
-class _Constrained(NamedTuple):
-    grammar: Grammar | None = None
-    answer: Grammar | None = None
-    """The grammar of an answer without calls."""
-    tools: Constraint | None = None
-
-
-@dataclasses.dataclass(frozen=True)
-class Writing:
-    """How the server has its model write, where a request does not say."""
-
-    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    """Those of a schema, `for_writing` among them."""
-    instruction: bool | None = None
-    close_tool_calls: bool = False
-    hermes_tools: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
 class Planner:
-    model: TransformersModel | LlamaCppModel
-    name: str
-    max_batch: int
-    default_max_tokens: int
-    default_on_violation: str
-    writing: Writing
-    limits: Limits = DEFAULT_LIMITS
-
-    def __post_init__(self) -> None:
-        self._chat.warn_if_unknown()
+    def __init__(
+        self,
+        model: TransformersModel | LlamaCppModel,
+        name: str,
+        max_batch: int,
+        default_max_tokens: int,
+        settings: ServingSettings,
+        tool_style: str | None,
+    ) -> None:
+        self.model = model
+        self.name = name
+        self.max_batch = max_batch
+        self.default_max_tokens = default_max_tokens
+        self.settings = settings
+        self._chat = ChatFormat(model.chat_template, tool_style)
+        self._longest_token = max(len(token or b"") for token in model.vocab.tokens)
 
     def plan(self, shape: type[Body], raw: bytes) -> Plan:
         body = bodies.validate(shape, bodies.parse_json(raw))
@@ -84,49 +76,60 @@ class Planner:
             message = f"this server has only the model {self.name!r}"
             raise ApiError(404, message, param="model", code="model_not_found")
         try:
-            options = self._options(body)
             # A schema's bounds mean what their digits say, which a float may not hold.
-            grammar, answer, tools = self._grammar(body, bodies.parse_json(raw, Decimal))
-            functions, schemas = ([], None) if tools is None else as_functions(tools.source)
-            prompts = self._prompts(body, functions, self._instruction(body, answer), options.max_tokens)
-            if grammar is not None and not compilation_of(grammar).is_for_writing:
-                options = dataclasses.replace(options, natural_spelling=False)
-            if grammar is not None and needs_a_stop_string(grammar, options.stop):
-                options = dataclasses.replace(options, stop_in_match="always")
-            thinking = None
-            if isinstance(body, ChatBody):
-                grammar, thinking = self._with_thinking(body, grammar, prompts[0], options)
-            self._check_size(body, len(prompts))
-            variants = [options] if body.beams > 1 else [_reseeded(options, i) for i in range(body.n)]
+            return self._plan(body, self._decide(body, bodies.parse_json(raw, Decimal)))
         except RequestError as error:
             raise ApiError(400, str(error), param=error.field, code="invalid_constraint") from None
         except ValueError as error:
             raise ApiError(400, printable(str(error))) from None
         except RecursionError:
             raise ApiError(400, "the request is nested too deeply") from None
-        samples = [Sample(prompt, grammar, variant) for prompt in prompts for variant in variants]
-        reading = Reading(self._chat.style, schemas, answer is not None, thinking)
-        return Plan(body, samples, sum(map(len, prompts)), reading)
 
-    @cached_property
-    def _chat(self) -> ChatFormat:
-        return ChatFormat(self.model.chat_template, always_hermes=self.writing.hermes_tools)
+    def _decide(self, body: Body, data: dict[str, Any]) -> Decision:
+        """This server takes some settings at the top of the body too."""
+        request = read_body(data, HOST)
+        direct = body.model_dump(include={"on_violation", "budget", "instruction"}, exclude_none=True)
+        for name, value in direct.items():
+            _agreed(name, value, request.overrides.get(name), None)
+        request = dataclasses.replace(request, overrides={**request.overrides, **direct})
+        # Our reader of calls follows JSON's strings, so a mark inside one does not end the call.
+        return decide(request, self.settings, {"style": self._chat.style, "marks_in_strings": True})
 
-    def _with_thinking(
-        self, body: ChatBody, grammar: Grammar | None, prompt: list[int], options: Options
-    ) -> tuple[Grammar | None, Thinking | None]:
-        """With neither a constraint nor a budget for it, thinking is text like any other."""
-        thinking, most = self._chat.thinking(prompt, self.model.vocab), body.thinking_token_budget
-        if thinking is None or (grammar is None and most is None):
-            return grammar, None
-        room = options.max_tokens or self.default_max_tokens
+    def _plan(self, body: Body, decision: Decision) -> Plan:
+        options, grammar = self._options(body, decision.settings), _compile(decision)
+        functions, schemas = ([], None) if decision.calls is None else as_functions(decision.calls.source)
+        prompts = self._prompts(body, functions, decision.instruction(), options.max_tokens)
+        if grammar is not None and not compilation_of(grammar).is_for_writing:
+            options = dataclasses.replace(options, natural_spelling=False)
+        if grammar is not None and needs_a_stop_string(grammar, options.stop):
+            options = dataclasses.replace(options, stop_in_match="always")
+        thinking = None
+        # With neither a constraint nor a budget for it, thinking is text like any other.
+        if isinstance(body, ChatBody) and (grammar is not None or decision.thinking_budget is not None):
+            thinking = self._chat.thinking(prompts[0], self.model.vocab)
+            grammar = grammar if thinking is None else thinking.before(grammar)
+        reading = Reading(self._chat.style, schemas, decision.answer is not None, thinking)
+        limit = self._thought_limit(decision, reading, prompts[0], options)
+        self._check_size(body, len(prompts))
+        variants = [options] if body.beams > 1 else [_reseeded(options, i) for i in range(body.n)]
+        samples = [Sample(prompt, grammar, variant, limit) for prompt in prompts for variant in variants]
+        return Plan(body, samples, sum(map(len, prompts)), reading, decision)
+
+    def _thought_limit(
+        self, decision: Decision, reading: Reading, prompt: list[int], options: Options
+    ) -> ThoughtLimit | None:
+        if (markers := reading.thought_markers()) is None:
+            return None
+        vocab, room = self.model.vocab, options.max_tokens or self.default_max_tokens
         if self.model.max_length is not None:
-            room = max(min(room, self.model.max_length - len(prompt)), 0)
-        most = room - answer_room(room, None) if most is None else min(most, room)
-        return thinking.before(grammar, most), thinking
+            room = min(room, self.model.max_length - len(prompt))
+        deadlines = [decision.thinking_deadline(room, len(marker_tokens(markers.end, vocab)))]
+        if decision.thinking_budget is not None:
+            deadlines.append(len(marker_tokens(markers.start, vocab)) + decision.thinking_budget)
+        deadline = min((each for each in deadlines if each is not None), default=None)
+        return None if deadline is None else ThoughtLimit(markers, deadline, vocab)
 
-    def _options(self, body: Body) -> Options:
-        extra = body.vllm_xargs
+    def _options(self, body: Body, settings: ServingSettings) -> Options:
         limit = body.max_completion_tokens if isinstance(body, ChatBody) else None
         stop = [body.stop] if isinstance(body.stop, str) else body.stop
         if any(len(text) > _MAX_STOP_LENGTH for text in stop):
@@ -137,10 +140,8 @@ class Planner:
             raise ApiError(400, f"the {body.n} best outputs need `beams` of {body.n} or more", param="n")
         return Options(
             max_tokens=_agreed("max_tokens", body.max_tokens, limit, self.default_max_tokens),
-            budget=_agreed("budget", body.budget, extra.maskwright_budget, self.writing.close_tool_calls),
-            on_violation=_agreed(
-                "on_violation", body.on_violation, extra.maskwright_on_violation, self.default_on_violation
-            ),
+            budget=settings.budget,
+            on_violation=settings.on_violation,
             temperature=(1.0 if body.beams == 1 else 0.0) if body.temperature is None else body.temperature,
             top_k=body.top_k if body.top_k > 0 else None,
             seed=body.seed,
@@ -154,49 +155,6 @@ class Planner:
             n_best=body.n if body.beams > 1 else 1,
             **body.model_dump(include=_SAMPLING_FIELDS),
         )
-
-    def _grammar(self, body: Body, data: dict[str, Any]) -> _Constrained:
-        constraints = find_constraints(data)
-        if any(each.offers_tools and each.is_binding for each in constraints):
-            # As at OpenAI, a format is for text, and a reply that must be a call has none.
-            constraints = [each for each in constraints if not _is_format_for_text(each)]
-        chosen = select_constraint(constraints)
-        if body.guided_whitespace_pattern is not None and not (
-            chosen and not chosen.offers_tools and "whitespace_pattern" in chosen.options
-        ):
-            field = "guided_whitespace_pattern"
-            raise RequestError(f"`{field}` has no JSON constraint to apply to; leave it out", field)
-        if chosen is None:
-            return _Constrained()
-        tools = constraints[-1]
-        if not tools.offers_tools:
-            answer = self._compile(chosen)
-            return _Constrained(answer, answer)
-        if chosen is tools:
-            return _Constrained(self._compile(tools), tools=tools)
-        if not chosen.is_json:
-            raise RequestError(
-                f"`tools` can be offered beside JSON output, but not `{chosen.field}`", "tools"
-            )
-        required = dataclasses.replace(tools, options={**tools.options, "tool_choice": "required"})
-        answer = self._compile(chosen)
-        return _Constrained(answer | self._compile(required), answer, tools)
-
-    def _compile(self, constraint: Constraint) -> Grammar:
-        if constraint.offers_tools:
-            # Our reader follows JSON's strings, so a mark inside one does not end the call.
-            ours = {"style": self._chat.style, "marks_in_strings": True}
-            constraint = dataclasses.replace(constraint, options={**constraint.options, **ours})
-        try:
-            return constraint.for_server(self.writing.options).compile(limits=self.limits)
-        except (GrammarError, TypeError) as error:
-            message = f"`{constraint.field}`: {error}"
-            raise ApiError(400, message, param=constraint.field, code="invalid_constraint") from None
-
-    def _instruction(self, body: Body, answer: Grammar | None) -> str:
-        other = body.vllm_xargs.maskwright_instruction
-        is_wanted = _agreed("instruction", body.instruction, other, self.writing.instruction)
-        return instruction_if(is_wanted, answer)
 
     def _prompts(
         self, body: Body, tools: list[dict[str, Any]], instruction: str, max_tokens: int | None
@@ -240,22 +198,23 @@ class Planner:
             message = f"the prompt is longer than the model's context of {context:,} tokens; shorten it"
             raise ApiError(400, message, param=field, code="context_length_exceeded")
 
-    @cached_property
-    def _longest_token(self) -> int:
-        return max(len(token or b"") for token in self.model.vocab.tokens)
-
     def _check_size(self, body: Body, prompts: int) -> None:
         if prompts * max(body.n, body.beams) > self.max_batch:
             message = f"prompts times `n` or `beams` may be at most {self.max_batch}, this server's batch"
             raise ApiError(400, message, param="beams" if body.beams > 1 else "n")
 
 
-def _is_format_for_text(constraint: Constraint) -> bool:
-    return constraint.is_json and constraint.field.startswith(("response_format", "text.format"))
+def _compile(decision: Decision) -> Grammar | None:
+    for constraint in filter(None, (decision.answer, decision.calls)):
+        try:
+            constraint.compile(limits=decision.settings.limits)
+        except (GrammarError, TypeError) as error:
+            raise RequestError(f"`{constraint.field}`: {error}", constraint.field) from None
+    return decision.compile()
 
 
 def _agreed(name: str, one: Any, other: Any, default: Any) -> Any:
-    """The value of a setting that a request can spell in two ways."""
+    """The value of a setting that a request can give in two fields."""
     if one is not None and other is not None and one != other:
         raise ApiError(400, f"`{name}` is given twice, with different values; give it once", param=name)
     return next((value for value in (one, other) if value is not None), default)

@@ -3,33 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-import logging
 import time
 import uuid
 from collections import defaultdict
 from typing import Any
 
 from maskwright.decoding import Result
+from maskwright.request.marks import CLOSED_BY_BUDGET, mark_for, report_closure
 from maskwright.server import logprobs
 from maskwright.server.bodies import ChatBody
-from maskwright.server.chat import Reading
-from maskwright.server.engine import Update
 from maskwright.server.errors import ApiError
-from maskwright.server.planning import Plan
+from maskwright.server.planning import HOST, Plan
+from maskwright.server.scheduler import Update
 from maskwright.server.tool_calls import Call
-from maskwright.serving.budget import report_closure
-from maskwright.serving.progress import CLOSED_BY_BUDGET
 
 Json = dict[str, Any]
-_log = logging.getLogger("maskwright.server")
 
 
 class _Choice:
-    def __init__(self, reading: Reading, streams: bool) -> None:
-        self._thought_reader, self._call_reader = (
-            reading.thought_reader(),
-            reading.call_reader(streams=streams),
-        )
+    def __init__(self, plan: Plan) -> None:
+        self._decision = plan.decision
+        self._thought_reader = plan.reading.thought_reader()
+        self._call_reader = plan.reading.call_reader(streams=plan.body.stream)
         self.text = self.thought = ""
         self.calls: list[Json] = []
         self.result: Result | None = None
@@ -67,14 +62,18 @@ class _Choice:
 
     def ending(self) -> Json:
         assert self.result is not None
-        reason = self.result.finish_reason
+        reason, ended_early = self.result.finish_reason, self.result.thinking_ended_early
+        mark = None
+        if reason != "length":
+            mark = mark_for(self._decision, is_closed=reason == "budget", thinking_ended_early=ended_early)
+        is_whole = reason == "stop" and mark != CLOSED_BY_BUDGET
         recoveries = [
             {"action": each.action, "position": each.position, "explanation": each.explanation}
             for each in self.result.recoveries
         ]
         ending: Json = {
-            "finish_reason": "length" if reason != "stop" else "tool_calls" if self.calls else "stop",
-            "stop_reason": CLOSED_BY_BUDGET if reason == "budget" else None,
+            "finish_reason": "length" if not is_whole else "tool_calls" if self.calls else "stop",
+            "stop_reason": mark,
             "recoveries": recoveries,
         }
         if reason == "budget":
@@ -88,7 +87,7 @@ class Reply:
     def __init__(self, plan: Plan, model_name: str) -> None:
         self._plan = plan
         self._is_chat = isinstance(plan.body, ChatBody)
-        self._choices: dict[int, _Choice] = defaultdict(lambda: _Choice(plan.reading, plan.body.stream))
+        self._choices: dict[int, _Choice] = defaultdict(lambda: _Choice(plan))
         prefix = "chatcmpl" if self._is_chat else "cmpl"
         self._head = {"id": f"{prefix}-{uuid.uuid4().hex}", "created": int(time.time()), "model": model_name}
 
@@ -102,11 +101,11 @@ class Reply:
             pieces: list[Json] = [{"delta": delta} for delta in [*opening, *deltas]]
         else:
             pieces = [{"text": delta["content"]} for delta in deltas]
-        if update.result and update.result.finish_reason == "budget":
-            report_closure(_log, str(self._head["id"]), update.result.cut_pointer)
         if update.result:
             nothing: Json = {"delta": {}} if self._is_chat else {"text": ""}
             pieces.append(nothing | self._ending(choice))
+            if pieces[-1]["stop_reason"] == CLOSED_BY_BUDGET:
+                report_closure(HOST.logger, str(self._head["id"]))
         blank = {"index": update.choice, "logprobs": None, "finish_reason": None}
         return [self._chunk([blank | piece]) for piece in pieces]
 

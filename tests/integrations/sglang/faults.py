@@ -13,15 +13,15 @@ from maskwright.integrations.patching import after_import, wrap
 
 _ADAPTER = "maskwright.integrations.sglang"
 BREAKABLE = [
-    f"{_ADAPTER}.backend:compile_constraint",
-    f"{_ADAPTER}.grammars:Answer.load",
-    f"{_ADAPTER}.grammars:Answer.try_accept_tokens",
-    f"{_ADAPTER}.grammars:RequestGrammar._sampled_step",
-    f"{_ADAPTER}.grammars:RequestGrammar._amend",
+    f"{_ADAPTER}.backend:decide",
+    f"{_ADAPTER}.grammars:CompiledConstraint.load",
+    f"{_ADAPTER}.grammars:CompiledConstraint.try_accept_tokens",
+    f"{_ADAPTER}.grammars:SglangGrammar._sampled_step",
+    f"{_ADAPTER}.grammars:SglangGrammar._amend",
     f"{_ADAPTER}.endings:_stop_after_match",
-    "maskwright.serving.progress:_fill_blocks",
-    "maskwright.serving.progress:Progress._review",
-    "maskwright.serving.progress:Progress.was_closed",
+    "maskwright.request.progress:_fill_blocks",
+    "maskwright.request.progress:Progress._review",
+    "maskwright.request.progress:Progress.mark",
 ]
 _dice = random.Random(0)
 

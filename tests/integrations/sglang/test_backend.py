@@ -5,19 +5,17 @@ import json
 import pytest
 
 import maskwright as mw
-from maskwright.serving.settings import ServingSettings
 
 PARAMETERS = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 
 
 @pytest.fixture
 def compile_as(byte_vocab):
-    from maskwright.integrations.sglang.backend import Backend, Source
-    from maskwright.integrations.sglang.common import HOST
+    from maskwright.integrations.sglang.backend import Backend, GrammarKey
 
     def compile_(kind, text):
-        source = Source(text)
-        source.settings = ServingSettings(HOST)
+        source = GrammarKey(text)
+        source.arguments = {}
         return Backend(byte_vocab, {})._init_value_dispatch((kind, source), False)
 
     return compile_
@@ -56,14 +54,13 @@ def test_the_constraint_of_every_tool_parser_compiles():
 def test_an_answer_is_framed_by_its_reasoning_format(name):
     from sglang.srt.parser import answer_frame
 
-    from maskwright.integrations.sglang.backend import Backend, Source
-    from maskwright.integrations.sglang.common import HOST
+    from maskwright.integrations.sglang.backend import Backend, GrammarKey
 
     frame = getattr(answer_frame, name)()
     size = max(frame.framing_token_ids()) + 2
     vocab = mw.Vocabulary([*(bytes([byte]) for byte in range(256)), *[None] * (size - 256)], [size - 1])
-    backend, source = Backend(vocab, {}), Source(json.dumps({"const": 42}))
-    source.settings = ServingSettings(HOST)
+    backend, source = Backend(vocab, {}), GrammarKey(json.dumps({"const": 42}))
+    source.arguments = {}
     framed = backend.compile_framed_grammar(
         backend.dispatch_json(source),
         lambda content: frame.structural_tag(content, in_answer_block=False, max_think_tokens=-1),
@@ -78,16 +75,32 @@ def test_an_answer_is_framed_by_its_reasoning_format(name):
     assert not framed.try_accept_tokens(list(b"42"))
 
 
-def test_a_grammar_for_a_whole_turn_has_no_budget_at_any_strict_level(monkeypatch):
-    from maskwright.integrations.sglang import front_end
+@pytest.mark.parametrize(
+    ("said", "level", "is_enforced"),
+    [({}, None, True), ({"strict": False}, None, False), ({}, "1", False), ({"strict": True}, "0", True)],
+    ids=str,
+)
+def test_arguments_are_enforced_unless_the_tool_or_the_operator_says_otherwise(
+    monkeypatch, said, level, is_enforced
+):
+    from sglang.srt.entrypoints.openai.protocol import Tool
+    from sglang.srt.function_call.function_call_parser import FunctionCallParser
 
-    monkeypatch.setenv("SGLANG_TOOL_STRICT_LEVEL", "2")
-    body = {"tools": [{"type": "function", "function": {"name": "report", "parameters": PARAMETERS}}]}
-    for is_whole_turn in (False, True):
-        params = {"ebnf": 'root ::= "a"', "ebnf_full_assistant": is_whole_turn}
-        params["custom_params"] = {"maskwright_budget": True}
-        front_end._complete(params, body)
-        assert params["custom_params"]["maskwright_budget"] is not is_whole_turn
+    from maskwright.integrations.sglang import tool_calls
+
+    if level is not None:
+        monkeypatch.setenv("SGLANG_TOOL_STRICT_LEVEL", level)
+    function = {"name": "report", "parameters": PARAMETERS}
+    # The Responses route passes on `strict: false` for a tool that did not say.
+    converted = Tool(function={**function, "strict": said.get("strict", False)})
+    with tool_calls.as_sent_in({"tools": [{"type": "function", **function, **said}]}):
+        tools = tool_calls._enforce_arguments(lambda *_: [converted], None, None)
+    _, tag = FunctionCallParser(tools, "qwen").get_structure_constraint("required")
+    grammar = mw.Grammar.from_structural_tag(tag.model_dump(by_alias=True))
+    call = '<tool_call>\n{"name":"report", "arguments":{"city": CITY}}\n</tool_call>'
+    assert grammar.matches(call.replace("CITY", '"Oslo"'))
+    assert grammar.matches(call.replace("CITY", "7")) != is_enforced
+    assert converted.function.parameters == PARAMETERS
 
 
 def test_a_bad_constraint_says_where(compile_as):

@@ -6,8 +6,7 @@ The model of the live tests never reasons, and speculative decoding needs a GPU.
 import numpy as np
 import pytest
 
-from maskwright.serving.admission import Requirements
-from maskwright.serving.settings import ServingSettings
+from maskwright.request.admission import Requirements
 
 END = 256
 
@@ -16,19 +15,18 @@ END = 256
 def grammar_for(byte_vocab):
     from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarObject
 
-    from maskwright.integrations.sglang.backend import Backend, Source
-    from maskwright.integrations.sglang.common import HOST
-    from maskwright.integrations.sglang.grammars import RequestGrammar
+    from maskwright.integrations.sglang.backend import Backend, GrammarKey
+    from maskwright.integrations.sglang.grammars import SglangGrammar
 
     def make(pattern, room=50, **reasoning):
-        backend, source = Backend(byte_vocab, {}), Source(pattern)
-        source.settings = ServingSettings(HOST, answer_room=0)
+        backend, source = Backend(byte_vocab, {}), GrammarKey(pattern)
+        source.arguments = {"maskwright_budget": True, "maskwright_answer_room": 0}
         compiled = answer = backend.dispatch_regex(source)
         if reasoning:
             compiled = ReasonerGrammarObject(answer, token_filter_fn=backend.set_token_filter, **reasoning)
             compiled.maybe_init_reasoning(True)
-        given = {"grammar": answer.load(), "vocab": byte_vocab, "settings": source.settings}
-        return RequestGrammar("id", compiled, Requirements(room=room, end_ids={END}, **given), 0)
+        given = {"grammar": answer.load(), "vocab": byte_vocab, "decision": answer.decision}
+        return SglangGrammar("id", compiled, Requirements(room=room, end_ids={END}, **given), 0)
 
     return make
 
@@ -74,6 +72,13 @@ def write(grammar, wanted, room=50):
 def test_reasoning_ends_in_an_answer_within_the_budget(grammar_for, reasoning, wanted, room, text):
     grammar = grammar_for(r"[0-9]{2}|@\(7+\)", room, think_end_ids=list(b"</"), **reasoning)
     assert write(grammar, wanted, room) == text
+
+
+def test_a_stage_that_fills_no_masks_still_marks_a_closed_output(grammar_for):
+    grammar = grammar_for("1{20}|x", room=9)
+    for token in (ord("x"), END):
+        grammar.accept_token(token)
+    assert grammar.progress.mark([ord("x"), END]) == "closed_by_budget"
 
 
 def test_a_tree_of_drafts_gets_a_row_for_each_node_and_leaves_no_trace(grammar_for):

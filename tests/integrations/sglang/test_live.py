@@ -12,6 +12,7 @@ from tests.integrations.sglang.faults import BREAKABLE
 from tests.live.servers import ASK
 
 DIGITS = {"regex": "[0-9]{5}"}
+BUDGET = {"custom_params": {"maskwright_budget": True}}
 THINKING = {"chat_template_kwargs": {"thinking": True}}
 
 
@@ -49,7 +50,11 @@ def test_its_own_fields_constrain_and_are_counted(server, field, source, pattern
 
 
 def test_a_batch_mixes_constraints_with_free_text(server):
-    params = [{"regex": "[a-c]{3}"}, {"max_new_tokens": 3}, {"json_schema": "$$ANY$$", "max_new_tokens": 3}]
+    params = [
+        {"regex": "[a-c]{3}"},
+        {"max_new_tokens": 3},
+        {"json_schema": "$$ANY$$", "max_new_tokens": 3, **BUDGET},
+    ]
     first, free, third = post(
         server, "/generate", {"text": ["One", "Two", "Three"], "sampling_params": params}
     )
@@ -59,7 +64,7 @@ def test_a_batch_mixes_constraints_with_free_text(server):
 
 
 def test_an_output_of_one_token_is_marked_as_closed(server):
-    reply = generate(server, regex="[a-z]+", max_new_tokens=1, skip_special_tokens=False)
+    reply = generate(server, regex="[a-z]+", max_new_tokens=1, **BUDGET, skip_special_tokens=False)
     assert reply["meta_info"]["finish_reason"]["matched"] == "closed_by_budget"
     assert not [key for key in reply["meta_info"]["finish_reason"] if "maskwright" in key]
 
@@ -87,13 +92,19 @@ def test_a_conflict_is_a_400_that_names_it(server, extra, message):
         server.chat(extra=extra)
 
 
-@pytest.mark.parametrize("place", ["request", "system message"])
-def test_arguments_that_were_not_enforced_are_never_marked_as_valid(server, place):
-    tools = [{"type": "function", "function": {"name": "report", "parameters": {"required": ["city"]}}}]
-    system = {"role": "system", "content": "Be brief.", "tools": tools}
-    given = {"tools": tools} if place == "request" else {"messages": [system, *ASK]}
-    (choice,) = server.chat(tool_choice="required", max_tokens=4, arguments={"budget": True}, **given).choices
-    assert (choice.finish_reason, choice.matched_stop) == ("length", None)
+def test_a_stop_string_does_not_lose_the_mark(server):
+    reply = generate(
+        server, regex="(1{20}|2)(;[0-9])?", stop=";", max_new_tokens=9, logit_bias={"43": 100}, **BUDGET
+    )
+    assert (reply["text"], reply["meta_info"]["finish_reason"]["matched"]) == ("2", "closed_by_budget")
+
+
+def test_a_tool_in_a_system_message_is_enforced_too(server):
+    parameters = {"type": "object", "properties": {"city": {"const": "Lund"}}, "required": ["city"]}
+    system = {"role": "system", "content": "Be brief."}
+    system["tools"] = [{"type": "function", "function": {"name": "report", "parameters": parameters}}]
+    (choice,) = server.chat(messages=[system, *ASK], tool_choice="required", extra=BUDGET).choices
+    assert json.loads(choice.message.tool_calls[0].function.arguments) == {"city": "Lund"}
 
 
 def test_min_tokens_is_met_where_it_can_be(server):
@@ -103,17 +114,18 @@ def test_min_tokens_is_met_where_it_can_be(server):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
-    "options",
-    [{"max_tokens": 24}, {"extra": {**THINKING, "custom_params": {"thinking_budget": 4}}}],
+    ("options", "mark"),
+    [
+        ({"max_tokens": 24, "extra": {**THINKING, **BUDGET}}, "closed_by_budget"),
+        ({"extra": {**THINKING, "custom_params": {"thinking_budget": 4}}}, "thinking_ended_early"),
+    ],
     ids=["our budget", "its thinking budget"],
 )
-def test_reasoning_ends_in_time_for_an_answer(server, options, stream):
-    reply = server.chat(DIGITS, stop=["e"], stream=stream, **{"extra": THINKING, **options})
-    parts = (
-        [choice.delta for chunk in reply for choice in chunk.choices]
-        if stream
-        else [reply.choices[0].message]
-    )
+def test_reasoning_ends_in_time_for_an_answer(server, options, mark, stream):
+    reply = server.chat(DIGITS, stop=["e"], stream=stream, **options)
+    choices = [choice for chunk in reply for choice in chunk.choices] if stream else reply.choices
+    parts = [choice.delta if stream else choice.message for choice in choices]
+    assert choices[-1].matched_stop == mark
     assert "".join(getattr(part, "reasoning_content", None) or "" for part in parts)
     assert re.fullmatch("[0-9]{5}", "".join(part.content or "" for part in parts))
 
@@ -122,7 +134,7 @@ def test_faults_change_nothing_after_reasoning(server, fault_switch):
     def run(number):
         messages = [{"role": "user", "content": f"Pick number {number}."}]
         (choice,) = server.chat(
-            {"regex": "[0-9]{12}"}, messages=messages, extra=THINKING, max_tokens=30
+            {"regex": "[0-9]{12}"}, messages=messages, extra={**THINKING, **BUDGET}, max_tokens=30
         ).choices
         return choice.message.reasoning_content, choice.message.content
 

@@ -44,9 +44,11 @@ class Engine:
         self.model = self.core.model_executor
         self.tokenizer = self.llm.get_tokenizer()
 
-    def params(self, constraint, **sampling):
+    def params(self, constraint, budget=False, **sampling):
         from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 
+        if budget:
+            sampling["extra_args"] = {"maskwright_budget": True, **sampling.get("extra_args", {})}
         structured = StructuredOutputsParams(**constraint) if constraint else None
         return SamplingParams(structured_outputs=structured, **{"max_tokens": 100, **sampling})
 

@@ -104,7 +104,8 @@ class EchoModel(Executor):
         ids = masks.structured_output_request_ids
         bits = np.unpackbits(masks.grammar_bitmask.view(np.uint8), axis=1, bitorder="little")
         assert bits.shape[1] == (self.model_config.get_vocab_size() + 31) // 32 * 32
-        sizes = [self.vllm_config.num_speculative_tokens + 1] * len(ids)
+        verified = "num_spec_tokens_for_verification" if SERIES >= (0, 36) else "num_speculative_tokens"
+        sizes = [getattr(self.vllm_config, verified) + 1] * len(ids)
         if SERIES < (0, 33):
             sizes = [len(self.batch.scheduled_spec_decode_tokens.get(each, ())) + 1 for each in ids]
         assert len(bits) == sum(sizes)

@@ -18,7 +18,7 @@ import pytest
 from benchmarks.hosts import HOSTS
 from benchmarks.servers import serve
 from maskwright.guard import client_id
-from tests.live.weather import SCHEMA, Weather
+from tests.live.weather import SCHEMA
 
 ROOT = Path(__file__).parents[3]
 GUARD = ("--middleware", "maskwright.guard.GuardMiddleware")
@@ -28,6 +28,7 @@ CONNECTOR = {
     "kv_role": "kv_both",
 }
 ASK = [{"role": "user", "content": "What is the weather in Paris?"}]
+BUDGET = {"maskwright_budget": True}
 QUOTA = 60  # As in the manual's guard.toml.
 
 # Each takes a minute or so to start, so only `.ci/vllm --all` runs them.
@@ -98,9 +99,8 @@ def cluster(tmp_path_factory):
         }
         settings["REDIS_TIMEOUT_SECONDS"] = "20"
         try:
-            with deploy(
-                folder, *flags, **{f"MASKWRIGHT_GUARD_{name}": value for name, value in settings.items()}
-            ) as deployment:
+            variables = {f"MASKWRIGHT_GUARD_{name}": value for name, value in settings.items()}
+            with deploy(folder, *flags, MASKWRIGHT_VLLM_BUDGET="true", **variables) as deployment:
                 deployment.redis = redis
                 yield deployment
         finally:
@@ -156,6 +156,20 @@ def test_what_vllm_compiles_counts_though_the_guard_sees_the_same_body(cluster, 
     ]
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_servers_budget_closes_an_answer_on_anthropics_route(cluster, scripted, stream):
+    text = {"type": "json_schema", "schema": {"type": "string", "pattern": "^[a-z ]{4,}$"}}
+    body = {"messages": ASK, "max_tokens": 4, "output_config": {"format": text}, "stream": stream}
+    before = cluster.metric("maskwright_budget_closures_total")
+    reply = cluster.post("/v1/messages", "writer", **body)
+    # These releases take any reason in a stream for a stop string, whatever the finish reason.
+    is_misread = stream and (0, 29) <= scripted.SERIES < (0, 32)
+    assert (
+        '"stop_sequence":"closed_by_budget"' if is_misread else '"stop_reason":"max_tokens"'
+    ) in reply.text
+    assert cluster.metric("maskwright_budget_closures_total") == before + 1
+
+
 def test_a_prefill_alone_takes_a_schema(cluster):
     transfer = {"do_remote_decode": True, "do_remote_prefill": False}
     reply = cluster.chat("proxy", {"regex": "[0-9]{5}"}, max_tokens=1, kv_transfer_params=transfer)
@@ -183,29 +197,28 @@ def test_the_log_says_when_redis_is_down(cluster):
 def test_the_rust_front_end(tmp_path):
     with deploy(tmp_path, VLLM_USE_RUST_FRONTEND="1") as server:
         assert server.logs("Maskwright runs in the engine core alone")
-        (choice,) = server.chat("any", {"regex": r'"[a-z ]{40,}"\.'}).json()["choices"]
+        (choice,) = server.chat("any", {"regex": r'"[a-z ]{40,}"\.'}, vllm_xargs=BUDGET).json()["choices"]
         assert re.fullmatch(r'"[a-z ]{40,}"\.', choice["message"]["content"])
         assert server.chat("any", {"regex": "("}).status_code >= 400
         assert server.chat("any", {"choice": ["a"]}).status_code == 200
 
 
 @needs_its_own_server
-def test_the_manuals_command_holds_every_tool_to_its_schema_on_two_api_servers(scripted, tmp_path):
+def test_the_operator_can_leave_arguments_unenforced(scripted, tmp_path):
     if scripted.SERIES < (0, 31):
         pytest.skip("this vLLM has no --tool-strict-level")
-    flags = ["--tool-strict-level", "parameter", "--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
+    flags = ["--tool-strict-level", "function", "--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     body = {
         "tools": [{"type": "function", "function": {"name": "report", "parameters": SCHEMA}}],
         "tool_choice": "required",
         "parallel_tool_calls": False,
-        "max_tokens": 70,
-        "vllm_xargs": {"maskwright_budget": True},
+        "max_tokens": 30,  # Too few for the arguments that the schema requires.
+        "vllm_xargs": BUDGET,
     }
     with deploy(tmp_path, *flags, *GUARD, "--api-server-count", "2") as server:
         assert server.logs("Quotas are not shared")
-        assert "`strict: true`" not in server.log.read_text()
         (choice,) = server.chat("any", None, **body).json()["choices"]
-        Weather.model_validate_json(choice["message"]["tool_calls"][0]["function"]["arguments"])
+        assert choice["message"]["tool_calls"][0]["function"]["name"] == "report"
 
 
 @needs_its_own_server

@@ -8,8 +8,8 @@ import re
 import pytest
 
 from maskwright import Limits, metrics
-from maskwright.integrations.vllm import common
-from maskwright.serving.settings import ServingSettings
+from maskwright.integrations.vllm import admitted, common
+from maskwright.request.settings import ServingSettings
 
 AGE = {
     "json": {
@@ -101,12 +101,12 @@ def test_a_refused_token_from_a_request_that_was_preempted_meanwhile(engine_with
     assert {result.outputs[0].text for result in results} == {text}
 
 
-def test_a_recovery_is_logged_with_its_explanation(engine, log):
+def test_a_recovery_is_logged_with_its_rule_and_without_the_output(engine, log):
     engine.model.fault = once_at(6, engine.token("9"))
     assert engine.run('{"age": 42}', AGE).text == '{"age": 42}'
     (message,) = log.messages
     assert re.search("recovers.*/age.*maximum", message)
-    assert message.isprintable()
+    assert "42" not in message.partition("recovers")[2]
 
 
 def test_abort_fails_one_request_and_says_why(engine_with, resampling):
@@ -159,13 +159,13 @@ def test_a_deeper_dead_end_names_its_cause(engine_with, resampling):
 def test_a_client_cannot_cause_backtracking_without_end(engine):
     output = engine.run("12" * 40, {"regex": "(12|34){40}"}, bad_words=["12"])
     assert output.finish_reason == "error"
-    assert "33 tokens led to a dead end" in output.stop_reason
+    assert "more than 32 tokens led to a dead end" in output.stop_reason
 
 
 def test_a_costly_grammar_fails_alone(engine_with, scheduling, monkeypatch):
     engine = engine_with(**scheduling)
     settings = ServingSettings(common.HOST, limits=Limits(max_output_depth=20))
-    monkeypatch.setattr(common, "server_settings", lambda: settings)
+    monkeypatch.setattr(admitted, "server_settings", lambda: settings)
     params = engine.params({"grammar": 'root ::= "1" root "2" | "0"'}, max_tokens=150)
     deep, shallow = (result.outputs[0] for result in engine.run_all(["1" * 60, "11022"], params))
     assert (deep.finish_reason, shallow.text) == ("error", "11022")
@@ -202,20 +202,38 @@ def test_a_fault_just_after_reasoning(think, position):
 
 
 def test_reasoning_counts_against_the_budget(think):
-    _, answer, output = think("well " * 6 + "|" + "7" * 50, {"regex": "[0-9]+;"}, max_tokens=20)
+    _, answer, output = think("well " * 6 + "|" + "7" * 50, {"regex": "[0-9]+;"}, max_tokens=20, budget=True)
     assert re.fullmatch("7+;", answer)
     assert (len(output.token_ids), output.stop_reason) == (20, "closed_by_budget")
 
 
 def test_reasoning_is_ended_in_time_for_an_answer(think):
     thought, answer, output = think(
-        "well " * 50, AGE, max_tokens=20, extra_args={"maskwright_answer_room": 0}
+        "well " * 50, AGE, max_tokens=20, budget=True, extra_args={"maskwright_answer_room": 0}
     )
     assert thought.startswith("well well")
     assert "age" in json.loads(answer)
     assert output.stop_reason == "closed_by_budget"
-    thought, answer, _ = think("well " * 50, {"regex": "[0-9]{1,15}"}, max_tokens=40)
-    assert thought.split() == ["well"] * 19
+    thought, answer, output = think("well " * 50, {"regex": "[0-9]{1,15}"}, max_tokens=40, budget=True)
+    assert (thought.split(), output.stop_reason) == (["well"] * 19, "closed_by_budget")
+
+
+def test_by_default_a_thought_is_as_long_as_the_model_likes(think):
+    thought, answer, output = think("well " * 70 + "|42", {"regex": "[0-9]+"}, max_tokens=100)
+    assert (thought, answer, output.finish_reason, output.stop_reason) == ("well " * 70, "42", "stop", None)
+
+
+def test_a_thought_that_is_ended_for_the_answers_room_is_marked(think):
+    room = {"maskwright_answer_room": 10}
+    _, answer, output = think("well " * 50, {"choice": ["yes"]}, max_tokens=20, extra_args=room)
+    assert (answer, output.finish_reason, output.stop_reason) == ("yes", "stop", "thinking_ended_early")
+
+
+def test_a_prefill_alone_does_not_end_the_thought(think):
+    arguments = {"kv_transfer_params": {"do_remote_decode": True}, "maskwright_answer_room": 10}
+    assert (
+        think("well then", {"choice": ["yes"]}, max_tokens=1, budget=True, extra_args=arguments)[0] == "well"
+    )
 
 
 @pytest.mark.usefixtures("resampling")

@@ -8,10 +8,10 @@ import pytest
 from maskwright.integrations.vllm import engine_core, outputs
 
 OURS = "maskwright.integrations.vllm"
-PROGRESS = "maskwright.serving.progress"
+PROGRESS = "maskwright.request.progress"
 # For each wrapper that runs in one of vLLM's loops, what it calls.
 CALLED_BY = {
-    "grammar_init": [f"{OURS}.engine_core:requirements_of", f"{PROGRESS}:Progress.__init__"],
+    "grammar_init": [f"{OURS}.admitted:Admitted.read", f"{PROGRESS}:Progress.__init__"],
     "grammar_bitmask": [
         "maskwright._core:fill_bitmasks",
         f"{OURS}.engine_core:fill_batch",
@@ -22,11 +22,11 @@ CALLED_BY = {
         f"{PROGRESS}:Progress.review",
         "maskwright:Matcher.validate",
         "maskwright:Matcher.accept",
-        f"{PROGRESS}:Progress.was_closed",
+        f"{PROGRESS}:Progress.mark",
     ],
-    "__init__": [f"{OURS}.outputs:StopStrings.follower"],
-    "decode_next": ["maskwright.serving.stops:StopFollower.add"],
-    "check_stop_strings": ["maskwright.serving.stops:StopFollower.find"],
+    "__init__": [f"{OURS}.outputs:StopFollower"],
+    "decode_next": ["maskwright.request.stops:StopFollower.add"],
+    "check_stop_strings": ["maskwright.request.stops:StopFollower.find"],
 }
 DIGITS = {"regex": "[0-9]{5}"}
 
@@ -45,6 +45,7 @@ def test_no_wrapper_is_left_out():
     paths = [*engine_core.patches.wrapped, *outputs.patches.wrapped]
     assert {path.replace(":", ".").rpartition(".")[2] for path in paths} == {
         *CALLED_BY,
+        "process_outputs",
         "make_request_output",
     }
 
@@ -76,11 +77,16 @@ def test_a_fault_while_taking_a_token_back(engine_with, resampling, monkeypatch)
 
 def test_a_fault_while_counting_a_closure_costs_no_answer(engine, monkeypatch):
     break_it(monkeypatch, f"{OURS}.outputs:report_closure")
-    assert engine.run("1" * 9, {"regex": "[0-9]+;"}, max_tokens=3).text == "11;"
+    assert engine.run("1" * 9, {"regex": "[0-9]+;"}, max_tokens=3, budget=True).text == "11;"
+
+
+def test_a_fault_while_counting_a_recovery_costs_no_answer(engine, monkeypatch):
+    break_it(monkeypatch, "maskwright.metrics:record_recovery")
+    assert engine.run("0012", {"choice": ["0012", "0034"]}, bad_words=["12"]).text == "0034"
 
 
 def test_a_waiting_client_is_handed_the_reason(engine, monkeypatch):
-    break_it(monkeypatch, "maskwright.serving.stops:StopFollower.find")
+    break_it(monkeypatch, "maskwright.request.stops:StopFollower.find")
     core, waiting = engine.llm.llm_engine, queue.SimpleQueue()
     core.add_request("id", {"type": "token", "prompt_token_ids": [40]}, engine.params(DIGITS, stop=["!"]))
     (state,) = core.output_processor.request_states.values()

@@ -18,8 +18,8 @@ LONG = json.dumps({"story": "once upon a time " * 30, "stars": 5})
         ({"regex": "12345"}, {"stop_token_ids": [35]}, "stop_token_ids"),
         ({"regex": "12345"}, {"stop_token_ids": [35], "bad_words": ["a"]}, "stop_token_ids"),
         ({"regex": "[0-9]{5}"}, {"ignore_eos": True}, "ignore_eos"),
-        ({"regex": "[0-9]{5}"}, {"max_tokens": 4}, "max_tokens"),
-        ({"regex": "[0-9]{300}"}, {"max_tokens": None}, "max_tokens"),
+        ({"regex": "[0-9]{5}"}, {"max_tokens": 4, "budget": True}, "max_tokens"),
+        ({"regex": "[0-9]{300}"}, {"max_tokens": None, "budget": True}, "max_tokens"),
     ],
 )
 def test_a_conflict_is_named_up_front(engine, constraint, sampling, named):
@@ -69,7 +69,7 @@ def test_a_prefill_alone_has_no_budget(engine, transfer):
 def test_the_decode_after_it_has_one(engine):
     arguments = {"kv_transfer_params": {"do_remote_prefill": True}}
     assert (
-        engine.run(LONG, {"json": STORY}, max_tokens=20, extra_args=arguments).stop_reason
+        engine.run(LONG, {"json": STORY}, max_tokens=20, budget=True, extra_args=arguments).stop_reason
         == "closed_by_budget"
     )
 
@@ -110,9 +110,9 @@ def test_a_stop_string_that_the_match_needs_is_ordinary_text(engine):
 
 
 @pytest.mark.parametrize("max_tokens", [12, 13, 20, 41])
-def test_max_tokens_closes_the_output(engine_with, scheduling, max_tokens):
+def test_a_budget_closes_the_output(engine_with, scheduling, max_tokens):
     output = engine_with(**scheduling).run(
-        LONG, {"json": STORY}, max_tokens=max_tokens, skip_special_tokens=False
+        LONG, {"json": STORY}, max_tokens=max_tokens, budget=True, skip_special_tokens=False
     )
     assert list(json.loads(output.text))[:2] == ["story", "stars"]
     assert len(output.token_ids) <= max_tokens
@@ -121,22 +121,43 @@ def test_max_tokens_closes_the_output(engine_with, scheduling, max_tokens):
 
 def test_the_models_length_closes_the_output(engine_with, scheduling):
     engine = engine_with(**scheduling)
-    (result,) = engine.run_all([LONG], engine.params({"json": STORY}, max_tokens=1000))
+    (result,) = engine.run_all([LONG], engine.params({"json": STORY}, max_tokens=1000, budget=True))
     assert json.loads(result.outputs[0].text)["story"].startswith("once upon a time")
     assert len(result.prompt_token_ids) + len(result.outputs[0].token_ids) <= 256
     assert result.outputs[0].stop_reason == "closed_by_budget"
 
 
 def test_an_early_end_under_the_budget_hides_the_end_token(engine):
-    output = engine.run("123", {"regex": "1[0-9]{20}|x"}, max_tokens=9, skip_special_tokens=False)
+    output = engine.run(
+        "123", {"regex": "1[0-9]{20}|x"}, max_tokens=9, budget=True, skip_special_tokens=False
+    )
     assert (output.text, output.finish_reason, output.stop_reason) == ("x", "length", "closed_by_budget")
 
 
 def test_the_end_token_needs_no_room(engine):
-    assert engine.run("no", {"choice": ["yes", "no"]}, max_tokens=1).text == "no"
+    assert engine.run("no", {"choice": ["yes", "no"]}, max_tokens=1, budget=True).text == "no"
 
 
-def test_the_budget_can_be_turned_off(engine):
-    output = engine.run(LONG, {"json": STORY}, max_tokens=5, extra_args={"maskwright_budget": False})
+@pytest.mark.parametrize("max_tokens", [1, 16])
+def test_by_default_an_output_that_does_not_fit_is_cut_off(engine_with, scheduling, max_tokens):
+    output = engine_with(**scheduling).run(LONG, {"json": STORY}, max_tokens=max_tokens)
     assert LONG.startswith(output.text)
-    assert (len(output.token_ids), output.finish_reason, output.stop_reason) == (5, "length", None)
+    assert (len(output.token_ids), output.finish_reason, output.stop_reason) == (max_tokens, "length", None)
+
+
+def test_every_output_that_the_budget_changed_is_marked(engine_with, scheduling):
+    engine, wanted = engine_with(**scheduling), "a b c d e f g h i j k l m n o p q r s t u v w x y z."
+    sizes = range(4, 26)
+    params = [
+        engine.params({"regex": "([a-z] )*(z[.]|[0-9]{3}!|[?])"}, True, max_tokens=size) for size in sizes
+    ]
+    outputs = [result.outputs[0] for result in engine.run_all([wanted] * len(sizes), params)]
+    assert [(each.text != wanted, each.stop_reason) for each in outputs] == [
+        (True, "closed_by_budget")
+    ] * len(sizes)
+
+
+def test_a_stop_string_does_not_lose_the_mark(engine_with, scheduling):
+    constraint = {"regex": "(1{20}|2)(;[0-9]{1,2})?"}
+    output = engine_with(**scheduling).run("1;1", constraint, max_tokens=9, budget=True, stop=[";"])
+    assert (output.text, output.finish_reason, output.stop_reason) == ("2", "length", "closed_by_budget")

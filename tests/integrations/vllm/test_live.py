@@ -15,6 +15,7 @@ DIGITS = {"regex": "[0-9]{5}"}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "weather", "schema": SCHEMA}}
 ESSAY = {"regex": r'"[a-z ]{4,}"\.'}
 INSTRUCTED = {"vllm_xargs": {"maskwright_instruction": True}}
+BUDGET = {"vllm_xargs": {"maskwright_budget": True}}
 CLOSURES = "maskwright_budget_closures_total"
 
 
@@ -39,9 +40,9 @@ def test_a_stream_of_responses_is_refused_before_it_starts(server):
         ({"choice": ["a"]}, {"bad_words": ["a"]}, "conflicts with `bad_words`"),
         ({"regex": "12345"}, {"stop_token_ids": [35]}, "conflicts with `stop_token_ids`"),
         (DIGITS, {"ignore_eos": True}, "`ignore_eos` conflicts"),
-        (COMPACT, {"max_tokens": 3}, "`max_tokens` conflicts"),
+        (COMPACT, {"max_tokens": 3, **BUDGET}, "`max_tokens` conflicts"),
         (DIGITS, {"use_beam_search": True}, "beam search"),
-        (DIGITS, {"vllm_xargs": {"maskwright_on_violation": "pray"}}, "abort or resample"),
+        (DIGITS, {"vllm_xargs": {"maskwright_on_violation": "pray"}}, "abort, resample or backtrack"),
     ],
     ids=str,
 )
@@ -63,7 +64,7 @@ def post(server, route, **body):
 
 def test_an_option_is_a_field_in_either_place(server):
     assert server.text({"json": {"const": [True]}, "whitespace": 3}) == "[\n   true\n]"
-    reply = server.text(response_format=FORMAT, extra={"vllm_xargs": {"maskwright_max_string_length": 0}})
+    reply = server.text(response_format=FORMAT, arguments={"max_string_length": 0, "budget": True})
     assert json.loads(reply)["sky"] == ""
 
 
@@ -112,7 +113,6 @@ def test_the_instruction_gives_way_where_the_context_has_no_room(server, limit):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_each_route_marks_and_counts_a_closure(server, stream):
-    text = {"type": "json_schema", "schema": {"type": "string", "pattern": "^[a-z ]{4,}$"}}
     requests = [
         ("/v1/chat/completions", {"messages": ASK, "max_tokens": 4}, '"finish_reason":"length"'),
         ("/v1/completions", {"prompt": "Hi", "max_tokens": 4}, '"finish_reason":"length"'),
@@ -120,16 +120,8 @@ def test_each_route_marks_and_counts_a_closure(server, stream):
     ]
     before = server.metric(CLOSURES)
     for route, fields, mark in requests:
-        assert mark in post(server, route, structured_outputs=ESSAY, stream=stream, **fields).text
-    reply = post(
-        server, "/v1/messages", messages=ASK, max_tokens=4, output_config={"format": text}, stream=stream
-    )
-    # These releases take any reason in a stream for a stop string, whatever the finish reason.
-    is_misread = stream and server.is_vllm_before((0, 32)) and not server.is_vllm_before((0, 29))
-    assert (
-        '"stop_sequence":"closed_by_budget"' if is_misread else '"stop_reason":"max_tokens"'
-    ) in reply.text
-    assert server.metric(CLOSURES) == before + 4
+        assert mark in post(server, route, structured_outputs=ESSAY, stream=stream, **BUDGET, **fields).text
+    assert server.metric(CLOSURES) == before + 3
 
 
 @pytest.mark.parametrize("choice", ["required", {"type": "function", "function": {"name": "report"}}])
@@ -141,13 +133,13 @@ def test_a_tool_call_is_closed_only_on_request(server, choice):
         server.chat(tools=[TOOL], tool_choice=choice, max_tokens=12, extra=asked)
 
 
-def test_a_call_whose_arguments_are_not_enforced_is_never_marked_as_valid(server, log):
-    assert "only of tools that say `strict: true`" in log.read_text()
-    assert ("`--tool-strict-level parameter`" in log.read_text()) != server.is_vllm_before((0, 31))
-    loose = {"type": "function", "function": {"name": "report", "parameters": SCHEMA}}
-    asked = {"vllm_xargs": {"maskwright_budget": True}}
-    (cut,) = server.chat(tools=[loose], tool_choice="required", max_tokens=12, extra=asked).choices
-    assert (cut.finish_reason, cut.stop_reason) == ("length", None)
+def test_a_tool_that_says_so_is_not_enforced(server):
+    loose = {"type": "function", "function": {"name": "report", "parameters": SCHEMA, "strict": False}}
+    options = {"tool_choice": "required", "max_tokens": 30, "extra": BUDGET}
+    assert server.chat(tools=[loose], **options).choices[0].message.tool_calls
+    del loose["function"]["strict"]
+    with pytest.raises(openai.BadRequestError, match="`max_tokens` conflicts"):
+        server.chat(tools=[loose], **options)
 
 
 @pytest.fixture

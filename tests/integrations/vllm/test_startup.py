@@ -13,8 +13,9 @@ from types import SimpleNamespace
 import pytest
 
 from maskwright import _core
-from maskwright.integrations.vllm import common, front_end
-from maskwright.serving.settings import ServingSettings
+from maskwright.integrations.vllm import admitted, common, front_end
+from maskwright.request.constraint import Constraint
+from maskwright.request.settings import ServingSettings
 
 PERSON = {
     "type": "object",
@@ -52,11 +53,11 @@ def test_each_kind_lets_valid_text_through_and_no_other(engine_with, scheduling,
     engine = engine_with(**scheduling)
     output = engine.run(valid, constraint)
     assert (output.text, output.finish_reason, output.stop_reason) == (valid, "stop", None)
-    steered = engine.run(invalid, constraint).text
-    assert steered != invalid
-    assert common.compile_params(
-        engine.params(constraint), engine.core.vllm_config.structured_outputs_config
-    ).matches(steered)
+    written = engine.run(invalid, constraint, budget=True).text
+    assert written != invalid
+    assert admitted.Admitted.decide(engine.params(constraint), engine.core.vllm_config).grammar.matches(
+        written
+    )
 
 
 @pytest.mark.parametrize("option", ["disable_any_whitespace", "disable_additional_properties"])
@@ -123,9 +124,9 @@ def test_a_bad_constraint_never_reaches_the_core(engine, monkeypatch, constraint
 
 
 def test_the_core_runs_no_front_end_and_the_callers_params_stay_as_they_are(engine, monkeypatch):
-    compiles, compile_constraint = [], common.compile_constraint
+    compiles, compile_ = [], Constraint.compile
     monkeypatch.setattr(
-        common, "compile_constraint", lambda *given: compiles.append(1) or compile_constraint(*given)
+        Constraint, "compile", lambda self, **given: compiles.append(1) or compile_(self, **given)
     )
     params = engine.params({"regex": "[a-z]+"}, stop=["!"])
     assert engine.run_all(["abc"], params)[0].outputs[0].text == "abc"
@@ -136,11 +137,11 @@ def test_the_core_runs_no_front_end_and_the_callers_params_stay_as_they_are(engi
 def test_a_compile_holds_up_neither_the_event_loop_nor_other_requests(engine, monkeypatch):
     from vllm.v1.engine.async_llm import AsyncLLM
 
-    release, compile_constraint = threading.Event(), common.compile_constraint
+    release, compile_constraint = threading.Event(), Constraint.compile
 
-    def slow_for_regex(fields, *rest):
-        assert fields["regex"] is None or release.wait(20)
-        return compile_constraint(fields, *rest)
+    def slow_for_regex(constraint, **given):
+        assert constraint.kind != "regex" or release.wait(20)
+        return compile_constraint(constraint, **given)
 
     async def add(constraint):
         from vllm.v1.engine.exceptions import EngineDeadError
@@ -158,7 +159,7 @@ def test_a_compile_holds_up_neither_the_event_loop_nor_other_requests(engine, mo
         release.set()
         await slow
 
-    monkeypatch.setattr(common, "compile_constraint", slow_for_regex)
+    monkeypatch.setattr(Constraint, "compile", slow_for_regex)
     asyncio.run(both())
 
 
@@ -219,9 +220,27 @@ def test_the_config_keeps_its_own_checks(scripted):
 def test_the_front_ends_settings_reach_an_engine_that_has_others(engine, monkeypatch):
     processor = engine.llm.llm_engine.input_processor
     with monkeypatch.context() as patch:
-        patch.setattr(common, "server_settings", lambda: ServingSettings(common.HOST, budget=False))
-        params = front_end.admit(processor, engine.params({"regex": "[0-9]{5}"}, max_tokens=2))
-    assert engine.run_all(["12345"], params)[0].outputs[0].text == "12"
+        patch.setattr(admitted, "server_settings", lambda: ServingSettings(common.HOST, budget=True))
+        params = front_end.admit(processor, engine.params({"regex": "[0-9]+;"}, max_tokens=2))
+    assert engine.run_all(["12345"], params)[0].outputs[0].text == "1;"
+
+
+def test_admitted_parameters_with_a_stop_string_pickle(engine):
+    params = engine.params({"regex": "[a-z]+(,[a-z]+)+"}, stop=[","])
+    copied = pickle.loads(pickle.dumps(front_end.admit(engine.llm.llm_engine.input_processor, params)))
+    assert engine.run_all(["ab,cd,ef"], copied)[0].outputs[0].text == "ab,cd"
+
+
+def test_a_request_has_one_row_where_drafts_are_not_verified(engine_with, scripted, monkeypatch):
+    if scripted.SERIES < (0, 36):
+        pytest.skip("this vLLM verifies every draft")
+    engine = engine_with(drafts=3)
+    monkeypatch.setattr(type(engine.core.vllm_config), "num_spec_tokens_for_verification", 0)
+    monkeypatch.setattr(engine.model, "take_draft_token_ids", lambda: None)
+    results = engine.run_all(
+        ["123", "abc"], [engine.params({"regex": each}) for each in ("[0-9]+", "[a-z]+")]
+    )
+    assert [result.outputs[0].text for result in results] == ["123", "abc"]
 
 
 def run_in_new_process(script, *arguments):

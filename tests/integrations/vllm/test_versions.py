@@ -11,7 +11,7 @@ def test_what_each_release_lacks(version, count):
     assert (len(versions.caveats(version)), versions.is_too_old(version)) == (count, False)
 
 
-@pytest.mark.parametrize("version", ["0.36.0", "0.100.0rc1", "1.0.0", "dev", "0.1.dev123+gabc"])
+@pytest.mark.parametrize("version", ["0.37.0", "0.100.0rc1", "1.0.0", "dev", "0.1.dev123+gabc"])
 def test_an_unknown_release_gets_a_warning_and_no_refusal(version):
     [caveat] = versions.caveats(version)
     assert "has not been tried" in caveat

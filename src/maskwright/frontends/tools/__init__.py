@@ -43,7 +43,8 @@ def parse(
     if max_calls is not None and max_calls > work.limits.max_repeat:
         raise LimitError.past("max_repeat", work.limits.max_repeat)
     listed = listing.read_tools(tools, work)
-    mode, chosen = listing.read_choice(tool_choice, listed)
+    mode, chosen = choice = listing.read_choice(tool_choice)
+    choice.check_names(listed)
 
     arguments: dict[str, Node] = {}
     faults = [fault for name, fault in listed.faults if chosen is None or name in chosen]

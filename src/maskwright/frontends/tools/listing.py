@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import text_formats
@@ -14,6 +14,8 @@ from maskwright.frontends.tools import custom
 from maskwright.limits import Work
 
 CUSTOM_INPUT = text_formats.INPUT
+TOOL_KEYWORD = "x-tool"
+"""At the root of a schema in a structural tag, it names the tool whose arguments the schema describes."""
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 _MISPLACED = frozenset({"input_schema", "inputSchema", "schema", "parameter", "params", "properties"})
@@ -127,37 +129,59 @@ def _tools_of(entry: Fields, prefix: str, listed: ToolList) -> Iterator[ListedTo
         listed.hosted[kind] = None
 
 
-def _names_in(entries: list[Fields]) -> list[str]:
+def _names_in(entries: list[Fields]) -> tuple[str, ...]:
     """The tools that a `tool_choice` refers to."""
     others = ToolList()
     names = [tool.name for entry in entries for tool in _tools_of(entry, "", others)]
     if others.faults:
         raise others.faults[0][1]
-    return names
+    return tuple(dict.fromkeys(names))
 
 
-def read_choice(choice: Any, listed: ToolList) -> tuple[str, list[str] | None]:
-    """The mode (`auto`, `required`, `none` or `named`), and the tools that it is limited to, if any."""
+class ToolChoice(NamedTuple):
+    """A `tool_choice`. `names` are the tools that may be called, or `None` for all of them."""
+
+    mode: Literal["none", "auto", "required", "named"]
+    names: tuple[str, ...] | None = None
+
+    def check_names(self, listed: ToolList) -> None:
+        known = {**listed.tools, **{name: None for name, _ in listed.faults if name}}
+        for name in self.names or ():
+            if name not in known:
+                raise GrammarError(f"tool_choice: {unknown('tool', name, known)}")
+
+    def required(self) -> ToolChoice:
+        """The calls that this choice allows, without the freedom to make none."""
+        names = () if self.mode == "none" else self.names
+        return self if self.mode == "named" else ToolChoice("required", names)
+
+    def as_option(self) -> str | dict[str, Any]:
+        """As a chat request writes it."""
+        if self.names is None:
+            return self.mode
+        tools = [{"type": "function", "function": {"name": name}} for name in self.names]
+        return (
+            tools[0] if self.mode == "named" else {"type": "allowed_tools", "mode": self.mode, "tools": tools}
+        )
+
+
+def read_choice(choice: Any) -> ToolChoice:
+    """A `tool_choice` of OpenAI's two APIs or of Anthropic's, or the bare name of a tool."""
+    if isinstance(choice, dict) and choice.get("type") in ("none", "auto", "any"):
+        choice = "required" if choice["type"] == "any" else choice["type"]
     if choice is None or choice in ("auto", "required", "none"):
-        return choice or "auto", None
+        return ToolChoice(choice or "auto")
     if isinstance(choice, str):
-        mode, names = "named", [choice]
-    elif not isinstance(choice, dict):
+        return ToolChoice("named", (choice,))
+    if not isinstance(choice, dict):
         raise GrammarError("tool_choice must be 'auto', 'required', 'none', or name a tool")
-    elif choice.get("type") == "allowed_tools":
+    if choice.get("type") == "allowed_tools":
         allowed = Fields(choice.get("allowed_tools", choice), "/tool_choice")
         mode = allowed.get("mode", str, default="auto")
         if mode not in ("auto", "required"):
             raise allowed.error(unknown("mode", mode, ("auto", "required")), "mode")
-        names = _names_in(allowed.children("tools"))
-    else:
-        mode, names = "named", _names_in([Fields(choice, "/tool_choice")])
-        if not names:
-            raise GrammarError(
-                f"tool_choice: only its provider can run a tool of type {choice['type'][:80]!r}"
-            )
-    known = {**listed.tools, **{name: None for name, _ in listed.faults if name}}
-    for name in names:
-        if name not in known:
-            raise GrammarError(f"tool_choice: {unknown('tool', name, known)}")
-    return mode, list(dict.fromkeys(names))
+        return ToolChoice(mode, _names_in(allowed.children("tools")))
+    named = {**choice, "type": "function"} if choice.get("type") == "tool" else choice
+    if names := _names_in([Fields(named, "/tool_choice")]):
+        return ToolChoice("named", names)
+    raise GrammarError(f"tool_choice: only its provider can run a tool of type {choice['type'][:80]!r}")

@@ -14,9 +14,10 @@ from sglang.srt.runtime_context import get_serving
 
 from maskwright.engine.matcher import Matcher
 from maskwright.errors import GrammarError, GrammarWarning
-from maskwright.integrations.sglang.grammars import Answer, RequestGrammar
-from maskwright.serving.admission import compile_constraint
-from maskwright.serving.settings import ServingSettings
+from maskwright.integrations.sglang.common import HOST, server_settings
+from maskwright.integrations.sglang.grammars import CompiledConstraint, SglangGrammar
+from maskwright.request.fields import read_parameters
+from maskwright.request.policy import decide
 from maskwright.vocabulary import Vocabulary
 from maskwright.vocabulary.vocabulary import build_encoder, vocabulary_for_logits
 
@@ -24,47 +25,47 @@ from maskwright.vocabulary.vocabulary import build_encoder, vocabulary_for_logit
 _ANY_JSON = "$$ANY$$"
 
 
-class Source(str):
-    """A constraint's text with the settings of its request, which SGLang's cache thus tells apart."""
+class GrammarKey(str):
+    """A constraint's text with our arguments from its request, so that SGLang's cache tells them apart."""
 
-    settings: ServingSettings
+    arguments: dict[str, Any]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Source) and str.__eq__(self, other) and self.settings == other.settings
+        return isinstance(other, GrammarKey) and str.__eq__(self, other) and self.arguments == other.arguments
 
     def __hash__(self) -> int:
-        return hash((str.__hash__(self), repr(self.settings.arguments)))
+        return hash((str.__hash__(self), repr(self.arguments)))
 
 
 class Backend(BaseGrammarBackend):  # type: ignore[misc]
     # SGLang calls these for a request that has a thinking budget, but no constraint.
     is_support_token_filter = True
     set_token_filter = staticmethod(XGrammarGrammarBackend.set_token_filter)
-    allocate_vocab_mask = staticmethod(RequestGrammar.allocate_vocab_mask)
-    move_vocab_mask = staticmethod(RequestGrammar.move_vocab_mask)
-    apply_vocab_mask = staticmethod(RequestGrammar.apply_vocab_mask)
+    allocate_vocab_mask = staticmethod(SglangGrammar.allocate_vocab_mask)
+    move_vocab_mask = staticmethod(SglangGrammar.move_vocab_mask)
+    apply_vocab_mask = staticmethod(SglangGrammar.apply_vocab_mask)
 
     def __init__(self, vocab: Vocabulary, whitespace: dict[str, Any]) -> None:
         super().__init__()
         self._vocab = vocab
         self._whitespace = whitespace
 
-    def dispatch_json(self, key_string: Source) -> Any:
+    def dispatch_json(self, key_string: GrammarKey) -> Any:
         schema = {} if str(key_string) == _ANY_JSON else str(key_string)
-        return self._compile({"json": schema}, key_string.settings)
+        return self._compile({"json": schema}, key_string.arguments)
 
-    def dispatch_regex(self, key_string: Source) -> Any:
-        return self._compile({"regex": str(key_string)}, key_string.settings)
+    def dispatch_regex(self, key_string: GrammarKey) -> Any:
+        return self._compile({"regex": str(key_string)}, key_string.arguments)
 
-    def dispatch_ebnf(self, key_string: Source) -> Any:
+    def dispatch_ebnf(self, key_string: GrammarKey) -> Any:
         # The front end sends `structured_outputs` this way. No grammar starts with a brace.
         fields = json.loads(key_string) if key_string.startswith("{") else {"grammar": str(key_string)}
-        return self._compile(fields, key_string.settings)
+        return self._compile(fields, key_string.arguments)
 
-    def dispatch_structural_tag(self, key_string: Source) -> Any:
-        return self._compile({"structural_tag": str(key_string)}, key_string.settings)
+    def dispatch_structural_tag(self, key_string: GrammarKey) -> Any:
+        return self._compile({"structural_tag": str(key_string)}, key_string.arguments)
 
-    def compile_framed_grammar(self, grammar: Answer, frame: Any) -> Any:
+    def compile_framed_grammar(self, grammar: CompiledConstraint, frame: Any) -> Any:
         """For the reasoning formats whose answer is a message of its own, between special tokens."""
         fields = grammar.fields
         if "json" in fields:
@@ -76,17 +77,19 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
             content = {"type": "grammar", "grammar": fields["grammar"]}
         else:
             return InvalidGrammarObject("this reasoning parser takes only a schema, a regex or a grammar")
-        return self._compile({"structural_tag": frame(content)}, grammar.settings)
+        return self._compile({"structural_tag": frame(content)}, grammar.arguments)
 
-    def _compile(self, fields: dict[str, Any], settings: ServingSettings) -> Any:
+    def _compile(self, fields: dict[str, Any], arguments: dict[str, Any]) -> Any:
         """SGLang turns any other exception into a 400 too, but does not cache that."""
         try:
-            grammar = compile_constraint(fields, self._whitespace, settings)
+            decision = decide(read_parameters(fields, arguments, HOST), server_settings(), self._whitespace)
+            grammar = decision.compile()
+            assert grammar is not None
             # What the first mask needs is computed here, rather than in the scheduler's loop.
             Matcher(grammar, self._vocab).prefetch()
         except GrammarError as error:
             return InvalidGrammarObject(str(error))
-        return Answer(grammar.to_bytes(), self._vocab, fields, settings)
+        return CompiledConstraint(grammar.to_bytes(), self._vocab, decision, fields, arguments)
 
 
 def create_backend(tokenizer: Any, vocab_size: int) -> Any:
@@ -107,10 +110,11 @@ def create_backend(tokenizer: Any, vocab_size: int) -> Any:
 
 
 def _server_whitespace() -> dict[str, Any]:
-    """SGLang's own flags for the white space in JSON, as keys of `structured_outputs`."""
+    """SGLang's own flags for the white space in JSON, as options of a schema."""
     serving = get_serving()
     if serving.constrained_json_disable_any_whitespace:
-        return {"disable_any_whitespace": True}
+        return {"whitespace": "compact"}
     if (most := serving.constrained_json_max_whitespace_cnt) is not None:
         return {"whitespace_pattern": rf"[ \t\n\r]{{0,{most}}}"}
-    return {"whitespace_pattern": serving.constrained_json_whitespace_pattern}
+    pattern = serving.constrained_json_whitespace_pattern
+    return {} if pattern is None else {"whitespace_pattern": pattern}

@@ -6,13 +6,11 @@ import dataclasses
 import functools
 import logging
 
-from maskwright.serving.settings import Host, ServingSettings
+from maskwright.request.settings import Host, ServingSettings
 from maskwright.settings import Switch
 
 HOST = Host("MASKWRIGHT_SGLANG_", "custom_params", logging.getLogger("sglang.maskwright"))
 BACKEND = "maskwright"
-# In `custom_params`, marks a constraint that SGLang built from the request's tools.
-FROM_TOOLS = "_maskwright_from_tools"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""How an output ends: at a stop string that follows a whole match, or closed by the budget.
+"""How an output ends: at a stop string that follows a whole match, or with a budget's mark.
 
 The scheduler decides, and another process cuts the text. That one cuts at the first place where the stop
 string stands, which may be inside the match, so the finish reason also tells it which place is meant.
@@ -11,16 +11,15 @@ from typing import Any
 
 from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.sglang.common import HOST
-from maskwright.serving.budget import report_closure
-from maskwright.serving.progress import CLOSED_BY_BUDGET
-from maskwright.serving.stops import Transcript
+from maskwright.request.marks import CLOSED_BY_BUDGET, report_closure
+from maskwright.request.stops import Transcript
 
 _REQUEST = "sglang.srt.managers.req:Req"
 _REASONS = "sglang.srt.managers.req_types"
 # In a finish reason: the text from the stop string that counts to the end of the output.
 _TAIL = "maskwright_tail"
-# In a finish reason: the output's last token is an end token, and no part of its text.
-_END_TOKEN = "maskwright_end_token"
+# In a finish reason: the end token or stop string whose place a mark has taken, which is no part of the text.
+_MATCHED = "maskwright_matched"
 
 scheduler_patches = Patches({_REQUEST: "finished_len finished_reason", f"{_REASONS}:FINISH_LENGTH": "length"})
 detokenizer_patches = Patches({})
@@ -55,28 +54,31 @@ def _stop_after_match(req: Any) -> bool:
             break
         if not transcript.append(token, grammar.requirements.vocab.decode([token])):
             break
-        for hit in transcript.stop_hits(seen):
-            if transcript.is_match(hit.end if params.no_stop_trim else hit.start):
-                tail = transcript.text[hit.start :].decode(errors="ignore")
-                _finish_with(req, find(f"{_REASONS}:FINISH_MATCHED_STR")(hit.string), **{_TAIL: tail})
-                req.finished_len = position + 1
-                return True
+        if hit := transcript.first_stop(seen, keep=params.no_stop_trim):
+            tail = transcript.text[hit.start :].decode(errors="ignore")
+            _finish_with(req, find(f"{_REASONS}:FINISH_MATCHED_STR")(hit.string), **{_TAIL: tail})
+            req.finished_len = position + 1
+            return True
     return False
 
 
 @scheduler_patches.around(f"{_REQUEST}.update_finish_state")
-def _report_closing(original: Any, self: Any, new_accepted_len: int = 1) -> None:
+def _add_mark(original: Any, self: Any, new_accepted_len: int = 1) -> None:
     was_running = self.finished_reason is None
     original(self, new_accepted_len)
     if self.finished_reason is None or not was_running or not hasattr(self.grammar, "requirements"):
         return
     progress, reason = self.grammar.progress, self.finished_reason.to_json()
-    at_limit, end_token = reason["type"] == "length", reason.get("matched")
+    if reason["type"] not in ("stop", "length"):
+        return
     try:
-        if (at_limit or isinstance(end_token, int)) and progress.was_closed(at_limit=at_limit):
-            length = find(f"{_REASONS}:FINISH_LENGTH")(self.finished_len or len(self.output_ids))
-            report_closure(HOST.logger, self.rid)
-            _finish_with(self, length, matched=CLOSED_BY_BUDGET, **{_END_TOKEN: end_token})
+        if mark := progress.mark(self.output_ids, at_limit=reason["type"] == "length"):
+            notes = {key: reason[key] for key in reason.keys() & {_TAIL}}
+            finish = self.finished_reason
+            if mark == CLOSED_BY_BUDGET:
+                finish = find(f"{_REASONS}:FINISH_LENGTH")(self.finished_len or len(self.output_ids))
+                report_closure(HOST.logger, self.rid)
+            _finish_with(self, finish, matched=mark, **notes, **{_MATCHED: reason.get("matched")})
     except Exception as error:
         failure = progress.give_up(error)
         self.finished_reason = find(f"{_REASONS}:FINISH_ABORT")(failure.error, 500, "InternalServerError")
@@ -88,12 +90,10 @@ def _trim(original: Any, self: Any, output: Any, finished_reason: Any, no_stop_t
     if not finished_reason:
         return output
     is_text = isinstance(output, str)
-    if _END_TOKEN in finished_reason:
-        end_token = finished_reason.pop(_END_TOKEN) if is_text else finished_reason[_END_TOKEN]
-        return original(self, output, {"matched": end_token}, no_stop_trim)
+    reason = {**finished_reason, "matched": finished_reason.get(_MATCHED, finished_reason.get("matched"))}
+    if is_text:
+        finished_reason.pop(_MATCHED, None)
     if is_text and _TAIL in finished_reason:
         start = output.rfind(finished_reason.pop(_TAIL))
-        if start < 0:
-            return output
-        return output[:start] + original(self, output[start:], finished_reason, no_stop_trim)
-    return original(self, output, finished_reason, no_stop_trim)
+        return output if start < 0 else output[:start] + original(self, output[start:], reason, no_stop_trim)
+    return original(self, output, reason, no_stop_trim)

@@ -12,33 +12,35 @@ from typing import Any
 
 from maskwright.guard import GuardMiddleware, load_settings
 from maskwright.guard import startup as guard_startup
-from maskwright.instruction import instruction_for, with_instruction
+from maskwright.instruction import with_instruction
 from maskwright.integrations.patching import Patches, find
-from maskwright.integrations.sglang.common import FROM_TOOLS, HOST, server_settings
-from maskwright.serving.compiles import announce
-from maskwright.serving.constraints import find_constraints, select_constraint, upgrade_guided_fields
-from maskwright.serving.declared_tools import with_all_tools
-from maskwright.serving.instructing import leaves_room
-from maskwright.serving.options import requested_in
-from maskwright.serving.sglang_fields import KEYS, as_structured_outputs, find_sglang_constraints
+from maskwright.integrations.sglang import tool_calls
+from maskwright.integrations.sglang.common import HOST, server_settings
+from maskwright.request.compiles import announce
+from maskwright.request.constraint import Constraint, select_constraint
+from maskwright.request.fields import (
+    FROM_TOOLS,
+    Request,
+    find_constraints,
+    find_in_parameters,
+    read_parameters,
+    upgrade_guided_fields,
+)
+from maskwright.request.fields.sglang import KEYS, as_structured_outputs, find_sglang_constraints
+from maskwright.request.fields.tools import with_all_tools
+from maskwright.request.policy import decide, leaves_room
+from maskwright.request.settings import read_overrides
 
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
 _CHAT = "sglang.srt.entrypoints.openai.serving_chat:OpenAIServingChat"
 _SERVING = "sglang.srt.runtime_context:get_serving"
-_ENVIRONMENT = "sglang.srt.environ"
-_PARAMETER_LEVEL = 2
+_RESPONSES = "sglang.srt.entrypoints.openai.serving_responses:OpenAIServingResponses"
 
-patches = Patches({_SERVING: "", f"{_ENVIRONMENT}:Envs": "SGLANG_TOOL_STRICT_LEVEL"})
+patches = Patches({_SERVING: ""})
 
 
 def start() -> None:
     serving = find(_SERVING)()
-    if serving.tool_call_parser and not _enforces_every_tool():
-        HOST.logger.warning(
-            "SGLang enforces a tool's arguments only if it says `strict: true`; "
-            "set SGLANG_TOOL_STRICT_LEVEL=%d to enforce those of every tool",
-            _PARAMETER_LEVEL,
-        )
     server = sys.modules.get("sglang.srt.entrypoints.http_server")
     if server is not None and server_settings().guard:
         _install_guard(server.app, serving)
@@ -69,7 +71,7 @@ async def _generate(original: Any, self: Any, obj: Any, request: Any = None) -> 
     if body := _body_of(request):
         for params in _sampling_params(obj):
             if fields := _complete(params, body):
-                await announce(fields)
+                await announce(find_in_parameters(fields, params.get("custom_params") or {}, HOST))
     async with aclosing(original(self, obj, request)) as outputs:
         async for output in outputs:
             yield output
@@ -83,19 +85,32 @@ def _refuse_before_streaming(original: Any, self: Any, out: Any, state: Any, is_
     return original(self, out, state, is_stream and not (is_refused and is_ours))
 
 
+@patches.around(f"{_RESPONSES}.create_responses")
+async def _respond(original: Any, self: Any, request: Any, raw_request: Any = None) -> Any:
+    with tool_calls.as_sent_in(_parsed_body(raw_request)):
+        return await original(self, request, raw_request)
+
+
 @patches.around(f"{_CHAT}._convert_to_internal_request")
-def _instruct(original: Any, self: Any, request: Any, raw_request: Any = None) -> Any:
+def _convert_chat(original: Any, self: Any, request: Any, raw_request: Any = None) -> Any:
+    with tool_calls.as_sent_in(_parsed_body(raw_request)):
+        return _with_instruction(original, self, request, raw_request)
+
+
+def _with_instruction(original: Any, self: Any, request: Any, raw_request: Any) -> Any:
     """This runs on a thread. Only SGLang knows how long a prompt is once rendered, so it renders both."""
-    settings = server_settings().for_request(request.custom_params or {})
-    if not settings.instruction:
+    overrides = read_overrides(request.custom_params or {}, HOST)
+    if overrides.get("instruction", server_settings().instruction) is False:
         return original(self, request, raw_request)
     plain = original(self, request.model_copy(deep=True), raw_request)
     constraint = select_constraint(_all_constraints(_body_of(raw_request)))
-    if constraint is None or constraint.offers_tools:
+    asked = Request(
+        constraint=None if constraint and constraint.offers_tools else constraint, overrides=overrides
+    )
+    if not (instruction := decide(asked, server_settings()).instruction()):
         return plain
-    grammar = constraint.for_server(settings.options).compile(limits=settings.limits)
     messages = [message.model_dump(exclude_unset=True) for message in request.messages]
-    messages = with_instruction(messages, instruction_for(grammar))
+    messages = with_instruction(messages, instruction)
     request.messages = type(request)(model=request.model, messages=messages).messages
     instructed = original(self, request, raw_request)
     # For a model that takes images, the prompt is still text.
@@ -104,10 +119,14 @@ def _instruct(original: Any, self: Any, request: Any, raw_request: Any = None) -
     return instructed if leaves_room(before, after, context, request.effective_max_tokens) else plain
 
 
-def _body_of(request: Any) -> dict[str, Any]:
+def _parsed_body(request: Any) -> dict[str, Any]:
     """The route has parsed it already, and Starlette keeps the result."""
     body = getattr(request, "_json", None)
-    body = with_all_tools(body) if isinstance(body, dict) else {}
+    return with_all_tools(body) if isinstance(body, dict) else {}
+
+
+def _body_of(request: Any) -> dict[str, Any]:
+    body = _parsed_body(request)
     return upgrade_guided_fields(body) or body
 
 
@@ -116,21 +135,10 @@ def _sampling_params(obj: Any) -> list[dict[str, Any]]:
     return [each for each in (given if isinstance(given, list) else [given]) if isinstance(each, dict)]
 
 
-def _all_constraints(body: dict[str, Any]) -> list[Any]:
+def _all_constraints(body: dict[str, Any]) -> list[Constraint]:
     """SGLang's own come with the request's options, which would otherwise count as having no schema."""
     own = find_sglang_constraints(body)
     return [*own, *find_constraints(body, () if own else [HOST.arguments_field])]
-
-
-def _enforces_arguments(tools: list[dict[str, Any]], params: dict[str, Any]) -> bool:
-    # GLM's parser builds it at any level, unless a tool says `strict`. It lets arguments be left out.
-    if params.get("ebnf_full_assistant"):
-        return False
-    return _enforces_every_tool() or all(tool.get("function", tool).get("strict") for tool in tools)
-
-
-def _enforces_every_tool() -> bool:
-    return bool(find(f"{_ENVIRONMENT}:envs").SGLANG_TOOL_STRICT_LEVEL.get() >= _PARAMETER_LEVEL)
 
 
 def _complete(params: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
@@ -145,14 +153,10 @@ def _complete(params: dict[str, Any], body: dict[str, Any]) -> dict[str, Any]:
         if fields:
             params.update(dict.fromkeys(KEYS), ebnf=json.dumps(fields))
     if not fields:
-        select_constraint(find_constraints({HOST.arguments_field: arguments}))  # No option goes unused.
+        read_parameters(None, arguments, HOST)  # No option of ours is ever ignored.
         return {}
     if body.get("tools"):
         found = [each for each in _all_constraints(body) if each.problem is None]
         if any(each.offers_tools for each in [each for each in found if each.is_binding] or found):
             params["custom_params"] = {**arguments, FROM_TOOLS: True}
-            if not _enforces_arguments(body["tools"], params):
-                # An output that the budget closed is marked as valid, which nothing would have made sure of.
-                params["custom_params"]["maskwright_budget"] = False
-    options = requested_in({HOST.arguments_field: arguments}, [HOST.arguments_field])
-    return {**fields, **{option.name: option.value for option in options}}
+    return fields

@@ -1,8 +1,8 @@
 """SGLang's `BaseGrammarObject`, twice over: inside and outside of its wrapper for reasoning.
 
-That wrapper knows how each model opens and ends its reasoning, and hands the tokens of the answer on to an
-`Answer`. But it hides the others, which count against the budget, and it fills masks one row at a time. So a
-`RequestGrammar` stands around both: it sees every token, and fills the rows of a whole batch.
+That wrapper knows how each model opens and ends its reasoning, and hands the tokens of the answer on to a
+`CompiledConstraint`. But it hides the other tokens, which count against the budget, and it fills masks one
+row at a time. So an `SglangGrammar` stands around both: it sees every token, and fills a whole batch's rows.
 
 SGLang's scheduler catches only the `ValueError` by which a token is refused. Any other exception becomes the
 failure of its request.
@@ -21,14 +21,14 @@ from maskwright.engine.bitmask import allocate_bitmask, apply_bitmask
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
 from maskwright.integrations.sglang.common import HOST
-from maskwright.serving.admission import Requirements, conflict
-from maskwright.serving.constraints import RequestError
-from maskwright.serving.progress import Progress, Setback, Step, fill_batch
-from maskwright.serving.settings import ServingSettings
+from maskwright.request.admission import Requirements, conflict
+from maskwright.request.constraint import RequestError
+from maskwright.request.policy import Decision
+from maskwright.request.progress import Progress, Setback, Step, fill_batch
 from maskwright.vocabulary import Vocabulary
 
 
-class Answer(BaseGrammarObject):  # type: ignore[misc]
+class CompiledConstraint(BaseGrammarObject):  # type: ignore[misc]
     """A compiled constraint. The copy that a request gets is then given that request's `progress`.
 
     It holds the saved form. In SGLang's cache a `Grammar` would keep its automaton alive, past our own limit.
@@ -37,18 +37,24 @@ class Answer(BaseGrammarObject):  # type: ignore[misc]
     progress: Progress | None = None
 
     def __init__(
-        self, saved: bytes, vocab: Vocabulary, fields: dict[str, Any], settings: ServingSettings
+        self,
+        saved: bytes,
+        vocab: Vocabulary,
+        decision: Decision,
+        fields: dict[str, Any],
+        arguments: dict[str, Any],
     ) -> None:
         super().__init__()
-        self.vocab, self.fields, self.settings = vocab, fields, settings
+        self.vocab, self.decision = vocab, decision
+        self.fields, self.arguments = fields, arguments
         self.grammar_stats = GrammarStats()
         self._saved = saved
 
     def load(self) -> Grammar:
-        return Grammar.from_bytes(self._saved, limits=self.settings.limits)
+        return Grammar.from_bytes(self._saved, limits=self.decision.settings.limits)
 
-    def copy(self) -> Answer:
-        twin = Answer(self._saved, self.vocab, self.fields, self.settings)
+    def copy(self) -> CompiledConstraint:
+        twin = CompiledConstraint(self._saved, self.vocab, self.decision, self.fields, self.arguments)
         twin.grammar_stats.is_cache_hit = True
         return twin
 
@@ -57,7 +63,7 @@ class Answer(BaseGrammarObject):  # type: ignore[misc]
 
     def accept_token(self, token: int) -> None:
         if not self.try_accept_tokens([token]):
-            raise ValueError(f"the constraint refuses token {token}")
+            raise ValueError("the constraint refuses a sampled token")
 
     def try_accept_tokens(self, tokens: list[int]) -> bool:
         if self.progress is None:
@@ -73,8 +79,8 @@ class Answer(BaseGrammarObject):  # type: ignore[misc]
         """The row was filled with its batch, before the wrapper got to amend it."""
 
 
-class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]
-    """`compiled` is what the backend made: an `Answer`, or SGLang's wrapper for reasoning around one."""
+class SglangGrammar(BaseGrammarObject):  # type: ignore[misc]
+    """`compiled` is a `CompiledConstraint`, or SGLang's wrapper for reasoning around one."""
 
     allocate_vocab_mask = staticmethod(XGrammarGrammarBackend.allocate_vocab_mask)
     move_vocab_mask = staticmethod(XGrammarGrammarBackend.move_vocab_mask)
@@ -87,7 +93,7 @@ class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]
         self.progress = answer_in(compiled).progress = Progress(request_id, requirements)
         self.grammar_stats = answer_in(compiled).grammar_stats
         self._compiled = compiled
-        self._reasoner = None if isinstance(compiled, Answer) else compiled
+        self._reasoner = None if isinstance(compiled, CompiledConstraint) else compiled
         self._min_tokens = min_tokens
         # Under overlap scheduling, the request's own list is a step behind.
         self._output: list[int] = []
@@ -119,7 +125,8 @@ class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]
                 self._output.append(token)
                 self.current_token = token
         if self.progress.failure is not None:
-            raise ValueError(self.progress.failure.error)
+            # SGLang logs this, so it must not have the reason, which quotes the output.
+            raise ValueError("the request has failed")
 
     def rollback(self, k: int) -> None:
         try:
@@ -136,7 +143,7 @@ class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]
 
     @staticmethod
     def fill_vocab_mask_batched(entries: Sequence[Any], vocab_mask: Any) -> None:
-        ours = {row: grammar for row, grammar in entries if isinstance(grammar, RequestGrammar)}
+        ours = {row: grammar for row, grammar in entries if isinstance(grammar, SglangGrammar)}
         for row, grammar in entries:
             if row not in ours:
                 grammar.fill_vocab_mask(vocab_mask, row)
@@ -226,10 +233,10 @@ class RequestGrammar(BaseGrammarObject):  # type: ignore[misc]
             allowed[list(self.requirements.end_ids)] = 0
             if not allowed.any():
                 error = conflict(["min_tokens"], f"the match is whole after {len(self._output)} tokens")
-                self.progress.failure = Setback(0, str(error), by_client=True)
+                self.progress.refuse(str(error))
 
 
 def answer_in(compiled: Any) -> Any:
-    """The `Answer` in what a request has as its grammar, or else `None`."""
+    """The `CompiledConstraint` in what a request has as its grammar, or else `None`."""
     inner = getattr(compiled, "grammar", compiled)
-    return inner if isinstance(inner, Answer) else None
+    return inner if isinstance(inner, CompiledConstraint) else None

@@ -17,13 +17,14 @@ from sglang.srt.managers.req_types import FINISH_ABORT
 
 from maskwright.errors import GrammarError
 from maskwright.integrations.patching import Patches
-from maskwright.integrations.sglang.backend import Source
-from maskwright.integrations.sglang.common import FROM_TOOLS, HOST, server_settings
-from maskwright.integrations.sglang.grammars import RequestGrammar, answer_in
-from maskwright.serving.admission import Requirements
-from maskwright.serving.constraints import RequestError
-from maskwright.serving.progress import Setback, describe_fault
-from maskwright.serving.sglang_fields import KEYS
+from maskwright.integrations.sglang.backend import GrammarKey
+from maskwright.integrations.sglang.common import HOST
+from maskwright.integrations.sglang.grammars import SglangGrammar, answer_in
+from maskwright.request.admission import Requirements
+from maskwright.request.constraint import RequestError
+from maskwright.request.fields.sglang import KEYS
+from maskwright.request.options import ARGUMENT_PREFIX
+from maskwright.request.progress import Setback, describe_fault
 
 _MANAGER = "sglang.srt.constrained.grammar_manager:GrammarManager"
 _SCHEDULER = "sglang.srt.managers.scheduler:Scheduler"
@@ -58,17 +59,15 @@ def _admit(original: Any, self: Any, req: Any) -> Any:
     field = next((name for name in KEYS if getattr(params, name) is not None), None)
     if field is None:
         return original(self, req)
-    source = None
-    with _refusing(req):
-        source = _source_of(getattr(params, field), params.custom_params or {})
-    if source is None:
-        return False
+    key = GrammarKey(getattr(params, field))
+    given = params.custom_params or {}
+    key.arguments = {name: given[name] for name in given if str(name).lstrip("_").startswith(ARGUMENT_PREFIX)}
     # Only for this call, which makes the cache's key: the parameters may be sent on to another process.
-    setattr(params, field, source)
+    setattr(params, field, key)
     try:
         is_compiling = original(self, req)
     finally:
-        setattr(params, field, str(source))
+        setattr(params, field, str(key))
     if not is_compiling:
         _start(self.scheduler, req)
     return is_compiling
@@ -80,12 +79,6 @@ def _admit_compiled(original: Any, self: Any) -> Any:
     for req in ready:
         _start(self.scheduler, req)
     return ready
-
-
-def _source_of(text: str, arguments: dict[str, Any]) -> Source:
-    source, settings = Source(text), server_settings().for_request(arguments)
-    source.settings = settings.for_tool_calls() if arguments.get(FROM_TOOLS) else settings
-    return source
 
 
 def _start(scheduler: Any, req: Any) -> None:
@@ -100,11 +93,16 @@ def _start(scheduler: Any, req: Any) -> None:
             )
         # With `n > 1`, a request for no tokens comes first. A prefill server writes only the first token.
         is_whole = params.max_new_tokens > 0 and scheduler.disaggregation_mode.value != "prefill"
+        thinking_budget = (params.custom_params or {}).get("thinking_budget")
+        is_enforced = getattr(req.grammar, "enable_token_filter", False)
+        decision = answer.decision
+        if is_enforced and isinstance(thinking_budget, int) and thinking_budget >= 0:
+            decision = replace(decision, thinking_budget=thinking_budget)
         also_ends = getattr(req.tokenizer, "additional_stop_token_ids", None)
         requirements = Requirements(
             grammar=answer.load(),
             vocab=answer.vocab,
-            settings=answer.settings if is_whole else replace(answer.settings, budget=False),
+            decision=decision if is_whole else decision.for_prefill(),
             room=params.max_new_tokens,
             end_ids={
                 *answer.vocab.eos_token_ids,
@@ -114,7 +112,7 @@ def _start(scheduler: Any, req: Any) -> None:
             },
             ignore_eos=params.ignore_eos,
         )
-        req.grammar = RequestGrammar(req.rid, req.grammar, requirements, params.min_new_tokens)
+        req.grammar = SglangGrammar(req.rid, req.grammar, requirements, params.min_new_tokens)
         req.grammar.can_be_held = _can_hold(scheduler) and req.input_embeds is None
 
 
@@ -150,12 +148,11 @@ def _review_first(original: Any, self: Any, batch: Any, result: Any) -> Any:
 @patches.around(f"{_RESULTS}._accept_grammar_tokens")
 def _review(original: Any, self: Any, req: Any, tokens: Any) -> Any:
     grammar = req.grammar
-    if not isinstance(grammar, RequestGrammar):
+    if not isinstance(grammar, SglangGrammar):
         return original(self, req, tokens)
     setback = grammar.review([tokens] if isinstance(tokens, int) else list(tokens))
     if setback is None:
         return original(self, req, tokens)
-    grammar.progress.unreported.clear()
     if grammar.can_be_held:
         _held[req] = None
         return [], False

@@ -13,7 +13,7 @@ from typing import Any
 
 from maskwright import metrics
 from maskwright.integrations.patching import Patches, after_import, find, wrap
-from maskwright.integrations.sglang import endings, front_end
+from maskwright.integrations.sglang import endings, front_end, tool_calls
 from maskwright.integrations.sglang.common import BACKEND, HOST, server_settings
 
 _SERIES = "1.0."
@@ -38,7 +38,7 @@ def register() -> None:
 def problems() -> list[str]:
     """Why the backend cannot run on the installed SGLang; nothing if it can. This imports all of SGLang."""
     try:
-        groups = (front_end.patches, endings.detokenizer_patches, *_scheduler_patches())
+        groups = (front_end.patches, tool_calls.patches, endings.detokenizer_patches, *_scheduler_patches())
     except ImportError as error:
         return [str(error)]
     return [mismatch for group in groups for mismatch in group.mismatches()]
@@ -75,7 +75,7 @@ def _start_backend(server_args: Any, tokenizer: Any, vocab_size: int, eos_token_
 
 def _start_front_end(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     if _is_chosen():
-        _apply(front_end.patches)
+        _apply(front_end.patches, tool_calls.patches)
         front_end.start()
     original(self, *args, **kwargs)
 

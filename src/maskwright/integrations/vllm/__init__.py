@@ -1,9 +1,13 @@
 """The `maskwright` structured-output backend for vLLM, which loads it through entry points.
 
-The policy is in `maskwright.serving`. vLLM has no registry of backends, so this adapter wraps its private
-functions, in modules for each process: `front_end`, `openai_server`, `request_fields` and `outputs` where
-requests are taken and answered, `engine_core` where they are scheduled, and `worker` where the model runs.
-`startup` applies them. `scheduling` and `versions` hold what differs between vLLM's releases.
+The rules for requests are in `maskwright.request`, and this adapter only carries them. vLLM has no registry
+of backends, so it wraps private functions, in modules for each process:
+
+- Where requests are taken and answered: `routes`, `tool_calls`, `front_end` and `outputs`.
+- Where they are scheduled: `engine_core`. It gets each request's decision through `admitted`.
+- Where the model runs: `worker`.
+
+`startup` applies the wrappers. `scheduling` and `versions` hold what differs between vLLM's releases.
 """
 
 from __future__ import annotations

@@ -7,26 +7,18 @@ done under a `try` that hands the exception to its `Progress`, which fails that 
 from __future__ import annotations
 
 from concurrent.futures import Future
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError
 from maskwright.integrations.patching import Patches
 from maskwright.integrations.vllm import scheduling
-from maskwright.integrations.vllm.common import (
-    HOST,
-    RECOVERIES,
-    compile_params,
-    compiled_form,
-    is_chosen,
-    requirements_of,
-    settings_of,
-)
+from maskwright.integrations.vllm.admitted import Admitted, is_admitted
+from maskwright.integrations.vllm.common import HOST, MARK_HEADER, RECOVERIES_HEADER, is_chosen
 from maskwright.integrations.vllm.scheduling import MANAGER, SCHEDULER
-from maskwright.serving.progress import CLOSED_BY_BUDGET, Progress, Setback, Step, describe_fault, fill_batch
+from maskwright.request.admission import Requirements
+from maskwright.request.progress import Progress, Setback, Step, describe_fault, fill_batch
 
 patches = Patches(
     {
@@ -40,11 +32,16 @@ patches = Patches(
 )
 
 
-class RequestGrammar(Progress):
+class VllmGrammar(Progress):
     """Adds the methods of vLLM's `StructuredOutputGrammar`.
 
     The last three serve only vLLM's own way of filling masks, which `_fill` replaces.
     """
+
+    def __init__(self, request_id: str, requirements: Requirements) -> None:
+        self.uncounted: list[str] = []
+        """The recoveries that the front end has yet to be told of."""
+        super().__init__(request_id, requirements, self.uncounted.append)
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:
         return self.accept(tokens)
@@ -76,7 +73,7 @@ def _start_request(original: Any, self: Any, request: Any) -> None:
         original(self, request)
         return
     # The scheduler waits for this, and ends the request if it holds an exception.
-    progress: Future[RequestGrammar] = Future()
+    progress: Future[VllmGrammar] = Future()
     try:
         if self._use_async_grammar_compilation:
             progress = self.executor.submit(_start_progress, self, request)
@@ -87,16 +84,15 @@ def _start_request(original: Any, self: Any, request: Any) -> None:
     request.structured_output_request.grammar = progress
 
 
-def _start_progress(manager: Any, request: Any) -> RequestGrammar:
+def _start_progress(manager: Any, request: Any) -> VllmGrammar:
     params, config = request.sampling_params, manager.vllm_config
-    if (data := compiled_form(params)) is None:
-        grammar = compile_params(params, config.structured_outputs_config)
-    else:
-        grammar = Grammar.from_bytes(data, limits=settings_of(params, config).limits)
-    requirements = requirements_of(params, grammar, config, manager.tokenizer, request.num_prompt_tokens)
+    # Only the Rust front end sends a request that ours has not admitted.
+    admitted = Admitted.read(params) if is_admitted(params) else Admitted.decide(params, config)
     if not scheduling.can_resample(config):
-        requirements = replace(requirements, settings=replace(requirements.settings, on_violation="abort"))
-    progress = RequestGrammar(request.request_id, requirements)
+        admitted = admitted._replace(decision=admitted.decision.without_recovery())
+    context_left = config.model_config.max_model_len - request.num_prompt_tokens
+    requirements = admitted.requirements(params, manager.tokenizer, context_left)
+    progress = VllmGrammar(request.request_id, requirements)
     if scheduling.constraint_bounds(manager, request, ())[1]:
         reasoner = manager._get_reasoner(request)
         also_ends = getattr(reasoner, "implicit_reasoning_end_token_ids", ())
@@ -125,7 +121,7 @@ def _fill(
     ids, config = structured_output_request_ids, self.vllm_config
     if not ids or not is_chosen(config):
         return original(self, requests, ids, scheduled_spec_decode_tokens)
-    stride = config.num_speculative_tokens + 1
+    stride = scheduling.mask_rows(config)
     if self._grammar_bitmask is None:
         shape = (
             config.scheduler_config.max_num_seqs * stride,
@@ -154,14 +150,14 @@ def _fill(
 def _update(original: Any, self: Any, scheduler_output: Any, model_runner_output: Any) -> Any:
     if not is_chosen(self.vllm_config):
         return original(self, scheduler_output, model_runner_output)
-    update = _Update(self)
+    update = _StepUpdate(self)
     update.review(model_runner_output)
     outputs = original(self, scheduler_output, model_runner_output)
     update.conclude([output for client in outputs.values() for output in client.outputs])
     return outputs
 
 
-class _Update:
+class _StepUpdate:
     """Our part before and after the scheduler takes in one step's tokens."""
 
     def __init__(self, scheduler: Any) -> None:
@@ -208,7 +204,7 @@ class _Update:
                 except Exception as error:
                     step.progress.give_up(error)
                     if output.finished:
-                        # There is no later step to fail, and an answer may be missing its mark as cut.
+                        # There is no later step to fail, and an answer may be missing its mark.
                         output.finish_reason = type(output.finish_reason).ERROR
                 failure = failure or step.progress.failure
             if failure and str(output.finish_reason) == "error":
@@ -239,13 +235,19 @@ def _failure_of(request: Any) -> Setback | None:
 
 
 def _follow_output(request: Any, step: Step, output: Any) -> None:
-    progress, tokens = step.progress, output.new_token_ids
+    progress, tokens = request.structured_output_request.grammar, output.new_token_ids
     if scheduling.we_advance_grammars() and tokens and step.grammar_start <= len(tokens):
         request.structured_output_request.reasoning_ended = True
         progress.accept(tokens[step.grammar_start :])
-    if progress.unreported:
-        output.trace_headers = {**(output.trace_headers or {}), RECOVERIES: " ".join(progress.unreported)}
-        progress.unreported.clear()
-    reason = output.finished and str(output.finish_reason)
-    if reason in ("stop", "length") and progress.was_closed(at_limit=reason == "length"):
-        output.stop_reason = CLOSED_BY_BUDGET
+    headers, reason = {}, str(output.finish_reason) if output.finished else None
+    if progress.uncounted:
+        headers[RECOVERIES_HEADER] = " ".join(progress.uncounted)
+        progress.uncounted.clear()
+    if reason in ("stop", "length") or (reason is None and request.sampling_params.stop):
+        mark = progress.mark(request.output_token_ids, at_limit=reason == "length")
+        if mark:
+            headers[MARK_HEADER] = mark
+        if mark and reason:
+            output.stop_reason = mark
+    if headers:
+        output.trace_headers = {**(output.trace_headers or {}), **headers}

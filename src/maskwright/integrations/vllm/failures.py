@@ -5,7 +5,7 @@ from __future__ import annotations
 from http import HTTPStatus
 
 from maskwright.integrations.patching import find
-from maskwright.serving.progress import Setback
+from maskwright.request.progress import Setback
 
 # Before 0.33 an output has no field for an error, so its `stop_reason` must also say whose fault it is.
 _BY_CLIENT = "Invalid request: "

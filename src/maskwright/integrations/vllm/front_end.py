@@ -4,37 +4,26 @@ from __future__ import annotations
 
 import asyncio
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any
 
-from maskwright.engine.matcher import Matcher, allows_leading_space
+from maskwright.engine.matcher import allows_leading_space
 from maskwright.errors import GrammarError
 from maskwright.integrations.patching import Patches, find
-from maskwright.integrations.vllm.common import (
-    BACKEND,
-    COMPILED,
-    DUMMY_SPACE,
-    compile_params,
-    compiled_form,
-    constraint_fields,
-    fix_terms,
-    is_chosen,
-    requirements_of,
-    vocabulary_of,
-)
+from maskwright.integrations.vllm.admitted import Admitted, decide_on, is_admitted, structured_fields
+from maskwright.integrations.vllm.common import BACKEND, HOST, is_chosen
 from maskwright.integrations.vllm.failures import client_error, http_error
-from maskwright.integrations.vllm.outputs import StopStrings
-from maskwright.serving import compiles
-from maskwright.serving.constraints import RequestError
-from maskwright.serving.options import ARGUMENT_PREFIX, SERVED_OPTIONS
+from maskwright.request import compiles
+from maskwright.request.constraint import RequestError
+from maskwright.request.fields import find_in_parameters
 
 patches = Patches(
     {
         "vllm.v1.engine.input_processor:InputProcessor": "generation_config_fields renderer",
-        "vllm.sampling_params:SamplingParams": "all_stop_token_ids bad_words_token_ids skip_clone",
+        "vllm.sampling_params:SamplingParams": "all_stop_token_ids bad_words_token_ids",
         "vllm.sampling_params:StructuredOutputsParams": "_backend",
     }
 )
@@ -53,66 +42,75 @@ def as_bad_request() -> Iterator[None]:
         raise client_error(str(error), parameter) from None
 
 
-def is_ours(processor: Any, params: Any) -> bool:
-    return getattr(params, "structured_outputs", None) is not None and is_chosen(processor.vllm_config)
+@contextmanager
+def resending_media_if_refused(processor: Any, prompts: Iterable[Any]) -> Iterator[None]:
+    """Rendering notes a prompt's images as sent to the engine, so a retry would leave them out and fail."""
+    try:
+        yield
+    except Exception:
+        if forget := getattr(processor.renderer, "queue_mm_cache_invalidations", None):
+            forget([each for prompt in prompts for each in _media_hashes(prompt)])
+        raise
 
 
-def admit(processor: Any, params: Any, prompt: Any = None, reasoning_ended: bool | None = None) -> Any:
-    """A copy of `params` that carries its compiled grammar, once that is known to have a valid output."""
+def _media_hashes(prompt: Any) -> Iterator[str]:
+    if isinstance(prompt, dict):
+        for hashes in prompt.get("mm_hashes", {}).values():
+            yield from hashes
+        for part in ("encoder_prompt", "decoder_prompt"):
+            yield from _media_hashes(prompt.get(part))
+
+
+def needs_admission(processor: Any, params: Any) -> bool:
+    has_constraint = getattr(params, "structured_outputs", None) is not None
+    return has_constraint and is_chosen(processor.vllm_config) and not is_admitted(params)
+
+
+def admit(processor: Any, params: Any, prompt: Any = None) -> Any:
+    """A copy of `params` that carries its decision and its grammar, once that is known to have an output."""
     model, config, tokenizer = (
         processor.model_config,
         processor.structured_outputs_config,
         processor.tokenizer,
     )
     with as_bad_request():
-        grammar = compile_params(params, config)
-        admitted = copy.copy(params)
-        # The source stays here, since the engine's transport cannot hold every number or string.
-        admitted.structured_outputs = type(params.structured_outputs)(grammar="(compiled)")
-        admitted = admitted.clone()
-        admitted.skip_clone = True
-        admitted.extra_args = {**(params.extra_args or {}), COMPILED: grammar.to_bytes()}
-        admitted.verify(model, processor.speculative_config, config, tokenizer)
-        fix_terms(admitted, processor.vllm_config)
-        final = admitted.clone()
+        admitted = Admitted.decide(params, processor.vllm_config)._replace(drops_leading_space=True)
+        # vLLM checks parameters and adds the model's end tokens only later, but we need both now.
+        final = copy.copy(params)
+        final.structured_outputs = None
+        final = copy.deepcopy(final)
+        final.verify(model, processor.speculative_config, config, tokenizer)
         final.update_from_generation_config(
             processor.generation_config_fields, processor.renderer.get_eos_token_id()
         )
         final.update_from_tokenizer(tokenizer)
         prompt_length = len(prompt.get("prompt_token_ids") or ()) if isinstance(prompt, dict) else 0
         if prompt_length < model.max_model_len:
-            matcher = requirements_of(final, grammar, processor.vllm_config, tokenizer, prompt_length).check()
-            admitted.extra_args[DUMMY_SPACE] = allows_leading_space(matcher)
-    if params.stop:
-        end = ""
-        if config.reasoning_parser and not (reasoning_ended or config.enable_in_reasoning):
-            parser = find("vllm.reasoning:ReasoningParserManager").get_reasoning_parser(
-                config.reasoning_parser
-            )
-            end = parser(tokenizer).reasoning_end_str
-        vocab = vocabulary_of(tokenizer, model.get_vocab_size())
-        admitted.stop = StopStrings(params.stop, Matcher(grammar, vocab), end)
-    return admitted
+            matcher = admitted.requirements(final, tokenizer, model.max_model_len - prompt_length).check()
+            admitted = admitted._replace(drops_leading_space=allows_leading_space(matcher))
+    if params.stop and config.reasoning_parser and not config.enable_in_reasoning:
+        parser = find("vllm.reasoning:ReasoningParserManager").get_reasoning_parser(config.reasoning_parser)
+        admitted = admitted._replace(reasoning_end=parser(tokenizer).reasoning_end_str)
+    carrier = copy.copy(params)
+    # The source stays here, since the engine's transport cannot hold every number or string.
+    carrier.structured_outputs = type(params.structured_outputs)(grammar="(compiled)")
+    carrier.extra_args = {**(params.extra_args or {}), **admitted.as_arguments()}
+    # Our masks apply these and add the end tokens, which could take the list past vLLM's limit of 1,024.
+    carrier.allowed_token_ids = None
+    return carrier
 
 
 async def tell_guard(params: Any) -> None:
     """Have the guard, if there is one, count the constraint that is about to be compiled."""
-    arguments = params.extra_args or {}
-    options = {
-        name: arguments[ARGUMENT_PREFIX + name]
-        for name in SERVED_OPTIONS
-        if ARGUMENT_PREFIX + name in arguments
-    }
+    fields = structured_fields(params.structured_outputs)
     with as_bad_request():
-        await compiles.announce({**constraint_fields(params), **options})
+        await compiles.announce(find_in_parameters(fields, params.extra_args or {}, HOST))
 
 
-async def admit_off_loop(
-    processor: Any, params: Any, prompt: Any = None, reasoning_ended: bool | None = None
-) -> Any:
+async def admit_off_loop(processor: Any, params: Any, prompt: Any = None) -> Any:
     """vLLM calls `process_inputs` on the event loop, where a compile would stall every stream."""
     await tell_guard(params)
-    return await asyncio.wrap_future(_compilers.submit(admit, processor, params, prompt, reasoning_ended))
+    return await asyncio.wrap_future(_compilers.submit(admit, processor, params, prompt))
 
 
 @patches.around("vllm.sampling_params:SamplingParams._validate_structured_outputs")
@@ -126,9 +124,9 @@ def _validate(
     if not ours or model_config.is_diffusion or tokenizer is None:
         original(self, model_config, structured_outputs_config, tokenizer)
         return
-    if compiled_form(self) is None:
+    if not is_admitted(self):
         with as_bad_request():
-            compile_params(self, structured_outputs_config)
+            decide_on(self, structured_outputs_config).compile()
     self.structured_outputs._backend = BACKEND
 
 
@@ -136,8 +134,9 @@ def _validate(
 def _process_inputs(
     original: Any, self: Any, request_id: str, prompt: Any, params: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if is_ours(self, params) and compiled_form(params) is None:
-        params = admit(self, params, prompt)
+    if needs_admission(self, params):
+        with resending_media_if_refused(self, [prompt]):
+            params = admit(self, params, prompt)
     return original(self, request_id, prompt, params, *args, **kwargs)
 
 
@@ -145,6 +144,7 @@ def _process_inputs(
 async def _add_request(
     original: Any, self: Any, request_id: str, prompt: Any, params: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    if is_ours(self.input_processor, params):
-        params = await admit_off_loop(self.input_processor, params, prompt, kwargs.get("reasoning_ended"))
+    if needs_admission(self.input_processor, params):
+        with resending_media_if_refused(self.input_processor, [prompt]):
+            params = await admit_off_loop(self.input_processor, params, prompt)
     return await original(self, request_id, prompt, params, *args, **kwargs)

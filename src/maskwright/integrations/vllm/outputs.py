@@ -6,51 +6,47 @@ So a fault while following an output stops that output, as a stop string would, 
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
+from maskwright import metrics
 from maskwright.engine.matcher import Matcher
 from maskwright.integrations.patching import Patches
-from maskwright.integrations.vllm.common import DUMMY_SPACE, HOST
+from maskwright.integrations.vllm.admitted import Admitted, drops_leading_space, is_admitted
+from maskwright.integrations.vllm.common import HOST, MARK_HEADER, RECOVERIES_HEADER, vocabulary_of
 from maskwright.integrations.vllm.failures import exception_for
-from maskwright.serving.budget import report_closure
-from maskwright.serving.progress import CLOSED_BY_BUDGET, describe_fault
-from maskwright.serving.stops import StopFollower
+from maskwright.request.marks import CLOSED_BY_BUDGET, report_closure
+from maskwright.request.progress import describe_fault
+from maskwright.request.stops import StopFollower
 
 _DETOKENIZER = "vllm.v1.engine.detokenizer"
 _STATE = "vllm.v1.engine.output_processor:RequestState"
+_PROCESSOR = "vllm.v1.engine.output_processor:OutputProcessor"
 
-patches = Patches({f"{_DETOKENIZER}:BaseIncrementalDetokenizer": "stop", _STATE: "queue request_id"})
-
-
-class StopStrings(list[str]):
-    """A request's `stop`, which vLLM hands to each output's detokenizer, with the means to follow that."""
-
-    def __init__(self, strings: Iterable[str], matcher: Matcher, reasoning_end: str | None) -> None:
-        super().__init__(strings)
-        self._matcher = matcher
-        self._reasoning_end = reasoning_end
-
-    def __deepcopy__(self, memo: object) -> StopStrings:
-        # vLLM copies a request's parameters, and these never change.
-        return self
-
-    def follower(self) -> StopFollower:
-        return StopFollower(self, self._matcher.fork(), self._reasoning_end)
+patches = Patches(
+    {
+        f"{_DETOKENIZER}:BaseIncrementalDetokenizer": "stop",
+        "vllm.v1.engine:EngineCoreRequest": "reasoning_ended",
+        _STATE: "queue request_id",
+        _PROCESSOR: "request_states",
+    }
+)
 
 
-class _Fault(str):
+class _FollowerFault(str):
     """The reason that an output could not be followed, in the place of the stop string that ends it."""
 
 
 class _FollowedStops(list[str]):
     """One detokenizer's `stop`, which is all that it passes on to `check_stop_strings`."""
 
-    def __init__(self, strings: StopStrings) -> None:
-        super().__init__(strings)
-        self._fault: _Fault | None = None
+    def __init__(self, tokenizer: Any, request: Any) -> None:
+        super().__init__(request.sampling_params.stop)
+        self._fault: _FollowerFault | None = None
         try:
-            self._follower = strings.follower()
+            admitted = Admitted.read(request.sampling_params)
+            matcher = Matcher(admitted.grammar, vocabulary_of(tokenizer, admitted.logits_width))
+            reasoning_end = "" if request.reasoning_ended else admitted.reasoning_end
+            self._follower = StopFollower(self, matcher, reasoning_end)
         except Exception as error:
             self._give_up(error)
 
@@ -71,15 +67,18 @@ class _FollowedStops(list[str]):
 
     def _give_up(self, error: Exception) -> None:
         HOST.logger.error("Maskwright failed while looking for a stop string", exc_info=error)
-        self._fault = _Fault(describe_fault(error))
+        self._fault = _FollowerFault(describe_fault(error))
 
 
-@patches.around(f"{_DETOKENIZER}:BaseIncrementalDetokenizer.__init__")
-def _start_following(original: Any, self: Any, request: Any) -> None:
-    original(self, request)
-    self.maskwright_dummy_space = (request.sampling_params.extra_args or {}).get(DUMMY_SPACE) is True
-    if isinstance(self.stop, StopStrings):
-        self.stop = _FollowedStops(self.stop)
+@patches.around(
+    f"{_DETOKENIZER}:FastIncrementalDetokenizer.__init__",
+    f"{_DETOKENIZER}:SlowIncrementalDetokenizer.__init__",
+)
+def _start_following(original: Any, self: Any, tokenizer: Any, request: Any) -> None:
+    original(self, tokenizer, request)
+    self.maskwright_dummy_space = drops_leading_space(request.sampling_params)
+    if self.stop and is_admitted(request.sampling_params):
+        self.stop = _FollowedStops(tokenizer, request)
 
 
 @patches.around(
@@ -105,6 +104,22 @@ def _find_stop(
     return found and (found[0], len(output_text) - found[1])
 
 
+@patches.around(f"{_PROCESSOR}.process_outputs")
+def _read_headers(original: Any, self: Any, engine_core_outputs: Any, *args: Any, **kwargs: Any) -> Any:
+    for output in engine_core_outputs:
+        if not output.trace_headers:
+            continue
+        mark = output.trace_headers.pop(MARK_HEADER, None)
+        if mark and (state := self.request_states.get(output.request_id)):
+            state.maskwright_mark = mark
+        try:
+            for action in output.trace_headers.pop(RECOVERIES_HEADER, "").split():
+                metrics.record_recovery(action)
+        except Exception:
+            HOST.logger.exception("Maskwright failed to count a recovery")
+    return original(self, engine_core_outputs, *args, **kwargs)
+
+
 @patches.around(f"{_STATE}.make_request_output")
 def _report_ending(
     original: Any,
@@ -116,9 +131,11 @@ def _report_ending(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    if isinstance(stop_reason, _Fault):
+    if isinstance(stop_reason, _FollowerFault):
         finish_reason, stop_reason = type(finish_reason).ERROR, str(stop_reason)
-    elif stop_reason == CLOSED_BY_BUDGET:
+    elif str(finish_reason) == "stop":
+        stop_reason = getattr(self, "maskwright_mark", stop_reason)
+    if stop_reason == CLOSED_BY_BUDGET:
         # Not in the engine, because the detokenizer hides the end token only if the reason is "stop".
         finish_reason = type(finish_reason).LENGTH
         try:

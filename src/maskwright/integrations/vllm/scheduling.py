@@ -1,4 +1,4 @@
-"""The steps in the engine core that each release of vLLM spells in its own way.
+"""The steps in the engine core that each release of vLLM does in its own way.
 
 Each is chosen by what the scheduler or its manager has, so that a build between two releases works too.
 """
@@ -15,7 +15,7 @@ from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.vllm.common import installed_series, is_chosen
 from maskwright.integrations.vllm.failures import as_stop_reason
 from maskwright.integrations.vllm.versions import FULL_FROM
-from maskwright.serving.progress import Setback
+from maskwright.request.progress import Setback
 
 MANAGER = "vllm.v1.structured_output:StructuredOutputManager"
 SCHEDULER = "vllm.v1.core.sched.scheduler:Scheduler"
@@ -70,6 +70,12 @@ def _end_of_reasoning(manager: Any, request: Any, tokens: Sequence[int]) -> int:
         if reasoner.is_reasoning_end_streaming(text, [token]):
             return count
     return len(tokens) + 1
+
+
+def mask_rows(vllm_config: Any) -> int:
+    """The rows of the bitmask for each request: one for each draft that the model verifies, and one more."""
+    verified = getattr(vllm_config, "num_spec_tokens_for_verification", None)  # From 0.36.
+    return int(vllm_config.num_speculative_tokens if verified is None else verified) + 1
 
 
 @functools.cache

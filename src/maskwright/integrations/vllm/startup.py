@@ -13,8 +13,8 @@ from maskwright.integrations.patching import Patches, add_choice, after_import, 
 from maskwright.integrations.vllm import (
     engine_core,
     front_end,
-    openai_server,
     outputs,
+    routes,
     scheduling,
     versions,
     worker,
@@ -30,7 +30,7 @@ from maskwright.integrations.vllm.common import (
     unsupported,
     vocabulary_of,
 )
-from maskwright.serving.settings import ServingSettings
+from maskwright.request.settings import ServingSettings
 from maskwright.version import __version__
 
 _CONFIG = "vllm.config.structured_outputs"
@@ -97,9 +97,9 @@ def _watch(path: str, wrapper: Any) -> None:
 def _start_server(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     original(self, *args, **kwargs)
     if is_chosen(self.vllm_config):
-        openai_server.start(self)
+        routes.start(self)
     else:
-        apply_patches_that_fit(openai_server.other_backend_patches)
+        apply_patches_that_fit(routes.other_backend_patches)
 
 
 def _start_front_end(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
@@ -148,7 +148,7 @@ def activate() -> None:
     server_settings()
     apply_patches(*patches)
     grammar_class = find("vllm.v1.structured_output.backend_types:StructuredOutputGrammar")
-    grammar_class.register(engine_core.RequestGrammar)
+    grammar_class.register(engine_core.VllmGrammar)
     HOST.logger.info("Maskwright %s is the backend for structured outputs", __version__)
     for caveat in versions.caveats(installed_version()):
         HOST.logger.warning("Maskwright on vLLM %s: %s", installed_version(), caveat)
@@ -157,7 +157,7 @@ def activate() -> None:
 def problems() -> list[str]:
     """Why the backend cannot run on the installed vLLM; nothing if it can. This imports most of vLLM."""
     try:
-        groups = [*_needed_patches(), *openai_server.server_patches]
+        groups = [*_needed_patches(), routes.patches]
         ServingSettings.from_environment(HOST)
     except ValueError as error:
         return [str(error)]

@@ -1,80 +1,71 @@
-"""In the API server's process: vLLM, not its backend, decides whether a tool's arguments are enforced.
-
-Unless a tool or the server asks for it, the constraint that reaches us allows any arguments, if there is one.
-So the operator is told at the start, and such a call is never closed by the budget and marked as valid.
-"""
+"""In the API server's process: has vLLM's tool parser build a constraint that enforces arguments."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import functools
 from typing import Any
 
-from maskwright.integrations.patching import Patches
-from maskwright.integrations.vllm.common import HOST, server_settings
-from maskwright.serving.options import ARGUMENT_PREFIX
-from maskwright.serving.thinking import answer_room
+from maskwright.integrations.patching import Patches, find
+from maskwright.integrations.vllm.common import HOST, installed_series
+from maskwright.integrations.vllm.front_end import as_bad_request
+from maskwright.request.host_tools import custom_tool_fields, function_fields
 
-_OPENAI = "vllm.entrypoints.openai"
+# Before this release, `--tool-strict-level auto` cannot be told from leaving the flag out.
+_FLAG_IS_UNSET_BY_DEFAULT = (0, 35)
 
 patches = Patches({})
 
 
-@dataclass
-class _Server:
-    enforces_every_tool: bool = False
-    has_been_told: bool = False
+@patches.around("vllm.parser.abstract_parser:DelegatingParser.adjust_request")
+def _enforce_arguments(original: Any, self: Any, request: Any) -> Any:
+    if not (tools := request.tools):
+        return original(self, request)
+    level = getattr(self, "tool_strict_level", None)
+    operator_chose = level is not None and (level > 0 or installed_series() >= _FLAG_IS_UNSET_BY_DEFAULT)
+    with as_bad_request():
+        request.tools = [_to_enforce(tool, operator_chose) for tool in tools]
+    try:
+        adjusted = original(self, request)
+    finally:
+        request.tools = tools
+    adjusted.tools = tools
+    return adjusted
 
 
-_server = _Server()
+def _to_enforce(tool: Any, operator_chose: bool) -> Any:
+    if function := getattr(tool, "function", None):
+        return tool.model_copy(update={"function": _function_to_enforce(function, operator_chose)})
+    if tool.type == "function":
+        return _function_to_enforce(tool, operator_chose)
+    if tool.type == "namespace":
+        return tool.model_copy(update={"tools": [_to_enforce(each, operator_chose) for each in tool.tools]})
+    # Older releases do not show the model a custom tool at all.
+    if tool.type == "custom" and hasattr(find("vllm.tool_parsers.utils"), "custom_tool_parameters"):
+        fields = custom_tool_fields(tool.model_dump().get("format"))
+        return find("openai.types.responses:FunctionTool")(type="function", name=tool.name, **fields)
+    return tool
+
+
+def _function_to_enforce(function: Any, operator_chose: bool) -> Any:
+    strict = getattr(function, "strict", None)
+    fields = function_fields(function.name, function.parameters, strict, operator_chose=operator_chose)
+    return function.model_copy(update=fields)
 
 
 @patches.around("vllm.parser.parser_manager:ParserManager.get_parser")
-def _note_strictness(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _check_parser(original: Any, *args: Any, **kwargs: Any) -> Any:
     """Each of the server's routes asks for its parser as it starts."""
     parser = original(*args, **kwargs)
-    if (tool_parser := getattr(parser, "tool_parser_cls", None)) is not None:
-        level = getattr(parser, "tool_strict_level", None)
-        _server.enforces_every_tool = getattr(level, "name", None) == "PARAMETER"
-        notice = _notice(parser, tool_parser)
-        if notice and not _server.has_been_told:
-            _server.has_been_told = True
-            HOST.logger.warning(notice)
+    tool_parser = getattr(parser, "tool_parser_cls", None)
+    if tool_parser is not None and getattr(tool_parser, "structural_tag_model", None) is None:
+        _warn_of(tool_parser.__name__)
     return parser
 
 
-def _notice(parser: Any, tool_parser: Any) -> str:
-    if getattr(tool_parser, "structural_tag_model", None) is None:
-        return (
-            f"vLLM builds no structural tag for {tool_parser.__name__}, so Maskwright may not be asked to "
-            "enforce a tool call, above all one that the model is free to make"
-        )
-    if _server.enforces_every_tool:
-        return ""
-    notice = "Maskwright can enforce the arguments only of tools that say `strict: true`"
-    has_flag = hasattr(parser, "tool_strict_level")
-    return f"{notice}; start vLLM with `--tool-strict-level parameter` to enforce all" if has_flag else notice
-
-
-@patches.around(
-    f"{_OPENAI}.chat_completion.protocol:ChatCompletionRequest.to_sampling_params",
-    f"{_OPENAI}.responses.protocol:ResponsesRequest.to_sampling_params",
-)
-def _amend_arguments(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
-    params = original(self, *args, **kwargs)
-    if params.structured_outputs is None or not self.tools or self.tool_choice == "none":
-        return params
-    arguments = params.extra_args or {}
-    if params.structured_outputs.structural_tag is not None:
-        if not (_server.enforces_every_tool or all(map(_is_strict, self.tools))):
-            params.extra_args = {**arguments, f"{ARGUMENT_PREFIX}budget": False}
-    elif self.tool_choice not in (None, "auto") and server_settings().answer_room is None:
-        # The call is a plain schema by now, which the engine could not tell from an answer with no budget.
-        params.extra_args = {
-            f"{ARGUMENT_PREFIX}answer_room": answer_room(params.max_tokens, None),
-            **arguments,
-        }
-    return params
-
-
-def _is_strict(tool: Any) -> bool:
-    return getattr(getattr(tool, "function", tool), "strict", None) is True
+@functools.cache
+def _warn_of(parser_name: str) -> None:
+    HOST.logger.warning(
+        "vLLM builds no structural tag for %s, so Maskwright may not be asked to enforce a tool call, "
+        "above all one that the model is free to make",
+        parser_name,
+    )

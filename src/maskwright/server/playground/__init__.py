@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any
 
@@ -14,10 +13,11 @@ from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError
 from maskwright.explain import explain_text
 from maskwright.explain.advice import unused_rules
-from maskwright.limits import Limits
+from maskwright.request.fields import read_parameters
+from maskwright.request.policy import decide
+from maskwright.request.settings import ServingSettings
 from maskwright.server import bodies
 from maskwright.server.playground.places import span_of
-from maskwright.serving.constraints import RequestError, find_constraints, select_constraint
 
 Json = dict[str, Any]
 
@@ -51,17 +51,15 @@ def page(path: str) -> Response:
     return Response(files(__name__).joinpath(name).read_bytes(), 200, _HEADERS, media_type)
 
 
-def answer(raw: bytes, options: Mapping[str, Any], limits: Limits) -> tuple[Json, int]:
+def answer(raw: bytes, settings: ServingSettings) -> tuple[Json, int]:
     """The reply's body and status, under the server's settings. It compiles, so it runs in a thread."""
-    data = bodies.parse_json(raw)
-    question = bodies.validate(_Question, data)
+    question = bodies.validate(_Question, bodies.parse_json(raw))
     source = None
     try:
-        constraint = select_constraint(find_constraints(data))
-        if constraint is None:
-            raise RequestError("`structured_outputs` holds no constraint")
-        source = constraint.source
-        grammar = constraint.for_server(options).compile(limits=limits)
+        request = read_parameters(question.structured_outputs, {}, settings.host)
+        source = request.constraint and request.constraint.source
+        grammar = decide(request, settings).compile()
+        assert grammar is not None  # A `structured_outputs` without a constraint has been refused.
         warnings = [{"message": _first_line(text)} for text in compilation_of(grammar).product.warnings]
         return {
             "warnings": warnings + [_problem(each, source) for each in unused_rules(grammar)],

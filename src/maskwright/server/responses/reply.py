@@ -12,11 +12,11 @@ from typing import Any
 
 from maskwright.frontends.tools import listing
 from maskwright.limits import Work
-from maskwright.server.engine import Update
 from maskwright.server.errors import ApiError
 from maskwright.server.planning import Plan
 from maskwright.server.replies import Reply
 from maskwright.server.responses.request import ResponsesBody
+from maskwright.server.scheduler import Update
 
 Json = dict[str, Any]
 

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from maskwright.errors import printable
 from maskwright.frontends.tools.listing import CUSTOM_INPUT
+from maskwright.request.fields.tools import as_chat_tool
 from maskwright.server.bodies import ChatBody, Strict, only, validate
 from maskwright.server.errors import ApiError
 
@@ -78,12 +79,15 @@ class _Thought(_Item):
 
 class _CallOutput(_Item):
     call_id: str
+    # Some clients repeat these from the call.
+    name: str = ""
+    namespace: str = ""
     output: str | list[_Part]
 
 
 class _Text(Strict):
     format: Any = None
-    """`find_constraints` reads and checks it."""
+    """`request.fields` reads and checks it."""
     verbosity: Annotated[Any, only("medium")] = "medium"
 
 
@@ -123,7 +127,7 @@ class ResponsesBody(ChatBody):
             "asked": asked,
             "messages": _messages(asked),
             "max_tokens": asked.max_output_tokens,
-            "tools": [_chat_tool(tool) for tool in asked.tools],
+            "tools": [as_chat_tool(tool) for tool in asked.tools],
             "logprobs": _LOGPROBS in asked.include or bool(data.get("top_logprobs")),
             "reasoning_effort": asked.reasoning.effort,
         }
@@ -180,11 +184,3 @@ def _messages(asked: Asked) -> list[Json]:
 
 def _text(content: str | list[_Part]) -> str:
     return content if isinstance(content, str) else "\n".join(part.text for part in content)
-
-
-def _chat_tool(tool: Json) -> Json:
-    """A chat nests a tool's fields under the name of its type."""
-    kind = tool.get("type")
-    if kind != "function" or kind in tool:
-        return tool
-    return {"type": kind, kind: {key: value for key, value in tool.items() if key != "type"}}
