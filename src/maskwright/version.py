@@ -1,3 +1,3 @@
 """The version, apart from the package's front page so that modules can read it without importing upwards."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -3,7 +3,9 @@
 test_live.py walks the first three steps, on a server with the guard's defaults.
 """
 
+import base64
 import contextlib
+import io
 import json
 import os
 import re
@@ -18,6 +20,7 @@ import pytest
 from benchmarks.hosts import HOSTS
 from benchmarks.servers import serve
 from maskwright.guard import client_id
+from tests.live.servers import MODEL
 from tests.live.weather import SCHEMA
 
 ROOT = Path(__file__).parents[3]
@@ -69,10 +72,11 @@ class Deployment:
 
 
 @contextlib.contextmanager
-def deploy(folder, *flags, backend="maskwright", **env):
+def deploy(folder, *flags, backend="maskwright", model=MODEL, **env):
     if not (command := os.environ.get("LIVE_VLLM_COMMAND")):
         pytest.skip("LIVE_VLLM_COMMAND names no vLLM server; see docs/vllm.md")
     env["PYTHONPATH"] = os.pathsep.join([str(ROOT), *filter(None, [os.environ.get("PYTHONPATH")])])
+    command = command.replace(MODEL, model)
     arguments = [*HOSTS["vllm"].choose(backend), *flags]
     with serve(command, *arguments, log=folder / "server.log", env=env) as (url, _):
         deployment = Deployment(url, folder / "server.log")
@@ -191,6 +195,24 @@ def test_the_log_says_when_redis_is_down(cluster):
     assert cluster.chat("late", {"choice": ["a"]}).status_code == 200
     assert cluster.logs("Redis is unavailable")
     assert cluster.metric("maskwright_guard_redis_fallback") == 1
+
+
+@needs_its_own_server
+def test_a_refused_request_can_be_sent_again_with_its_image(scripted, tmp_path):
+    if scripted.SERIES < (0, 35):
+        pytest.skip("this vLLM cannot be told that an image was never sent")
+    from PIL import Image
+
+    def asking_about(colour):
+        Image.new("RGB", (32, 32), colour).save(file := io.BytesIO(), "PNG")
+        url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
+        return [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": url}}]}]
+
+    with deploy(tmp_path, "--max-model-len", "4096", model="HuggingFaceTB/SmolVLM-256M-Instruct") as server:
+        for colour, stream in (("red", False), ("blue", True)):
+            body = {"messages": asking_about(colour)}
+            assert server.chat("any", {"regex": "("}, stream=stream, **body).status_code == 400
+            assert server.chat("any", {"regex": "a"}, **body).status_code == 200
 
 
 @needs_its_own_server
