@@ -229,7 +229,7 @@ Frame* Frames::after_extra(const Frame& frame, u32 region, const Capture* key) {
     for (; key->before; key = key->before) text.insert(text.end(), key->chars.rbegin(), key->chars.rend());
     std::ranges::reverse(text);
     seen.resize(frame.collection->regions.size(), terms_.nothing);
-    seen[region] = frame.collection->regions[region].compact ? terms_.with_spaced_json(seen[region], text)
+    seen[region] = frame.collection->regions[region].compact ? terms_.with_json_value(seen[region], text)
                                                              : terms_.with_word(seen[region], text);
     draft.seen = seen;
   }

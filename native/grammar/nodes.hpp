@@ -41,7 +41,7 @@ struct Region {
   Encoding encoding;
   u32 capacity;  // how many keys there are, up to the collection's least size
   u32 key_cost;  // an upper bound on the bytes of the cheapest unused key, until that size is reached
-  // Set if whitespace may vary between the parts of an item. It is `keys` with each value written in one way.
+  // Set if items are compared as JSON values. It is the part of `keys` that has one text for each value.
   const Term* compact = nullptr;
 };
 

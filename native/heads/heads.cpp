@@ -5,8 +5,6 @@ namespace {
 
 using Phase = HeadKey::Phase;
 
-// JSON's short escapes and the characters that they stand for. The slash is last, as PlainJson lacks it.
-constexpr std::string_view kEscapeLetters = "\"\\bfnrt/", kEscapedChars = "\"\\\b\f\n\r\t/";
 constexpr ByteSet kHexDigits = ByteSet::of("0123456789abcdefABCDEF");
 constexpr u32 kFirstLowSurrogate = 0xDC00;
 

@@ -58,10 +58,15 @@ const Mask* MaskBuilder::mask_for_any_key(State* state) {
   if (const Mask* mask = mask_of(forgotten)) return mask;
   std::vector<Item> items(state->items.begin(), state->items.end());
   std::vector<u32> long_key(vocabulary_.longest_token() + 1, kMaxChar);
-  auto is_scarce = [](const Edge& edge) { return edge.frame->collection->has_scarce_keys; };
+  // A long JSON item may have the value of a short one, as 1.000 has.
+  auto needs_text = [](const Edge& edge) {
+    const Collection& collection = *edge.frame->collection;
+    return collection.has_scarce_keys ||
+           (edge.index() < collection.regions.size() && collection.regions[edge.index()].compact);
+  };
   for (Item& item : items) {
     if (!item.head->capture) continue;
-    if (item.head->capture->length <= long_key.size() || std::ranges::any_of(item.stack->edges, is_scarce))
+    if (item.head->capture->length <= long_key.size() || std::ranges::any_of(item.stack->edges, needs_text))
       return nullptr;
     item.head = states_.heads.with_capture(item.head, long_key);
   }

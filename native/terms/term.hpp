@@ -9,6 +9,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "base/byte_set.hpp"
@@ -21,6 +22,8 @@ struct Scan;
 struct Term;
 using TermList = std::vector<const Term*>;
 
+// JSON's short escapes and the characters that they stand for. The slash is last, as PlainJson lacks it.
+constexpr std::string_view kEscapeLetters = "\"\\bfnrt/", kEscapedChars = "\"\\\b\f\n\r\t/";
 // The most that one character costs, which is as the JSON escape \u001F.
 constexpr u32 kWidestChar = 6;
 // The bytes of a character in the longer of UTF-8 and its shortest form in a JSON string.

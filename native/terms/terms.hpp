@@ -24,8 +24,8 @@
 //
 // A store has no lock of its own: every method needs that of its automaton. It lives as long as the arena.
 //
-// terms.cpp has the plain constructors; words.cpp, substrings.cpp, meets.cpp and lookarounds.cpp have the
-// others.
+// terms.cpp has the plain constructors; words.cpp, json_values.cpp, substrings.cpp, meets.cpp and
+// lookarounds.cpp have the others.
 // derivatives.cpp advances terms, alphabet.cpp finds the characters worth trying, and emptiness.cpp searches
 // the terms whose shape does not show whether they match anything.
 #pragma once
@@ -53,8 +53,8 @@ class TermStore {
   const Term* words(std::vector<Word> unsorted);
   // `list` with one more word. `list` is `nothing` or an earlier result of this function.
   const Term* with_word(const Term* list, const std::vector<u32>& word);
-  // The same for a JSON text, which the list then holds with any whitespace between its parts.
-  const Term* with_spaced_json(const Term* list, const std::vector<u32>& json);
+  // The same for a JSON text. The list then holds every text that has the same value.
+  const Term* with_json_value(const Term* list, const std::vector<u32>& json);
   const Term* cat(const Term* left, const Term* right);
   const Term* cat(std::span<const Term* const> items);
   const Term* alt(const Term* left, const Term* right);
@@ -117,6 +117,7 @@ class TermStore {
   const Term* publish(Term* term);
   const Term* word_range(std::span<const Word> sorted, Hash hash, u32 passed, u32 spent, bool tagged);
   const Term* trie(const std::vector<Branch>& branches, bool nullable);
+  const Term* with_texts(const Term* list, const Term* texts, u32 levels);
   const Term* edge_range(const SuffixAutomaton& source, std::span<const SuffixAutomaton::Edge> edges,
                          u32 passed);
   void merge_counts(TermList& items);

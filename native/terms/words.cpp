@@ -134,39 +134,4 @@ const Term* TermStore::with_word(const Term* list, const std::vector<u32>& word)
   return result;
 }
 
-// The trie has the text without its whitespace, and before each level outside a string a loop that takes any.
-const Term* TermStore::with_spaced_json(const Term* list, const std::vector<u32>& json) {
-  struct Level {
-    const Term* old;
-    u32 c;
-    bool spaced;
-  };
-  auto branches_of = [](const Term* term) {
-    return term->kind == Kind::Trie ? std::vector(term->branches().begin(), term->branches().end())
-                                    : std::vector<Branch>();
-  };
-  std::vector<Level> path;
-  bool in_string = false, escaped = false;
-  for (u32 c : json) {
-    if (!in_string && c <= ' ') continue;
-    path.push_back({list, c, !in_string && !path.empty()});
-    in_string ^= c == '"' && !escaped;
-    escaped = c == '\\' && !escaped;
-    list = derive(list, c);
-    if (list->kind == Kind::Cat) list = list->right;
-  }
-  work_.spend(path.size());
-  const Term* gap = repeat(chars(std::array{CharRange{0, ' '}}), 0, kUnbounded);
-  const Term* result = list->kind == Kind::Trie ? trie(branches_of(list), true) : empty;
-  for (size_t i = path.size(); i--;) {
-    auto [old, c, spaced] = path[i];
-    std::vector<Branch> branches = branches_of(old);
-    auto place = std::ranges::lower_bound(branches, c, {}, &Branch::c);
-    if (place == branches.end() || place->c != c) place = branches.insert(place, {c, result});
-    place->rest = result;
-    result = cat(spaced ? gap : empty, trie(branches, old->nullable));
-  }
-  return result;
-}
-
 }  // namespace mw

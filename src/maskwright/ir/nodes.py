@@ -184,7 +184,7 @@ class DistinctArray(Node):
     """From `low` to `high` distinct items.
 
     An item is a JSON string whose decoded value is in `strings`, or a non-empty text in `others`. Both are
-    regular, and `others` must give each value one spelling, unless there is `compact`.
+    regular, and `others` must give each value one text, unless there is `compact`.
     """
 
     punctuation: Punctuation
@@ -195,7 +195,10 @@ class DistinctArray(Node):
     plain: bool = False
     """As for a `JsonString`."""
     compact: Node | None = None
-    """`others` with one spelling for each value. They are then JSON, compared without their whitespace."""
+    """The part of `others` that has one text for each value. They are then JSON, compared by value.
+
+    No object in them may have a key twice. An exponent must follow 0, or a mantissa from 0.01 up to 10,000.
+    """
     quotas: Sequence[Quota] = ()
 
 

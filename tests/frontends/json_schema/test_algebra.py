@@ -34,7 +34,7 @@ def test_one_of_is_exactly_one():
         ({"properties": {"a": {}, "b": {}}}, {"property_order": "declared"}, '{"b": 1, "a": 1}'),
         ({"properties": {"a": {}, "b": {}}, "required": ["a", "b"]}, {}, '{"b": 1, "a": 1}'),
         ({"type": "string"}, {"ascii_escapes": False}, r'"\u0041"'),
-        ({"uniqueItems": True}, {}, "[[1.50], [2]]"),
+        ({"uniqueItems": True}, {}, "[[[[1]]], [2]]"),
     ],
 )
 def test_narrowing_never_widens_under_negation(subschema, options, valid_but_narrowed):

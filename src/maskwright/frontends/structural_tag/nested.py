@@ -19,7 +19,7 @@ from maskwright.frontends.json_schema.shapes import (
 )
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.arrays import spell_array
-from maskwright.frontends.json_schema.spelling.distinct import one_spelling
+from maskwright.frontends.json_schema.spelling.regular_items import RegularItems
 from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import TRUE, Term
@@ -247,8 +247,9 @@ class _NestedSpeller(Speller):
             items = looks.without(writer.inside_quotes(text, quote), [EMPTY_TEXT])
             options.append(self._items(shape, chain(writer.type_mark("string"), mark), items, mark))
         if not (self._notation.guesses_types and text is not NOTHING):
-            scalars = one_spelling(self.json, [s for s in form if isinstance(s, (Atom, Number))])
-            options.append(self._items(shape, writer.type_mark("json"), scalars, EMPTY_TEXT))
+            scalars = RegularItems(self.json, 0).of(tuple(s for s in form if isinstance(s, (Atom, Number))))
+            before = writer.type_mark("json")
+            options.append(self._items(shape, before, scalars.others, EMPTY_TEXT, scalars.compact))
         self.may_be_empty = True
         node = chain(writer.type_mark("array"), either(options))
         return (
@@ -259,7 +260,9 @@ class _NestedSpeller(Speller):
         cause = Unspellable(shape.unique, "this style cannot keep such items distinct; drop `uniqueItems`")
         return self._without_keyword(shape, 0, cause)
 
-    def _items(self, shape: Array, before: Node, items: Node, after: Node) -> Node:
+    def _items(
+        self, shape: Array, before: Node, items: Node, after: Node, compact: Node | None = None
+    ) -> Node:
         plain, most = self._writer.array, self.options["max_items"] or self.work.limits.max_repeat
         high = min(self.work.limits.max_repeat if shape.high is None else shape.high, max(most, shape.low))
         if items is NOTHING or high == 0:
@@ -268,4 +271,4 @@ class _NestedSpeller(Speller):
         marks = Punctuation(
             opening, opening, chain(after, plain.separator, before), chain(after, plain.close)
         )
-        return DistinctArray(marks, NOTHING, items, max(shape.low, 1), high)
+        return DistinctArray(marks, NOTHING, items, max(shape.low, 1), high, compact=compact)

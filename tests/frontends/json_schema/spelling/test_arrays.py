@@ -29,7 +29,7 @@ def test_every_short_array(schema):
 
 
 def test_unique_scalars_are_compared_as_values():
-    accept = ['[1, 2.5, "1", true, null]', "[1.0, 2.0]", r'["a", "\u0062"]']
+    accept = ['[1, 2.5, "1", true, null]', "[1.0, 2, 2.50, 1e-5, 15e3]", r'["a", "\u0062"]']
     reject = ["[1, 1.0]", "[0, -0]", "[0.5, 0.50]", "[10, 1e1]", r'["a", "\u0061"]', "[null, null]"]
     check({"uniqueItems": True}, accept, reject)
 
