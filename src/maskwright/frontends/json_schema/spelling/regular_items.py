@@ -261,7 +261,7 @@ def _in_orders(fixed: Sequence[_Entry], free: Sequence[_Entry], marks: Punctuati
     # For each set of free entries that are still unwritten, these hold the texts from the next fixed one on.
     subsets = [frozenset(left) for size in range(len(free) + 1) for left in combinations(free, size)]
     ranks = {entry: rank for rank, entry in enumerate(free)}
-    starting_fixed = dict.fromkeys(subsets, NOTHING)
+    starting_fixed: dict[frozenset[_Entry], Node] = dict.fromkeys(subsets, NOTHING)
     after_entry: dict[frozenset[_Entry], Node] = {}
     filled: Node = NOTHING
     needs_fixed = False
