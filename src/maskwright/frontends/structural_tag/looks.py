@@ -91,7 +91,11 @@ def _risky_looks(form: Form) -> list[str]:
 
 def _valid_integers(speller: Spelling, form: Form) -> Node:
     """Texts such as `007` and `+47`, which are no JSON, but which a parser reads as a valid number."""
-    numbers = either(spell_number(shape, None, speller.work) for shape in form if isinstance(shape, Number))
+    uncapped = speller.options.copy()
+    uncapped["max_digits"] = None
+    numbers = either(
+        spell_number(shape, uncapped, speller.work) for shape in form if isinstance(shape, Number)
+    )
     if numbers is NOTHING:
         return NOTHING
     return chain(regex.constant(r"\+?0*"), Meet([numbers, regex.constant("[0-9]+")]))
