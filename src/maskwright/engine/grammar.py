@@ -7,13 +7,13 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 from typing_extensions import Unpack
 
 from maskwright.cache.compilation import Compilation, HasCompilation
 from maskwright.engine.reasoning import parts_after_reasoning
-from maskwright.errors import GrammarWarning
+from maskwright.errors import GrammarError, GrammarWarning
 from maskwright.frontends.json_schema import Unenforced
 from maskwright.frontends.json_schema.options import SchemaOptions
 from maskwright.frontends.kinds.composed import ReasoningOptions
@@ -202,6 +202,14 @@ class Grammar(HasCompilation):
         if not isinstance(limits, Limits):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
         return cls._around(Compilation.from_bytes(bytes(data), limits))
+
+    @staticmethod
+    def __get_pydantic_json_schema__(core_schema: object, handler: object) -> NoReturn:
+        """pydantic calls this for a `Grammar` inside `Annotated`, which it would otherwise ignore."""
+        raise GrammarError(
+            "a Grammar inside Annotated[...] is not enforced; use Field(pattern=...) there, "
+            "or pass the Grammar itself as the constraint"
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Grammar.from_bytes, limits=self._compilation.limits), (self.to_bytes(),)

@@ -14,7 +14,7 @@ from maskwright.errors import GrammarError
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
 from maskwright.explain.output import ReplayableOutput
 from maskwright.frontends.json_scanner import Value
-from maskwright.frontends.json_schema.patterns import Patterns
+from maskwright.frontends.json_schema.patterns import Patterns, as_written
 from maskwright.frontends.json_schema.source import describe
 from maskwright.frontends.markers import shared_length
 from maskwright.ir.program import load
@@ -122,7 +122,8 @@ class StringChecker:
             source = schema.get(keyword, str)
             fitting = None if source is None else self.fitting_length(keyword, source, value)
             if fitting is not None:
-                name = source if len(source) <= 80 else source[:77] + "..."
+                written = as_written(source)
+                name = written if len(written) <= 80 else written[:77] + "..."
                 yield schema.fault(
                     keyword, value, first + fitting, f"{shown(value)} does not match `{keyword}` {name}"
                 )

@@ -11,6 +11,7 @@ from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema import scalars
 from maskwright.frontends.json_schema.keywords import (
     ARRAY_KEYWORDS,
+    BARE_INTEGER,
     DRAFT_4,
     NUMBER_KEYWORDS,
     OBJECT_KEYWORDS,
@@ -64,8 +65,6 @@ TYPES: dict[str, Form] = {
     "object": (ANY_OBJECT,),
 }
 DRAFT_4_TYPES = {**TYPES, "integer": (DRAFT_4_INTEGER,)}
-BARE_INTEGER = "x-bare-integer"
-"""A format under which, as in draft 4, `1.0` and `1e3` are no integers."""
 _ONLY_STRINGS = {str}
 
 

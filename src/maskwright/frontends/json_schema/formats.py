@@ -10,11 +10,12 @@ from functools import cache
 from typing import NamedTuple
 
 from maskwright.frontends import regex
-from maskwright.frontends.json_schema.options import WRITTEN_DIGITS
 from maskwright.ir.nodes import ANY_CHAR, Meet, Node, Repeat
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
+_MOST_DIGITS = 32
+"""In any number inside a format, where the caller caps the digits of numbers."""
 _ANYTHING = r"[\s\S]*"
 _HEX = "[0-9A-Fa-f]"
 
@@ -24,25 +25,20 @@ _MONTH_DAY = (
 )
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
 _YEAR = "(?:[1-9][0-9]{3}|0[1-9][0-9]{2}|00[1-9][0-9]|000[1-9])"
-_DATE = f"(?:{_YEAR}-{_MONTH_DAY}|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
-_ANY_DATE = f"(?:{_DATE}|0000-(?:{_MONTH_DAY}|02-29))"
-_HOUR_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
+DATE = f"(?:{_YEAR}-{_MONTH_DAY}|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
+_ANY_DATE = f"(?:{DATE}|0000-(?:{_MONTH_DAY}|02-29))"
+HOUR_MINUTE = "(?:[01][0-9]|2[0-3]):[0-5][0-9]"
 _FRACTION = r"(?:\.[0-9]+)?"
-_OFFSET = rf"{_FRACTION}(?:[Zz]|[+-]{_HOUR_MINUTE})"
-_TIME = f"{_HOUR_MINUTE}:[0-5][0-9]{_OFFSET}"
-_ANY_TIME = f"{_HOUR_MINUTE}:(?:[0-5][0-9]|60){_OFFSET}"
+_OFFSET = rf"{_FRACTION}(?:[Zz]|[+-]{HOUR_MINUTE})"
+_TIME = f"{HOUR_MINUTE}:[0-5][0-9]{_OFFSET}"
+_ANY_TIME = f"{HOUR_MINUTE}:(?:[0-5][0-9]|60){_OFFSET}"
 _CLOCK_SPAN = "T(?:[0-9]+H(?:[0-9]+M(?:[0-9]+S)?)?|[0-9]+M(?:[0-9]+S)?|[0-9]+S)"
 _CALENDAR_SPAN = "(?:[0-9]+Y(?:[0-9]+M(?:[0-9]+D)?)?|[0-9]+M(?:[0-9]+D)?|[0-9]+D)"
 _DURATION = f"P(?:{_CALENDAR_SPAN}(?:{_CLOCK_SPAN})?|{_CLOCK_SPAN}|[0-9]+W)"
 
-# What pydantic reads: the seconds and the offset may be left out, and so may the time of a `datetime`.
-_LOOSE_CLOCK = f"{_HOUR_MINUTE}(?::[0-5][0-9]{_FRACTION})?"
-_LOOSE_OFFSET = "(?:[Zz]|[+-](?:[01][0-9]|2[0-3]):?[0-5][0-9])"
-_LOOSE_MOMENT = f"[Tt ]{_LOOSE_CLOCK}"
-
 # RFC 3986 and RFC 3987.
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
-_IPV4 = rf"{_OCTET}(?:\.{_OCTET}){{3}}"
+OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
+IPV4 = rf"{OCTET}(?:\.{OCTET}){{3}}"
 _GROUP = f"{_HEX}{{1,4}}"
 _PERCENT = f"%{_HEX}{{2}}"
 _BASIC_PLANE = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
@@ -53,11 +49,14 @@ _PRIVATE = "\ue000-\uf8ff\U000f0000-\U000ffffd\U00100000-\U0010fffd"
 
 
 def _ipv6() -> str:
-    last_32_bits = f"(?:{_GROUP}:{_GROUP}|{_IPV4})"
+    last_32_bits = f"(?:{_GROUP}:{_GROUP}|{IPV4})"
     tails = [f"(?:{_GROUP}:){{{count}}}{last_32_bits}" for count in range(5, -1, -1)] + [_GROUP, ""]
     heads = [""] + [f"(?:{_GROUP}(?::{_GROUP}){{0,{count}}})?" for count in range(7)]
     shortened = [f"{head}::{tail}" for head, tail in zip(heads, tails, strict=True)]
     return f"(?:(?:{_GROUP}:){{6}}{last_32_bits}|{'|'.join(shortened)})"
+
+
+IPV6 = _ipv6()
 
 
 def _identifier(relative: bool, letters: str = "", in_query: str = "") -> str:
@@ -65,7 +64,7 @@ def _identifier(relative: bool, letters: str = "", in_query: str = "") -> str:
         return rf"(?:[A-Za-z0-9._~!$&'()*+,;=\-{letters}{more}]|{_PERCENT})"
 
     future = rf"[Vv]{_HEX}+\.[A-Za-z0-9._~!$&'()*+,;=:\-]+"
-    host = rf"(?:\[(?:{_ipv6()}|{future})\]|{char('')}*)"
+    host = rf"(?:\[(?:{IPV6}|{future})\]|{char('')}*)"
     path = f"(?:/{char(':@/')}*)?"
     rooted = f"//(?:{char(':')}*@)?{host}(?::[0-9]*)?{path}|/(?:{char(':@')}{char(':@/')}*)?"
     start = rf"[A-Za-z][A-Za-z0-9+.\-]*:(?:{rooted}|{char(':@')}{char(':@/')}*)?"
@@ -75,13 +74,35 @@ def _identifier(relative: bool, letters: str = "", in_query: str = "") -> str:
 
 
 # RFC 1123 and RFC 5321. A label with `--` as its third and fourth characters would have to be valid Punycode.
-_LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9\-]{0,61}[A-Za-z0-9])?"
-_HOSTNAME = rf"{_LABEL}(?:\.{_LABEL})*"
+LABEL = r"[A-Za-z0-9](?:[A-Za-z0-9\-]{0,61}[A-Za-z0-9])?"
+_HOSTNAME = rf"{LABEL}(?:\.{LABEL})*"
 _RESERVED_LABEL = rf"(?:{_ANYTHING}\.)?[^.]{{2}}--{_ANYTHING}"
 _WORD = "[A-Za-z0-9]+(?:-+[A-Za-z0-9]+)*"
-_ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~\-]+"
+ATOM_CHARS = r"A-Za-z0-9!#$%&'*+/=?^_`{|}~\-"
 _QUOTED = r'"(?:[ !#-\[\]-~]|\\[ -~])*"'
-_EMAIL = rf"(?:{_ATOM}(?:\.{_ATOM})*|{_QUOTED})@(?:{_WORD}(?:\.{_WORD})*|\[{_IPV4}\])"
+# RFC 5892's rules depend on context. These letters, of the usual scripts, are valid anywhere.
+_ALPHABETS = "ß-öø-ÿāăąćčďđēėęěğģīįıķĺļľłńņňőœŕřśşšţťūůűųźżžșț\u03ac-\u03ce\u0430-\u045f\u0491"
+_IDEOGRAPHS = "\u3041-\u3096\u30a1-\u30fa\u30fc\u4e00-\u9fa5\uac00-\ud7a3"
+NATIONAL_LETTERS = f"À-ÖØ-ÞĀ-ſ\u0391-\u03a1\u03a3-\u03a9\u0400-\u042f{_ALPHABETS}{_IDEOGRAPHS}"
+
+
+def national_label(capitals: str = "") -> str:
+    """A label of a domain in those scripts, short enough for its Punycode to fit in 63 bytes."""
+
+    def label(letters: str, most: int) -> str:
+        letter = f"[a-z0-9{capitals}{letters}]"
+        return rf"{letter}(?:[a-z0-9{capitals}{letters}\-]{{0,{most - 2}}}{letter})?"
+
+    return f"(?:{label(_ALPHABETS, 20)}|{label(_IDEOGRAPHS, 12)})"
+
+
+def _email(letters: str, label: str) -> str:
+    atom = f"[{ATOM_CHARS}{letters}]+"
+    return rf"(?:{atom}(?:\.{atom})*|{_QUOTED})@(?:{label}(?:\.{label})*|\[{IPV4}\])"
+
+
+_IDN_LABEL = f"(?:{LABEL}|{national_label()})"
+_IDN_HOSTNAME = rf"{_HOSTNAME}|(?=.{{1,63}}$){_IDN_LABEL}(?:\.{_IDN_LABEL})*"
 _ANY_EMAIL = rf"{_ANYTHING}@{_ANYTHING}"
 
 # RFC 6570 and RFC 6901.
@@ -114,16 +135,16 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "date": _Format(_DATE, _ANY_DATE),
+    "date": _Format(DATE, _ANY_DATE),
     "time": _Format(_TIME, _ANY_TIME),
-    "date-time": _Format(f"{_DATE}[Tt]{_TIME}", f"{_ANY_DATE}[Tt]{_ANY_TIME}"),
+    "date-time": _Format(f"{DATE}[Tt]{_TIME}", f"{_ANY_DATE}[Tt]{_ANY_TIME}"),
     "duration": _Format(_DURATION, "[+-]?[Pp][0-9.,YMWDTHSymwdths]+"),
-    "email": _Format(_EMAIL, _ANY_EMAIL),
-    "idn-email": _Format(_EMAIL, _ANY_EMAIL),
+    "email": _Format(_email("", _WORD), _ANY_EMAIL),
+    "idn-email": _Format(_email(NATIONAL_LETTERS, f"(?:{_WORD}|{national_label()})"), _ANY_EMAIL),
     "hostname": _Format(_HOSTNAME, r"[A-Za-z0-9.\-]+", _RESERVED_LABEL, 253),
-    "idn-hostname": _Format(_HOSTNAME, r"[^\x00-,/:-@\[-`{-\x7f]+", _RESERVED_LABEL, 253),
-    "ipv4": _Format(_IPV4),
-    "ipv6": _Format(_ipv6()),
+    "idn-hostname": _Format(_IDN_HOSTNAME, r"[^\x00-,/:-@\[-`{-\x7f]+", _RESERVED_LABEL, 253),
+    "ipv4": _Format(IPV4),
+    "ipv6": _Format(IPV6),
     "uri": _Format(_identifier(False)),
     "uri-reference": _Format(_identifier(True)),
     "iri": _Format(_identifier(False, _BASIC_PLANE), _identifier(False, _INTERNATIONAL, _PRIVATE)),
@@ -133,14 +154,6 @@ _FORMATS = {
     "json-pointer": _Format(_POINTER),
     "relative-json-pointer": _Format(f"(?:0|[1-9]+0?)(?:#|{_POINTER})", f"[0-9]{_ANYTHING}"),
     "regex": _Format(_regular_expression(), _ANYTHING),
-    # Only `pydantic_models` writes these.
-    "x-pydantic-time": _Format(f"{_LOOSE_CLOCK}{_LOOSE_OFFSET}?"),
-    "x-pydantic-time-naive": _Format(_LOOSE_CLOCK),
-    "x-pydantic-time-aware": _Format(_LOOSE_CLOCK + _LOOSE_OFFSET),
-    "x-pydantic-date-time": _Format(f"{_DATE}{_LOOSE_MOMENT}{_LOOSE_OFFSET}?"),
-    "x-pydantic-date-time-naive": _Format(_DATE + _LOOSE_MOMENT),
-    "x-pydantic-date-time-aware": _Format(_DATE + _LOOSE_MOMENT + _LOOSE_OFFSET),
-    "x-pydantic-decimal": _Format(r"[+-]?(?:[0-9]+)?(?:\.(?:[0-9]+)?)?(?:[eE][+-]?[0-9]{1,4})?"),
 }
 
 
@@ -155,7 +168,7 @@ def _compile(name: str, cap_digits: bool) -> tuple[Node, Node]:
     if cap_digits and "[0-9]+" in known.inner:
         # Nanoseconds are the finest that clocks write. The outer set stays whole, or a negation would widen.
         capped = known.inner.replace(_FRACTION, r"(?:\.[0-9]{1,9})?").replace(
-            "[0-9]+", f"[0-9]{{1,{WRITTEN_DIGITS}}}"
+            "[0-9]+", f"[0-9]{{1,{_MOST_DIGITS}}}"
         )
         known = known._replace(inner=capped, outer=known.outer or known.inner)
     inner = _parse(known.inner)

@@ -6,6 +6,9 @@ import re
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
+BARE_INTEGER = "x-bare-integer"
+"""A format under which, as in draft 4, `1.0` and `1e3` are no integers."""
+
 NUMBER_KEYWORDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
 STRING_KEYWORDS = frozenset({"minLength", "maxLength", "pattern", "format"})
 ARRAY_KEYWORDS = frozenset(

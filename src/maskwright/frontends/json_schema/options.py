@@ -9,8 +9,6 @@ from maskwright.errors import GrammarError
 from maskwright.frontends.options import About, WritingOption, declared_in, defaults_in
 
 _MAX_INDENT = 16
-WRITTEN_DIGITS = 32
-"""Room for a 64-bit id, a float in full and the Sun's mass in kilograms. Past that, a model is in a loop."""
 
 
 class SchemaOptions(WritingOption, total=False):

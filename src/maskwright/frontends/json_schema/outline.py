@@ -11,7 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from maskwright.frontends.json_schema import pydantic_formats
 from maskwright.frontends.json_schema.keywords import REFERENCES
+from maskwright.frontends.json_schema.patterns import as_written
 from maskwright.frontends.json_schema.references import ROOT, Resolver, Target, Unresolved
 from maskwright.limits import Work
 
@@ -29,13 +31,6 @@ _FORMAT_NAMES = {
     "date-time": "a date and time as YYYY-MM-DDThh:mm:ssZ",
     "duration": "an ISO 8601 duration",
     "email": "an email address",
-    "x-pydantic-time": "a time as hh:mm:ss",
-    "x-pydantic-time-naive": "a time as hh:mm:ss",
-    "x-pydantic-time-aware": "a time as hh:mm:ssZ",
-    "x-pydantic-date-time": "a date and time as YYYY-MM-DDThh:mm:ss",
-    "x-pydantic-date-time-naive": "a date and time as YYYY-MM-DDThh:mm:ss",
-    "x-pydantic-date-time-aware": "a date and time as YYYY-MM-DDThh:mm:ssZ",
-    "x-pydantic-decimal": "a decimal number",
 }
 _BOUNDS = {
     "minimum": "at least {}",
@@ -200,10 +195,11 @@ def _type_names(data: dict[str, Any]) -> str:
 
 def _limits(data: dict[str, Any]) -> Iterator[str]:
     name = one_line(data.get("format"))
+    words = _FORMAT_NAMES.get(name) or pydantic_formats.described(name)
     if name:
-        yield _FORMAT_NAMES.get(name, f"in {name} format")
-    if isinstance(data.get("pattern"), str) and name not in _FORMAT_NAMES:
-        yield f"matching {one_line(data['pattern'])}"
+        yield words or f"in {name} format"
+    if isinstance(data.get("pattern"), str) and not words:
+        yield f"matching {one_line(as_written(data['pattern']))}"
     for keyword, phrase in _BOUNDS.items():
         if type(data.get(keyword)) in (int, Decimal):
             yield phrase.format(data[keyword])

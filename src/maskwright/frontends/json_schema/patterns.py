@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from maskwright.errors import GrammarError
 from maskwright.frontends import regex, text_formats
+from maskwright.frontends.json_schema import pydantic_formats
 from maskwright.frontends.json_schema.formats import format_nodes
 from maskwright.ir.nodes import Compiled, Meet, Node, Words
 from maskwright.ir.program import load
@@ -24,6 +25,7 @@ _WORD = r"[A-Za-z0-9_ :/@#=,-]*"
 _ONLY_WORDS = re.compile(rf"\^(?:({_WORD})|\((?:\?:)?({_WORD}(?:\|{_WORD})*)\))\$")
 _MAY_UNDO_PREFIX = re.compile(r"\||\(\?[^:]")
 _PREFIX = re.compile(rf"\^({_WORD})(?![?*{{])")
+_DIALECT = re.compile(rf"\(\?#({'|'.join(regex.ENGINES)})\)")
 
 # Each entry keeps the work that it took, so that a hit passes and fails the same limits as a miss.
 _parsed: dict[tuple[str, Limits], tuple[Compiled, int]] = {}
@@ -36,6 +38,16 @@ def load_counted(node: Node, work: Work) -> Program:
     program = load(compiled, work.limits)
     work.spend(program.memory_bytes // 256)
     return program
+
+
+def in_dialect(engine: str, source: str) -> str:
+    """A `pattern` that is read as one of `regex.ENGINES` reads it. No ECMA-262 pattern begins so."""
+    return f"(?#{engine}){source}"
+
+
+def as_written(source: str) -> str:
+    """A `pattern` without the mark of its dialect, to be shown."""
+    return source[mark.end() :] if (mark := _DIALECT.match(source)) else source
 
 
 class Pattern:
@@ -105,16 +117,21 @@ class Patterns:
 
     def of_format(self, name: str) -> Pattern | None:
         if name not in self._formats:
-            if grammar := text_formats.grammar_of(name):
-                nodes: tuple[Node, Node] | None = (node := self._of_grammar(grammar), node)
-            else:
-                nodes = format_nodes(name, cap_digits=self._cap_digits)
+            own = self._own_format(name)
+            nodes = format_nodes(name, cap_digits=self._cap_digits) if own is None else (own, own)
             if nodes is None:
                 return None
             self._formats[name] = Pattern(*nodes, self._work)
         return self._formats[name]
 
-    def _of_grammar(self, grammar: text_formats.TextGrammar) -> Node:
+    def _own_format(self, name: str) -> Node | None:
+        """The strings of a format that Maskwright itself writes into schemas."""
+        if pydantic_formats.kind_of(name):
+            node = pydantic_formats.node_of(name)
+            self._work.spend(_LOAD_WORK + 8 * node.count)
+            return node
+        if (grammar := text_formats.grammar_of(name)) is None:
+            return None
         if grammar.syntax != "regex":
             message = "a custom tool's Lark grammar can be enforced only in a structural tag or a tool list"
             raise GrammarError(message, keyword="format")
@@ -128,7 +145,10 @@ class Patterns:
             work.spend(entry[1])
             return entry[0]
         before = work.left
-        node = flatten(regex.parse(source, work, dialect="ecma", search=True))
+        if mark := _DIALECT.match(source):
+            node = flatten(regex.search_as(mark[1], as_written(source), work))
+        else:
+            node = flatten(regex.parse(source, work, dialect="ecma", search=True))
         if len(source) + len(node.table) <= _CACHE_ENTRY_BYTES:
             if len(_parsed) >= _CACHE_ENTRIES:
                 _parsed.clear()

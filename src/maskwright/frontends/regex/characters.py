@@ -31,6 +31,8 @@ _NAMED_CLASS_COST = 25_000
 class CharacterReader:
     """A position in the part of `source` from `start` to `end`, and the flags that hold there."""
 
+    has_posix_classes = True
+
     def __init__(self, source: Source, start: int, end: int, *, ecma: bool, flags: str) -> None:
         self.source = source
         self.text = source.text
@@ -96,7 +98,8 @@ class CharacterReader:
     def _class_member(self) -> int | Ranges:
         self.work.spend(2)
         char = self.text[self.at]
-        if char == "[" and not self.ecma and (posix := _POSIX.match(self.text, self.at, self.end)):
+        has_posix = self.has_posix_classes and not self.ecma
+        if char == "[" and has_posix and (posix := _POSIX.match(self.text, self.at, self.end)):
             ranges = self._named_class(f"[[:{posix[2]}:]]", self.at)
             self.at = posix.end()
             return charset.complement(ranges) if posix[1] else ranges
@@ -140,7 +143,10 @@ class CharacterReader:
         self.at = found.end()
         if found["lead"]:
             return 0x10000 + (int(found["lead"], 16) - 0xD800 << 10) + int(found["trail"], 16) - 0xDC00
-        code = int(found[found.lastindex or 0], 16)
+        return self.code_point(found[found.lastindex or 0], start)
+
+    def code_point(self, hexadecimal: str, start: int) -> int:
+        code = int(hexadecimal, 16)
         if code > MAX_CODE_POINT:
             raise self.source.error("this escape is past the last code point, U+10FFFF", start)
         return code

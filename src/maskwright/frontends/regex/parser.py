@@ -168,7 +168,7 @@ class Parser(CharacterReader):
             items[-1] = self.assertions.possessive(body, low, high)
 
     def _open(self, start: int) -> None:
-        group = _Group(start, self.flags, self.groups[-1].in_lookbehind)
+        form = None
         if self.text.startswith("?", self.at, self.end):
             form = _GROUP.match(self.text, self.at, self.end)
             if not form and self.text.startswith("?P=", self.at, self.end):
@@ -179,18 +179,17 @@ class Parser(CharacterReader):
             if form["atomic"]:
                 raise self.source.error("an atomic group cannot be enforced; use `(?:`", start)
             self.at = form.end()
-            group.look = form["look"] or ""
-            group.in_lookbehind |= "<" in group.look
-            if form["on"] or form["off"]:
-                self._set_flags(form["on"], form["off"] or "")
-            if form["comment"]:
-                return
-            if form["ending"] == ")":
-                self.can_repeat = False
-                return
-        self.source.check_depth(len(self.groups), start)
-        self.groups.append(group)
+        if form and form["comment"]:
+            return
+        if not form or form["ending"] != ")":
+            self._begin_group(start, (form and form["look"]) or "")
+        if form:
+            self._set_flags(form["on"] or "", form["off"] or "")
         self.can_repeat = False
+
+    def _begin_group(self, start: int, look: str = "") -> None:
+        self.source.check_depth(len(self.groups), start)
+        self.groups.append(_Group(start, self.flags, self.groups[-1].in_lookbehind or "<" in look, look))
 
     def _set_flags(self, on: str, off: str) -> None:
         flags = self.flags.union(on).difference(off)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from bisect import bisect_left, bisect_right
 from codecs import utf_32_le_decode
 from functools import cache, lru_cache
@@ -14,14 +15,15 @@ from maskwright.ir.nodes import MAX_CODE_POINT
 # No later plane has a letter, a digit or a space, and no later code point has a case.
 _END_OF_LETTERS = 0x40000
 _END_OF_CASES = 0x1F000
-# These few have long been the same. Listing them spares a first grammar the search.
-_SPACES = charset.merge(
+# These few have long been the same. Listing them saves a search on the first compile.
+WHITE_SPACE = charset.merge(
     (
-        *charset.of(" \t\n\v\f\r\x1c\x1d\x1e\x1f\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"),
+        *charset.of(" \t\n\v\f\r\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000"),
         (0x2000, 0x200A),
     )
 )
-# The Kelvin sign and the long s. Knowing them spares an ASCII pattern the whole table.
+_PYTHON_SPACES = charset.merge((*WHITE_SPACE, (0x1C, 0x1F)))
+# The Kelvin sign and the long s. With these known, an ASCII pattern does not need the whole table.
 _FOLDED_INTO_ASCII = ((ord("k"), 0x212A), (ord("s"), 0x17F))
 
 
@@ -29,7 +31,7 @@ _FOLDED_INTO_ASCII = ((ord("k"), 0x212A), (ord("s"), 0x17F))
 def shorthand(letter: str) -> Ranges:
     """What `\\d`, `\\s` or `\\w` means to Python's `re`."""
     if letter == "s":
-        return _SPACES
+        return _PYTHON_SPACES
     runs = re.finditer(rf"\{letter}+", _characters_below(_END_OF_LETTERS))
     return tuple((run.start(), run.end() - 1) for run in runs)
 
@@ -46,6 +48,13 @@ def named_class(spelling: str) -> Ranges | None:
     return tuple(
         (run.start(), run.end() - 1) for run in pattern.finditer(_characters_below(MAX_CODE_POINT + 1))
     )
+
+
+@lru_cache(maxsize=256)
+def recent_members(spelling: str) -> Ranges:
+    """The members of a named class that are newer than the interpreter's version of Unicode."""
+    codes = (code for low, high in named_class(spelling) or () for code in range(low, high + 1))
+    return charset.of(char for char in map(chr, codes) if unicodedata.category(char) == "Cn")
 
 
 def other_cases(ranges: Ranges, *, ascii_only: bool) -> list[int]:

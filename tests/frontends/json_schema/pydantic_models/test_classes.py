@@ -12,6 +12,7 @@ import pydantic
 import pytest
 
 import maskwright as mw
+from maskwright.decoding.python_types import typed
 from tests.frontends.json_schema.support import check_values, walk
 
 
@@ -96,3 +97,49 @@ def test_extra_keys_only_where_the_model_allows_them():
         cat: Cat
 
     check_values(Open, [{"cat": {"lives": 1}, "x": 1}], [{"cat": {"lives": 1, "x": 1}}])
+
+
+def test_a_model_is_told_of_bounds_and_patterns_as_their_author_wrote_them(byte_vocab):
+    class Booking(pydantic.BaseModel):
+        name: str = pydantic.Field(pattern=r"^\w+$")
+        day: datetime.date = pydantic.Field(ge=datetime.date(2020, 1, 1))
+        site: pydantic.HttpUrl
+        seats: int
+
+    grammar = mw.Grammar.from_json_schema(Booking)
+    assert mw.instruction_for(grammar).splitlines()[-4:] == [
+        r"- name (string, matching ^\w+$)",
+        "- day (string, a date as YYYY-MM-DD, at least 2020-01-01)",
+        "- site (string, a URL)",
+        "- seats (integer)",
+    ]
+    assert r"`pattern` ^\w+$" in mw.Matcher(grammar, byte_vocab).explain('{"name": "a b"').message
+
+
+def test_a_grammar_inside_annotated_is_an_error():
+    digits = Annotated[str, mw.Grammar.from_regex("[0-9]+")]
+
+    class Model(pydantic.BaseModel):
+        code: digits
+
+    for constraint in (Model, pydantic.TypeAdapter(list[digits | None])):
+        with pytest.raises(mw.GrammarError, match="inside Annotated"):
+            mw.Grammar.from_json_schema(constraint)
+    with pytest.raises(mw.GrammarError, match="inside Annotated"):
+        typed(digits, as_json=False, wraps_numbers=False)
+
+
+def test_a_field_that_is_read_only_from_a_nested_path_is_an_error():
+    class Model(pydantic.BaseModel):
+        city: str = pydantic.Field(validation_alias=pydantic.AliasPath("address", "city"))
+
+    with pytest.raises(mw.GrammarError, match="nested path"):
+        mw.Grammar.from_json_schema(Model)
+
+
+@pytest.mark.parametrize(
+    "name", ["date;ge=soon", "decimal;digits=9999", "duration;lt=1e9999999", "uuid;version="]
+)
+def test_a_format_of_ours_with_bad_settings_is_an_error(name):
+    with pytest.raises(mw.GrammarError, match="settings"):
+        mw.Grammar.from_json_schema({"type": "string", "format": f"x-pydantic-{name}"})
