@@ -125,8 +125,7 @@ class SglangGrammar(BaseGrammarObject):  # type: ignore[misc]
                 self._output.append(token)
                 self.current_token = token
         if self.progress.failure is not None:
-            # SGLang logs this, so it must not have the reason, which quotes the output.
-            raise ValueError("the request has failed")
+            raise ValueError(self.progress.failure.error)
 
     def rollback(self, k: int) -> None:
         try:
