@@ -22,7 +22,8 @@ _DECODER = json.JSONDecoder(parse_int=str, parse_float=str)
 _SPACE = re.compile(r"[ \t\n\r]*")
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null", "(": "{", ")": "}"}
 _PYTHON_PART = re.compile(
-    r"""(?P<string>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<key>\w+)=|[\w.+-]+|[][(){},:\s]"""
+    r"(?P<string>(?P<triple>\"{3}|'{3})(?:[^\\]|\\.)*?(?P=triple)|"
+    r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?P<key>\w+)=|[\w.+-]+|[][(){},:\s]"""
 )
 _GEMMA_PART = re.compile(r'(?s)<\|"\|>(?P<string>.*?)<\|"\|>|[][{},\s]|(?P<key>[^][{},:<]+?)\s*:|[\w.+-]+')
 _KIND_BY_FIRST = {"{": "object", "[": "array", "t": "true", "f": "false", "n": "null", '"': "string"}
@@ -142,7 +143,9 @@ def _bracketed(style: NestedStyle, text: str, at: int) -> Found | None:
         if part["key"] is not None:
             parts.append(_quoted(part["key"]) + ": ")
         elif (string := part["string"]) is not None:
-            parts.append(_quoted(ast.literal_eval(string) if style.is_python else string))
+            parts.append(
+                _quoted(ast.literal_eval(string.replace("\n", "\\n")) if style.is_python else string)
+            )
         else:
             parts.append(_PYTHON_WORDS.get(part[0], part[0]))
             depth += (parts[-1] in "{[") - (parts[-1] in "}]")

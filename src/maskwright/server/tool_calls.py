@@ -7,7 +7,7 @@ import string
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from maskwright.frontends.tools.styles import Layout, Phrase, Style, pattern_of
+from maskwright.frontends.tools.styles import CallLayout, Phrase, Style, pattern_of
 from maskwright.server.tool_arguments import ArgumentReader, start_of
 
 # More than any style writes around a tool's name.
@@ -68,7 +68,7 @@ class ThoughtReader:
 class _Heading(NamedTuple):
     """All of a call that stands before its arguments."""
 
-    layout: Layout
+    layout: CallLayout
     name: str
     end: int
 
@@ -97,7 +97,7 @@ class CallReader:
         self._held = ""
         self._space = ""
         self._is_plain = self._has_calls = False
-        self._layout: Layout | None = None
+        self._layout: CallLayout | None = None
         """That of the call after whose arguments the held text begins."""
 
     def feed(self, piece: str, *, last: bool) -> list[Part]:
@@ -161,7 +161,7 @@ class CallReader:
                 return _Heading(layout, found[1], found.end())
         return None
 
-    def _leave_run(self, layout: Layout) -> None:
+    def _leave_run(self, layout: CallLayout) -> None:
         ending = re.match(
             f"{pattern_of(layout.after_arguments)}(?:{pattern_of(layout.closing)})?", self._held
         )

@@ -49,6 +49,14 @@ def m3(text):
         ("pythonic", one({"type": "string"}), [r'(a="\d+ it\'s \u00e9")'], [r'(a="\ud83d")', r'(a="\x")']),
         ("lfm", {"required": ["from", "_id"]}, ["(from='a', _id=1)"], ["(from='<|tool_call_end|>', _id=1)"]),
         ("minimax_m3_xml", {"type": "object"}, [m3("<src/a b.c>1</src/a b.c>")], [m3("<invoke>1</invoke>")]),
+        (
+            "pythonic",
+            one({"type": "string"}),
+            ['(a="""if x:\n\tprint("it works")\n""")', "(a='''''')"],
+            ['(a="\n")', '(a="""a"""b""")', '(a="""5" nail""")'],
+        ),
+        ("lfm", one({"type": "string"}), ["(a='x\ny')"], ["(a='''x''')"]),
+        ("lfm", one({"type": "object"}), ["(a={'<b>': 1})"], ["(a={'<|tool_call_end|>': 1})"]),
         ("pythonic", one(WORDS), ["(a=['x', 'y'])"], ["(a=['x', \"x\"])"]),
         (
             "pythonic",

@@ -1,5 +1,6 @@
 """Whatever the masks allow, the model's own parser reads as valid calls. `.ci/vllm` runs these."""
 
+import ast
 import importlib.util
 import json
 import os
@@ -131,6 +132,21 @@ def test_a_random_walk_is_streamed_as_valid_calls(style):
         calls = streamed(style, text)
         assert_valid(calls, text)
         assert len(calls) == len(parsed(style, text)), text
+
+
+@pytest.mark.filterwarnings("ignore:.*invalid escape sequence")
+@pytest.mark.parametrize(("style", "quote"), [("pythonic", '"'), ("pythonic", '"""'), ("lfm", "'")])
+def test_a_python_string_is_read_as_python_reads_it(style, quote):
+    grammar, rng, allowed = grammar_of(style), random.Random(0), 0
+    for _ in range(100 * ROUNDS):
+        string = quote + "".join(rng.choices([*'a \n""\'()]{,', "\\\\", "\\d", "\\'"], k=5)) + quote
+        text = f"[note(title={string}, count=1)]"
+        text = f"<|tool_call_start|>{text}<|tool_call_end|>" if style == "lfm" else text
+        if grammar.matches(text):
+            allowed += 1
+            meant = {"title": ast.literal_eval(string.replace("\n", "\\n")), "count": 1}
+            assert [json.loads(read(style, text)[0][1]) for read in (parsed, streamed)] == [meant] * 2, text
+    assert allowed > 20
 
 
 RIVALS = [

@@ -291,3 +291,15 @@ def test_a_malformed_entry_is_passed_over(entry):
 def test_a_limit_refuses_the_whole_list():
     with pytest.raises(mw.LimitError, match="'long'"):
         mw.Grammar.from_tools([*TOOLS, tool("long", {"properties": {"x": {"minLength": 10**12}}})])
+
+
+def test_an_optional_key_that_the_style_cannot_write_is_warned_of():
+    with pytest.warns(mw.GrammarWarning, match="'mail'.*optional key \"from\""):
+        mw.Grammar.from_tools([tool("mail", {"properties": {"from": {}, "to": {}}})], style="pythonic")
+
+
+@pytest.mark.parametrize("schema", [{"type": "number"}, {"type": "number", "minimum": 0}, {}])
+def test_no_number_overflows_the_float_that_a_parser_reads_it_into(schema):
+    grammar = mw.Grammar.from_tools([tool("f", {"properties": {"x": schema}})], marks_in_strings=True)
+    numbers = ["1e100", "1.5e307", "15e30", "1e-300", "2e308", "112e512", "99e307"]
+    assert [n for n in numbers if grammar.matches(call("f", {"x": 0}).replace("0", n))] == numbers[:4]

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema.shapes import Object
+from maskwright.frontends.json_schema.source import describe
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.frontends.json_schema.spelling.objects import without_implications
 from maskwright.frontends.json_schema.spelling.order import ordered_names
-from maskwright.frontends.json_schema.terms import TRUE, Term
+from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, JsonObject, Meet, Member, Node, Punctuation
 
@@ -61,6 +62,11 @@ def _case(
         value = value_of(shape.properties[name], name) if is_writable else NOTHING
         if value is NOTHING and name in shape.required:
             return NOTHING
+        if not is_writable and shape.properties[name] is not FALSE and shape.keys is TRUE:
+            warning = (
+                f"this style cannot write the optional key {describe(name)}, so it is left out; rename it"
+            )
+            speller.algebra.reader.warn(f"key {name}", warning)
         if is_writable and name not in shape.required and (value is NOTHING or speller.doubtful):
             speller.suspect_keys.append((shape, name, value))
         if name:

@@ -48,7 +48,8 @@ _PYTHON_NAMES = {"true": "True", "false": "False", "null": "None"}
 _WITHOUT_PAIRS = Repeat(Chars(((0, 0xFFFF),)))
 # All escapes of Python's that stand for no markup. It keeps the backslash of an unknown one, as in `\d+`.
 _PYTHON_ESCAPE = r"\\(?:[^\x00-\x1f0-9xuUN]|u(?!00[2-7]|[dD][89a-fA-F])[0-9a-fA-F]{4})"
-_QUOTED_KEY = KeySyntax(r"""[^"'\\\x00-\x1f]+""", r"""[^"'\\\x00-\x1f]+""")
+_LIKE_NO_CODE = r"""(?:[^][(){}"'\\\x00-\x1f]|\\[nt\\])"""
+_QUOTED_KEY = KeySyntax(r"""[^"'\\\x00-\x1f]+""", r"""(?!.*<\|tool_call_)[^"'\\\x00-\x1f]+""")
 
 
 class NestedWriter:
@@ -193,7 +194,8 @@ class _NestedSpeller(Speller):
     def _string(self, shape: String, rivals: Form) -> Node:
         is_free = shape is ANY_STRING and self.options["max_string_length"] is None
         if self._notation.is_python and is_free and not self.options["excludes"]:
-            return either([self._any_python_string(quote) for quote in self._notation.quotes])
+            quotes = dict.fromkeys((*self._notation.quotes, *self._notation.multiline_quotes))
+            return either(map(self._any_python_string, quotes))
         text = looks.unmistakable_text(self, shape, rivals)
         options = [self._writer.quoted(text, quote) for quote in self._notation.quotes]
         if self._notation.is_python and (shape.patterns or shape.not_patterns) and text is not NOTHING:
@@ -203,7 +205,13 @@ class _NestedSpeller(Speller):
 
     def _any_python_string(self, quote: str) -> Node:
         """Nothing is asked of its value, so a character need not have only one way to be written."""
-        inside = regex.constant(rf"(?:[^{quote}\\\x00-\x1f]|{_PYTHON_ESCAPE})*")
+        part = rf"[^{quote[0]}\\\x00-\x1f]|{_PYTHON_ESCAPE}"
+        if quote in self._notation.multiline_quotes:
+            part += r"|[\n\t]"
+        if len(quote) > 1:
+            # In a stream vLLM pairs quotes singly, so it takes what is between two inner ones for code.
+            part = rf"(?:{quote[0]}{_LIKE_NO_CODE}*{quote[0]})?(?:{part})"
+        inside = regex.constant(f"(?:{part})*")
         return chain(literal(quote), looks.without(inside, list(self.strings.barred)), literal(quote))
 
     def _object(self, shape: Object) -> Node:

@@ -113,6 +113,8 @@ class NestedStyle:
     """Any one of these stands at both ends of a string."""
     is_python: bool = False
     """Strings have escapes, keys in a value have quotes, and the arguments are `(key=value)`."""
+    multiline_quotes: tuple[str, ...] = ()
+    """In Python, the quotes between which the parser also takes a line feed or a tab without an escape."""
     guesses_types: bool = False
     """The parser goes by the schema and by a value's looks, even for a string in quotes."""
     reads_json: bool = True
@@ -139,9 +141,19 @@ NESTED_STYLES = {
         guesses_types=True,
         reads_json=False,
     ),
-    "pythonic": NestedStyle(KeySyntax(_PYTHON_KEY, _PYTHON_KEY), None, quotes=('"', "'"), is_python=True),
+    "pythonic": NestedStyle(
+        KeySyntax(_PYTHON_KEY, _PYTHON_KEY),
+        None,
+        quotes=('"', "'"),
+        is_python=True,
+        multiline_quotes=('"""', "'''"),
+    ),
     "lfm": NestedStyle(
-        KeySyntax(_LFM_KEY, _LFM_KEY), r"<\|tool_call_(?:start|end)\|>", quotes=('"', "'"), is_python=True
+        KeySyntax(_LFM_KEY, _LFM_KEY),
+        r"<\|tool_call_(?:start|end)\|>",
+        quotes=('"', "'"),
+        is_python=True,
+        multiline_quotes=('"', "'"),
     ),
     "cohere_xml": NestedStyle(
         KeySyntax("(?s).+", _KEY_WITHOUT_ENTITIES, (*_ENTITIES, ("<", "&lt;"), (">", "&gt;"))),

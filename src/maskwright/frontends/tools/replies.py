@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 
 from maskwright.frontends import markers, regex
-from maskwright.frontends.tools.styles import FramedText, Layout, Phrase, Style, pattern_of
+from maskwright.frontends.tools.styles import CallLayout, FramedText, Phrase, Style, pattern_of
 from maskwright.ir.combine import chain, either, holding, repeat
 from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, IfSpecial, Meet, Node, Words, literal
 from maskwright.ir.table import flatten
@@ -63,7 +63,7 @@ def reply(
     return chain(text, repeat(chain(call, text), 0, most - 1), repeat(call, 0, 1))
 
 
-def _run(layout: Layout, call: Node, most: int | None) -> Node:
+def _run(layout: CallLayout, call: Node, most: int | None) -> Node:
     more = repeat(chain(_phrase(layout.separator), call), 0, None if most is None else most - 1)
     run = chain(_phrase(layout.opening), call, more, _phrase(layout.closing))
     return run if layout.unless_special is None else IfSpecial(layout.unless_special, NOTHING, run)

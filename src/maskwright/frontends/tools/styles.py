@@ -27,7 +27,7 @@ def _maybe(phrase: Phrase) -> Phrase:
     return f"«(?:»{phrase}«)?»"
 
 
-class Layout(NamedTuple):
+class CallLayout(NamedTuple):
     """A run of calls: `opening CALL separator CALL ... closing`."""
 
     before_name: Phrase
@@ -52,7 +52,7 @@ class FramedText(NamedTuple):
 
 @dataclass(frozen=True)
 class Style:
-    layouts: tuple[Layout, ...]
+    layouts: tuple[CallLayout, ...]
     triggers: tuple[str, ...]
     """Each text at which a parser starts to read calls, or a message. Free text holds none."""
     arguments: str = "json"
@@ -85,8 +85,8 @@ class Unmarked(NamedTuple):
 _PYTHON_NAME = r"[A-Za-z][A-Za-z0-9_]*"
 
 _MISTRAL_ID = "«[A-Za-z0-9]{9}»"
-_MISTRAL = Layout("[TOOL_CALLS]", "[ARGS]", "", separator="")
-_MISTRAL_LIST = Layout(
+_MISTRAL = CallLayout("[TOOL_CALLS]", "[ARGS]", "", separator="")
+_MISTRAL_LIST = CallLayout(
     '{"name": "',
     '", "arguments": ',
     _maybe(f', "id": "{_MISTRAL_ID}"') + "}",
@@ -96,13 +96,13 @@ _MISTRAL_LIST = Layout(
 )
 
 
-def _mistral(*layouts: Layout) -> Style:
+def _mistral(*layouts: CallLayout) -> Style:
     return Style(layouts, ("[TOOL_CALLS]",), markup=("[TOOL_CALLS]",), text_after=False, names="[^{]+")
 
 
 def _deepseek(before_name: Phrase, after_name: Phrase, after_arguments: Phrase) -> Style:
     begin, end, separator = "<｜tool▁call▁begin｜>", "<｜tool▁call▁end｜>", "<｜tool▁sep｜>"
-    layout = Layout(
+    layout = CallLayout(
         begin + before_name,
         after_name,
         after_arguments + end,
@@ -118,7 +118,7 @@ def _deepseek(before_name: Phrase, after_name: Phrase, after_arguments: Phrase) 
 
 
 def _dsml(section: str, invoke: str, arguments: str, *misspelt: str) -> Style:
-    layout = Layout(
+    layout = CallLayout(
         f'<｜DSML｜{invoke} name="',
         '">\n',
         f"</｜DSML｜{invoke}>\n",
@@ -139,13 +139,13 @@ _HARMONY_MARKS = ("<|channel|>", "<|start|>", "<|end|>", "<|message|>", "<|call|
 
 STYLES = {
     "hermes": Style(
-        (Layout('<tool_call>«\n?»{"name": "', '", "arguments": ', "}«\n?»</tool_call>"),),
+        (CallLayout('<tool_call>«\n?»{"name": "', '", "arguments": ', "}«\n?»</tool_call>"),),
         ("<tool_call>",),
         markup=("<tool_call>", "</tool_call>"),
     ),
     "llama": Style(
         (
-            Layout(
+            CallLayout(
                 "{" + _SPACE + _maybe(f'"type":« ?»"function",{_SPACE}') + '"name"« ?»:« ?»"',
                 f'",{_SPACE}"«(?:parameters|arguments)»"« ?»:« ?»',
                 _SPACE + "}",
@@ -162,16 +162,16 @@ STYLES = {
     "mistral_call_id": _mistral(_MISTRAL._replace(after_name=_maybe("[CALL_ID]" + _MISTRAL_ID) + "[ARGS]")),
     "qwen_xml": Style(
         (
-            Layout("<tool_call>\n<function=", ">\n", "</function>\n</tool_call>"),
-            Layout("<function=", ">\n", "</function>" + _maybe("\n</tool_call>"), is_slip=True),
+            CallLayout("<tool_call>\n<function=", ">\n", "</function>\n</tool_call>"),
+            CallLayout("<function=", ">\n", "</function>" + _maybe("\n</tool_call>"), is_slip=True),
         ),
         ("<tool_call>", "<function="),
         "qwen_xml",
     ),
-    "glm_xml": Style((Layout("<tool_call>", "", "</tool_call>"),), ("<tool_call>",), "glm_xml"),
+    "glm_xml": Style((CallLayout("<tool_call>", "", "</tool_call>"),), ("<tool_call>",), "glm_xml"),
     "minimax_xml": Style(
         (
-            Layout(
+            CallLayout(
                 '<invoke name="',
                 '">\n',
                 "</invoke>\n",
@@ -184,7 +184,7 @@ STYLES = {
     ),
     "minimax_m3_xml": Style(
         (
-            Layout(
+            CallLayout(
                 f'{_M3}<invoke name="',
                 '">',
                 f"{_M3}</invoke>\n",
@@ -204,7 +204,7 @@ STYLES = {
     "harmony": Style(
         tuple(
             # `<|call|>` is an end token to most hosts, which then leave it out of the text.
-            Layout(before, after, "", separator=_NEXT_MESSAGE, closing=_maybe("<|call|>"))
+            CallLayout(before, after, "", separator=_NEXT_MESSAGE, closing=_maybe("<|call|>"))
             for before, after in (
                 (_CHANNEL + " to=functions.", _CONTENT_TYPE),
                 (" to=functions.", _CHANNEL + _CONTENT_TYPE),
@@ -222,7 +222,7 @@ STYLES = {
     ),
     "kimi": Style(
         (
-            Layout(
+            CallLayout(
                 "<|tool_call_begin|>functions.",
                 f":{_NUMBER}<|tool_call_argument_begin|>",
                 "<|tool_call_end|>",
@@ -237,7 +237,7 @@ STYLES = {
     ),
     "kimi_k3_xml": Style(
         (
-            Layout(
+            CallLayout(
                 '<|open|>call tool="',
                 f'" index="{_NUMBER}"<|sep|>',
                 "<|close|>call<|sep|>",
@@ -253,11 +253,11 @@ STYLES = {
         answer=FramedText(_RESPONSE.opening, _RESPONSE.closing + _END_OF_MESSAGE),
     ),
     "gemma": Style(
-        (Layout("<|tool_call>call:", "", "<tool_call|>"),), ("<|tool_call>",), "gemma", names="[^{(]+"
+        (CallLayout("<|tool_call>call:", "", "<tool_call|>"),), ("<|tool_call>",), "gemma", names="[^{(]+"
     ),
     "cohere_xml": Style(
         (
-            Layout(
+            CallLayout(
                 f'<cofl:tool_call id="{_NUMBER}" name="',
                 '">',
                 "</cofl:tool_call>",
@@ -271,7 +271,7 @@ STYLES = {
         names="[^&]+",
     ),
     "pythonic": Style(
-        (Layout("", "", "", opening="[", separator=",« ?»", closing="]"),),
+        (CallLayout("", "", "", opening="[", separator=",« ?»", closing="]"),),
         ("<|python_start|>",),
         "pythonic",
         unmarked=Unmarked("[", unmarked_calls.PYTHON_CALL, "[{name}("),
@@ -281,8 +281,9 @@ STYLES = {
 }
 STYLES["lfm"] = replace(
     STYLES["pythonic"],
-    layouts=(Layout("", "", "", "<|tool_call_start|>[", ",« ?»", "]<|tool_call_end|>"),),
-    triggers=("<|tool_call_start|>",),
+    layouts=(CallLayout("", "", "", "<|tool_call_start|>[", ",« ?»", "]<|tool_call_end|>"),),
+    # After a stray end mark, vLLM's stream stops at the first call.
+    triggers=("<|tool_call_start|>", "<|tool_call_end|>"),
     arguments="lfm",
     unmarked=None,
     names=rf"{_PYTHON_NAME}(?:\.{_PYTHON_NAME})*",

@@ -8,6 +8,7 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import pairwise
 
+from maskwright.frontends import regex
 from maskwright.frontends.json_schema import scalars
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.patterns import load_counted
@@ -49,6 +50,9 @@ WHOLE = digits.integers(0, None)
 ANY_NUMBER_NODE = flatten(chain(SIGN, WHOLE, ANY_FRACTION, Repeat(ANY_EXPONENT, 0, 1)))
 _LARGE_EXPONENT = digits.integers(100, 307)
 _BARE_INTEGER = flatten(chain(SIGN, WHOLE))
+_OVERFLOWS = (
+    r".*[eE]\+?0*(?:30[89]|3[1-9][0-9]|[4-9][0-9]{2}|[1-9][0-9]{3,})|-?[0-9]{2}.*[eE]\+?0*[1-9][0-9]{2}"
+)
 _WITH_POINT = chain(SIGN, WHOLE, POINT, DIGIT, DIGITS)
 
 
@@ -61,6 +65,10 @@ def spell_number(shape: Number, options: CompileOptions, work: Work) -> Node:
     wants_bare = max_digits is not None or options["markup"] is not None
     bare = shape.point is False or (wants_bare and shape.integer and not shape.point)
     node = ANY_NUMBER_NODE if shape is ANY_NUMBER else _constrained(shape, bare, work)
+    is_unbounded = (shape.low is None or shape.high is None) and not bare
+    if options["is_call"] and is_unbounded and node is not NOTHING:
+        # Tool parsers read a number into a float, and pass one that overflows on as a string.
+        node = Meet([node], [regex.constant(_OVERFLOWS)])
     if max_digits is None or node is NOTHING or _is_short(shape, max_digits):
         return node
     cap = min(max_digits, work.limits.max_repeat)

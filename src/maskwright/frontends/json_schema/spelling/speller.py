@@ -48,6 +48,7 @@ _Use = tuple[Term, int, str]
 _USUAL_CHOICES: dict[str, tuple[Any, ...]] = {
     "whitespace": ("flexible", "compact"),
     "ascii_escapes": (None, True, False),
+    "is_call": (False, True),
     "excludes": ((),),
     **dict.fromkeys(
         ("whitespace_pattern", "max_digits", "max_string_length", "max_items", "markup"), (None,)
