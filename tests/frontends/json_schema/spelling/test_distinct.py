@@ -90,6 +90,8 @@ def test_an_identifier_may_be_nested_or_optional():
 
 
 def test_a_set_of_sets_that_share_nothing():
+    with pytest.warns(mw.GrammarWarning, match="some valid lists cannot be written"):
+        mw.Grammar.from_json_schema(set_of(set_of(TEXT)))
     check_values(set_of(set_of(TEXT)), [[["a", "b"], ["c", "d"]]], [[["a", "b"], ["a", "b"]], [["a", "a"]]])
     check_values(set_of(set_of(TEXT), minItems=2), [[["a"], ["b"]]], [[["a", "b"]]])
 
@@ -106,6 +108,7 @@ def test_a_set_of_sets_that_share_nothing():
         set_of(record(id={"enum": [1, 2]}, parts={"$ref": "#"})),
     ],
 )
+@pytest.mark.filterwarnings("ignore::maskwright.GrammarWarning")
 def test_walks_are_valid_and_never_stuck(schema, byte_vocab):
     grammar, rng = mw.Grammar.from_json_schema(schema, for_writing=True), random.Random(0)
     texts = list(filter(None, [walk(grammar, byte_vocab, rng, wander=120) for _ in range(40 * ROUNDS)]))

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from maskwright.frontends.json_schema.shapes import Bound, Exact
 from maskwright.ir.combine import chain, either, repeat
-from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Chars, Meet, Node, Repeat, literal
+from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Chars, Meet, Node, Repeat, Words, literal
 
 _CLASSES = {(low, high): Chars(((48 + low, 48 + high),)) for low in range(10) for high in range(low, 10)}
 DIGIT, NONZERO, ZERO = _CLASSES[0, 9], _CLASSES[1, 9], _CLASSES[0, 0]
@@ -19,6 +19,10 @@ ZERO_FRACTION = Repeat(chain(POINT, Repeat(ZERO, 1)), 0, 1)
 
 def _digit(low: int, high: int) -> Node:
     return _CLASSES.get((low, high), NOTHING)
+
+
+_BELOW = [chain(_digit(0, digit - 1), DIGITS) for digit in range(10)]
+"""Runs of digits that begin with one below the index."""
 
 
 def split(value: Exact) -> tuple[int, str]:
@@ -55,7 +59,7 @@ def integers(low: int, high: int | None) -> Node:
 
 def _same_length(first: str, last: str) -> Node:
     if first == last:
-        return literal(first)
+        return _digit(int(first), int(first)) if len(first) == 1 else literal(first)
     shared = next(index for index in range(len(first)) if first[index] != last[index])
     low, high = int(first[shared]), int(last[shared])
     low_tail, high_tail = first[shared + 1 :], last[shared + 1 :]
@@ -136,8 +140,10 @@ def _fraction_above(bound: str, exclusive: bool) -> Node:
 def _fraction_below(bound: str, exclusive: bool) -> Node:
     if not bound:
         return NOTHING if exclusive else ZERO_FRACTION
-    options = [chain(_prefix(bound, at), _digit(0, int(digit) - 1), DIGITS) for at, digit in enumerate(bound)]
-    options += [_prefix(bound, length) for length in range(1, len(bound))]
+    options = [
+        chain(_prefix(bound, at), _BELOW[int(digit)]) for at, digit in enumerate(bound) if digit != "0"
+    ]
+    options.append(Words([bound[:length] for length in range(1, len(bound))]) if bound[1:] else NOTHING)
     options.append(NOTHING if exclusive else chain(literal(bound), ZEROS))
     return Repeat(chain(POINT, either(options)), 0, 1)
 

@@ -44,6 +44,8 @@ def spell_distinct(speller: Spelling, shape: Array, level: int, marks: Punctuati
         options += [
             _by_identifier(speller, shape, marks, cut) for cut in cuts if cut.is_single or shape.low < 2
         ]
+        if regular.lacks_sets and not any(cut.is_single for cut in cuts):
+            _warn_of_shared_elements(speller, shape)
     if not options and form and single is NOTHING:
         raise Unspellable(shape.unique, "these items cannot be compared; give them a required scalar field")
     if shape.low > 1:
@@ -60,6 +62,15 @@ def _by_identifier(speller: Spelling, shape: Array, marks: Punctuation, cut: Cut
     strings, others, compact = RegularItems(speller, 0).of(cut.values)
     return DistinctArray(
         around, strings, others, shape.low, shape.high, _is_plain(speller, cut.values), compact
+    )
+
+
+def _warn_of_shared_elements(speller: Spelling, shape: Array) -> None:
+    assert shape.unique is not None
+    speller.algebra.reader.warn(
+        "uniqueItems",
+        f"at #{shape.unique.place.pointer()}: these items hold sets and have no field that tells them apart, "
+        "so some valid lists cannot be written; give them a name or an id, or drop `uniqueItems`",
     )
 
 

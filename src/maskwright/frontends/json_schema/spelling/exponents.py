@@ -22,6 +22,8 @@ from maskwright.ir.nodes import NOTHING, Chars, Node, Repeat, Words, literal
 _MAGNITUDES = range(-2, 4)
 _LEAST_MANTISSA = Bound(Fraction(10) ** _MAGNITUDES.start)
 _MANTISSA_LIMIT = Bound(10**_MAGNITUDES.stop, exclusive=True)
+# A greater one is offered too if it is in range by itself, as masking its `e` would leave a valid number.
+_LONGEST_MANTISSA = Bound(10**16, exclusive=True)
 # Validators read floats. One that underflows is not above 0, and infinity is a multiple of nothing.
 _LEAST_EXPONENT, _GREATEST_EXPONENT = -321, 304
 # With a step, each greater exponent allows one more decimal place. A float in full has 16.
@@ -41,14 +43,17 @@ def scientific(low: Bound, high: Bound | None, step: Exact | None, decimals: Dec
     """The unsigned numbers with an exponent. `low` is not negative."""
     if high is not None and not high.value:
         return NOTHING
+    limit = None if high is None else max(_MANTISSA_LIMIT, min(high, _LONGEST_MANTISSA))
     options = []
     for least, most in _runs(low, high, step):
         floor = low
         if least is not None and (low.value or low.exclusive):
             floor = max(_shifted(low, least), _LEAST_MANTISSA)
-        ceiling = None if high is None or most is None else _shifted(high, most)
-        if ceiling is not None or step is not None:
-            ceiling = lower_ceiling(ceiling, _MANTISSA_LIMIT)
+        ceiling = None
+        if high is not None and most is not None:
+            ceiling = lower_ceiling(_shifted(high, most), limit)
+        elif most == _GREATEST_EXPONENT and step is not None:
+            ceiling = _MANTISSA_LIMIT
         shifted_step = None if step is None or least is None else _shifted_step(step, least)
         options.append(chain(decimals(floor, ceiling, shifted_step), exponents(least, most)))
     return either(options)
@@ -61,6 +66,8 @@ def _runs(low: Bound, high: Bound | None, step: Exact | None) -> list[tuple[int 
     starts = {*near_low, *near_high}
     first = near_low[0] if near_low else _LEAST_EXPONENT if low.exclusive else None
     end = near_high[-1] if near_high else None
+    if high is not None and high > _MANTISSA_LIMIT:
+        starts.update(range(10))
     if step is not None:
         places = digits.decimal_places(step)
         starts.update(count - places for count in _DECIMAL_PLACES)

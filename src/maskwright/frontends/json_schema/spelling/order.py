@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 
 from maskwright.frontends.json_schema.shapes import Atom, Number, Object, Rivalry, String
 from maskwright.frontends.json_schema.spelling import keys
@@ -31,11 +32,11 @@ def ordered_names(shape: Object, property_order: str) -> dict[str, None]:
 
 def agreed_order(first: Iterable[str], second: Iterable[str]) -> dict[str, None]:
     """Names that both lists have in the same order, preferring those that come early in `first`."""
-    ranks = {name: rank for rank, name in enumerate(second)}
+    ranks = dict(zip(second, count(), strict=False))
     agreed: dict[str, None] = {}
     last = -1
     for name in first:
-        if ranks.get(name, -1) > last:
+        if name in ranks and ranks[name] > last:
             agreed[name], last = None, ranks[name]
     return agreed
 
@@ -101,7 +102,7 @@ def _disputed_names(shapes: Sequence[Object], has_open_shape: bool) -> set[str]:
                 disputed.add(name)
     if has_open_shape:
         uses = Counter(name for shape in shapes for name in shape.properties)
-        disputed.update(name for name, count in uses.items() if count < len(shapes))
+        disputed.update(name for name, times in uses.items() if times < len(shapes))
     return disputed
 
 

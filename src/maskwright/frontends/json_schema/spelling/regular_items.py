@@ -40,9 +40,9 @@ _MAX_KEY_STATES = 48
 _QUOTE = literal('"')
 _UNESCAPED = Chars(UNESCAPED)
 _SHORT_ESCAPES = r'[^"\\\x00-\x1f]|\\["\\bfnrt]'
-_LONG_ESCAPES = (
-    r"\\/|\\u(?i:[0-9a-ce-f][0-9a-f]{3}|d[0-7][0-9a-f]{2}|d[89ab][0-9a-f]{2}(?-i:\\u)d[c-f][0-9a-f]{2})"
-)
+_HEX = "[0-9a-fA-F]"
+_SURROGATE_PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
+_LONG_ESCAPES = rf"\\/|\\u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]){_HEX}{{2}}|{_SURROGATE_PAIR}"
 _PLAIN_BODY = f"(?:{_SHORT_ESCAPES})*"
 _ANY_BODY = f"(?:{_SHORT_ESCAPES}|{_LONG_ESCAPES})*"
 _SHORTEST_NUMBER = r"0|-?(?:[1-9][0-9]*(?:\.[0-9]*[1-9])?|0\.[0-9]*[1-9])"

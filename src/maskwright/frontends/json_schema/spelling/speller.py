@@ -156,6 +156,8 @@ class Speller(Spelling):
     def form(self, form: Form, level: int) -> Node:
         if len(form) == 1:
             return self.shape(form[0], level)
+        if len({shape.kind for shape in form}) == len(form):
+            return either([self.shape(shape, level) for shape in form])
         objects = [shape for shape in form if isinstance(shape, Object) and not shape.unfinished]
         arrays = [shape for shape in form if isinstance(shape, Array)]
         if len(objects) > 1:
