@@ -48,7 +48,7 @@ from maskwright.frontends.json_schema.terms import (
     TRUE,
     Leaf,
     Origin,
-    Scope,
+    ReferenceScope,
     Subschema,
     Term,
     TermBuilder,
@@ -76,7 +76,7 @@ class TermReader(Protocol):
     terms: TermBuilder
     patterns: Patterns
 
-    def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: Scope) -> Term: ...
+    def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: ReferenceScope) -> Term: ...
     def target(self, keywords: Keywords, keyword: str) -> Term: ...
     def conditions(self, keywords: Keywords) -> Iterator[tuple[Origin, Term, Term, Term]]: ...
 

@@ -30,7 +30,7 @@ from maskwright.frontends.json_schema.terms import (
     Not,
     One,
     Origin,
-    Scope,
+    ReferenceScope,
     Subschema,
     Term,
     TermBuilder,
@@ -84,12 +84,12 @@ class Reader:
         self._subschemas: dict[Hashable, Term] = {}
         self._last_with_names: dict[tuple[str, ...], dict[str, Any]] = {}
         self._harmless: set[str] = set()
-        self._targets: dict[tuple[str, Scope], Term] = {}
+        self._targets: dict[tuple[str, ReferenceScope], Term] = {}
         self._doubts: dict[str, str] = {}
         self._following = False
-        self.root = self.term(data, ROOT, (), Scope(self._resolver.root))
+        self.root = self.term(data, ROOT, (), ReferenceScope(self._resolver.root))
 
-    def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: Scope) -> Term:
+    def term(self, data: Any, parent: Place, steps: tuple[str | int, ...], scope: ReferenceScope) -> Term:
         """The term for the subschema `data`, which lies at `steps` below `parent`."""
         if not isinstance(data, dict):
             return self._boolean(data, Place(parent, steps))
@@ -122,8 +122,8 @@ class Reader:
         return term
 
     def _scope_of(
-        self, data: dict[str, Any], parent: Place, steps: tuple[str | int, ...], scope: Scope
-    ) -> Scope:
+        self, data: dict[str, Any], parent: Place, steps: tuple[str | int, ...], scope: ReferenceScope
+    ) -> ReferenceScope:
         """For a subschema that has an identifier or unknown keys. Those are doubted too."""
         draft = scope.resource.draft
         if draft.id_keyword in data and (
@@ -135,7 +135,7 @@ class Reader:
             self._doubt_keys(data, draft, Place(parent, steps))
         return scope
 
-    def _identity(self, data: dict[str, Any], keywords: frozenset[str], scope: Scope) -> Hashable:
+    def _identity(self, data: dict[str, Any], keywords: frozenset[str], scope: ReferenceScope) -> Hashable:
         """Large schemas repeat themselves, so copies share a term, unless `lenient` must list each."""
         if not self.lenient:
             if keywords <= SCALAR_KEYWORDS:
@@ -279,7 +279,7 @@ class Reader:
         self.drop(pointer, keyword, message)
         return UNKNOWN
 
-    def _enter(self, scope: Scope, resource: Resource) -> Scope:
+    def _enter(self, scope: ReferenceScope, resource: Resource) -> ReferenceScope:
         if resource is scope.resource:
             return scope
         entered = scope.entered
@@ -287,7 +287,7 @@ class Reader:
             self._resolver.index()
             if resource.dynamic_anchors.difference(*(outer.dynamic_anchors for outer in entered)):
                 entered += (resource,)
-        return Scope(resource, entered)
+        return ReferenceScope(resource, entered)
 
     def _doubt_keys(self, data: dict[str, Any], draft: Draft, place: Place) -> None:
         for key in data:

@@ -138,7 +138,7 @@ class Witness(NamedTuple):
     key: Term = TRUE
 
 
-class Rivalry(NamedTuple):
+class UnionOrder(NamedTuple):
     """What the other objects of a union mean for the order of one's keys. It has no effect on the values."""
 
     ordered: dict[str, None]
@@ -168,7 +168,7 @@ class Object:
     stays for the logic, where an excess is safe."""
     fixed_orders: tuple[tuple[str, ...], ...] = ()
     """The names in each `propertyOrdering`, by which Gemini's schemas ask for an order."""
-    rivalry: Rivalry | None = None
+    union_order: UnionOrder | None = None
     kind = "object"
 
 

@@ -24,7 +24,7 @@ __all__ = [
     "Not",
     "One",
     "Origin",
-    "Scope",
+    "ReferenceScope",
     "Some",
     "Subschema",
     "Term",
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 
-class Scope(NamedTuple):
+class ReferenceScope(NamedTuple):
     """What a subschema's references resolve against."""
 
     resource: Resource
@@ -45,7 +45,9 @@ class Subschema(Term):
 
     __slots__ = ("data", "is_partial", "keywords", "meaning", "place", "scope")
 
-    def __init__(self, data: dict[str, Any], keywords: frozenset[str], place: Place, scope: Scope) -> None:
+    def __init__(
+        self, data: dict[str, Any], keywords: frozenset[str], place: Place, scope: ReferenceScope
+    ) -> None:
         self.form = self.negation = None
         self.data = data
         self.keywords = keywords

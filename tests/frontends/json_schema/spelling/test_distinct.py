@@ -62,6 +62,22 @@ def test_items_are_compared_by_value_however_they_are_written(item, make):
     assert 20 < sum(map(is_valid, texts)) < len(texts) - 20
 
 
+def test_many_optional_keys_come_in_any_order():
+    rng, names = random.Random(0), "abcdefghij"
+    schema = set_of(record(names, **dict.fromkeys(names, INTEGER), inner=record(a=INTEGER)))
+    grammar, is_valid = mw.Grammar.from_json_schema(schema, for_writing=True), oracle(schema)
+
+    def item():
+        entries = [f'"{name}": 1' for name in rng.sample("bcj", rng.randint(2, 3))]
+        entries.insert(rng.randint(0, 2), '"inner": {"a": 1}')
+        return "{" + ", ".join(entries) + "}"
+
+    texts = [f"[{item()}, {item()}]" for _ in range(100)]
+    assert list(filter(grammar.matches, texts)) == list(filter(is_valid, texts)) != texts
+    assert grammar.matches('[{"a": 1, "inner": {"a": 1}}, {"inner": {"a": 1}}]')
+    assert not grammar.matches('[{"b": 1, "inner": {"a": 1}, "b": 2}, {"inner": {"a": 1}}]')
+
+
 TAGGED = record(["note"], name=TEXT, note=TEXT, size=INTEGER, tags=set_of(TEXT))
 
 
@@ -74,7 +90,7 @@ def test_items_that_hold_sets(options):
         items(("a", 1, "xy"), ("b", 1, "xy"), ("c", 1, "")),
         items(("a", 1, "xy"), ("a", 2, "xy")),
         items(("a", 1, "xy"), ("a", 1, "zw")),
-        [{"note": "first", **item} for item in items(("a", 1, "xy"), ("b", 1, "xy"))][:1],
+        [{"note": "first", **item} for item in items(("a", 1, "xy"), ("b", 1, "xy"))],
         [{**item, "note": "last"} for item in items(("a", 1, "xy"), ("b", 1, "xy"))],
     ]
     reject = [items(("a", 1, "xy"), ("a", 1, "xy")), items(("a", 1, "xx"), ("b", 1, "xy"))]
@@ -99,6 +115,7 @@ def test_a_set_of_sets_that_share_nothing():
 @pytest.mark.parametrize(
     "schema",
     [
+        set_of(record("abcdefg", **dict.fromkeys("abcdefg", {"const": 1})), minItems=3),
         set_of(TAGGED, minItems=2, maxItems=3),
         set_of(set_of({"type": "integer", "minimum": 0, "maximum": 2})),
         set_of({"type": "number", "minimum": 0, "maximum": 1, "multipleOf": 0.5}, minItems=3),

@@ -15,7 +15,7 @@ from maskwright.frontends.json_schema.terms import Term
 from maskwright.ir.nodes import Node, Punctuation
 
 MAX_SHAPES = 3000
-"""Items are written out as trees, so nested containers are left out past this size, in one schema."""
+"""The items of `uniqueItems` arrays share no nodes, so a schema may expand only this many of their parts."""
 
 Lists = dict[tuple[Node, int, int | None, Punctuation], Node]
 """Arrays by their item, their least and greatest length, and their marks."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from maskwright.frontends.json_schema.shapes import Array, Form, String
 from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.identifiers import Cut, cuts_of
+from maskwright.frontends.json_schema.spelling.identifiers import SplitItem, splits_of
 from maskwright.frontends.json_schema.spelling.regular_items import RegularItems
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import Term
@@ -39,12 +39,14 @@ def spell_distinct(speller: Spelling, shape: Array, level: int, marks: Punctuati
             )
         )
     if not regular.is_complete and not shape.counts:
-        cuts = cuts_of(speller, form, below, _IDENTIFIERS_BESIDE_SETS if regular.lacks_sets else 1)
+        splits = splits_of(speller, form, below, _IDENTIFIERS_BESIDE_SETS if regular.lacks_sets else 1)
         # Where an identifier is a whole set, the core counts its elements and not the items.
         options += [
-            _by_identifier(speller, shape, marks, cut) for cut in cuts if cut.is_single or shape.low < 2
+            _by_identifier(speller, shape, marks, split)
+            for split in splits
+            if split.is_single or shape.low < 2
         ]
-        if regular.lacks_sets and not any(cut.is_single for cut in cuts):
+        if regular.lacks_sets and not any(split.is_single for split in splits):
             _warn_of_shared_elements(speller, shape)
     if not options and form and single is NOTHING:
         raise Unspellable(shape.unique, "these items cannot be compared; give them a required scalar field")
@@ -55,13 +57,15 @@ def spell_distinct(speller: Spelling, shape: Array, level: int, marks: Punctuati
     return either(options if options and regular.is_complete and not shape.counts else [single, *options])
 
 
-def _by_identifier(speller: Spelling, shape: Array, marks: Punctuation, cut: Cut) -> Node:
+def _by_identifier(speller: Spelling, shape: Array, marks: Punctuation, split: SplitItem) -> Node:
     """To the core, the identifiers are the items, and all that stands between two of them is a separator."""
-    separator = either([chain(cut.after, marks.separator, cut.before), cut.between])
-    around = Punctuation(marks.empty, chain(marks.open, cut.before), separator, chain(cut.after, marks.close))
-    strings, others, compact = RegularItems(speller, 0).of(cut.values)
+    separator = either([chain(split.after, marks.separator, split.before), split.between])
+    around = Punctuation(
+        marks.empty, chain(marks.open, split.before), separator, chain(split.after, marks.close)
+    )
+    strings, others, compact = RegularItems(speller, 0).of(split.values)
     return DistinctArray(
-        around, strings, others, shape.low, shape.high, _is_plain(speller, cut.values), compact
+        around, strings, others, shape.low, shape.high, _is_plain(speller, split.values), compact
     )
 
 

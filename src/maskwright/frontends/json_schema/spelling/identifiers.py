@@ -5,9 +5,9 @@ Items that differ in one field are distinct whatever else they hold, so the rest
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import combinations, islice, takewhile
 from typing import NamedTuple
 
 from maskwright.frontends.json_schema.shapes import Array, Form, Number, Object, String
@@ -16,33 +16,35 @@ from maskwright.ir.combine import chain
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, JsonObject, JsonString, Member, Node, Punctuation, Words
 
 _MAX_DEPTH = 3
+_FEW_KEYS = 3
+_MAX_SPLITS = 16
 
 
-class Cut(NamedTuple):
-    """The text of an item, cut open at its identifier."""
+class SplitItem(NamedTuple):
+    """The text of an item, split at its identifier."""
 
     before: Node
     values: Form
     after: Node
     between: Node = NOTHING
-    """If the field is a set, what parts its elements. Items are distinct if their sets share no element."""
+    """If the field is a set, the mark between its elements. Sets that share no element are distinct."""
 
     @property
     def is_single(self) -> bool:
         return self.between is NOTHING
 
 
-def cuts_of(speller: Spelling, form: Form, level: int, fields: int) -> list[Cut]:
-    """The cuts at the likeliest few fields of the containers in `form`."""
+def splits_of(speller: Spelling, form: Form, level: int, fields: int) -> list[SplitItem]:
+    """The splits at the likeliest few fields of the containers in `form`."""
     containers = tuple(shape for shape in form if isinstance(shape, (Array, Object)))
-    return [cut for cuts in islice(_fields(speller, containers, level, 0), fields) for cut in cuts]
+    return [split for splits in islice(_fields(speller, containers, level, 0), fields) for split in splits]
 
 
-def _fields(speller: Spelling, form: Form, level: int, depth: int) -> Iterator[list[Cut]]:
-    """For each field, a cut for each set of keys that may be written before it."""
+def _fields(speller: Spelling, form: Form, level: int, depth: int) -> Iterator[list[SplitItem]]:
+    """For each field, a split for each set of keys that may be written before it."""
     speller.work.spend(20)
     if _is_identifier(form):
-        yield [Cut(EMPTY_TEXT, form, EMPTY_TEXT)]
+        yield [SplitItem(EMPTY_TEXT, form, EMPTY_TEXT)]
         return
     for shape in form if depth < _MAX_DEPTH else ():
         if isinstance(shape, Object) and not (shape.witnesses or shape.implies) and shape.high is None:
@@ -53,12 +55,12 @@ def _fields(speller: Spelling, form: Form, level: int, depth: int) -> Iterator[l
             elements = speller.algebra.form(shape.rest)
             if _is_identifier(elements):
                 marks = speller.layout.marks(level).array
-                yield [Cut(marks.open, elements, marks.close, marks.separator)]
+                yield [SplitItem(marks.open, elements, marks.close, marks.separator)]
 
 
 def _object_fields(
     speller: Spelling, shape: Object, whole: JsonObject, level: int, depth: int
-) -> Iterator[list[Cut]]:
+) -> Iterator[list[SplitItem]]:
     forms = {
         member.name: speller.algebra.form(shape.properties[member.name])
         for member in whole.members
@@ -70,25 +72,33 @@ def _object_fields(
         return not _is_identifier(forms[name]), is_listed, name not in shape.required
 
     for name in sorted(forms, key=unlikeliness):
-        for cuts in _fields(speller, forms[name], level + speller.layout.step, depth + 1):
+        for splits in _fields(speller, forms[name], level + speller.layout.step, depth + 1):
             yield [
-                cut._replace(before=chain(before, cut.before), after=chain(cut.after, after))
+                split._replace(before=chain(before, split.before), after=chain(split.after, after))
                 for before, after in _around(shape, whole, name)
-                for cut in cuts
-            ]
+                for split in splits
+            ][:_MAX_SPLITS]
 
 
 def _around(shape: Object, whole: JsonObject, name: str) -> Iterator[tuple[Node, Node]]:
     """The object up to the value of `name`, and from there on.
 
-    The two halves cannot know which keys the other has written, so each key is given to one of them: by the
-    declared order, by the alphabet, or with all the keys that may go there in the second.
+    The two halves cannot know which keys the other has written, so each key is given to one of them. With few
+    keys every division is offered. Otherwise it goes by the declared order, by the alphabet, or puts `name`
+    as early as it may be.
     """
     marks, ordered = whole.punctuation, [member.name for member in whole.members if member.ordered]
     fixed = set(takewhile(name.__ne__, ordered)) if name in ordered else set()
-    movable = set(shape.properties).difference(ordered if name in ordered else ())
-    choices = (takewhile(name.__ne__, shape.properties), (other for other in movable if other < name), ())
-    for early in dict.fromkeys(frozenset(fixed | movable.intersection(names)) for names in choices):
+    settled = {name, *ordered} if name in ordered else {name}
+    movable = [other for other in shape.properties if other not in settled]
+    choices: list[Iterable[str]] = [
+        takewhile(name.__ne__, shape.properties),
+        filter(name.__gt__, movable),
+        (),
+    ]
+    if len(movable) <= _FEW_KEYS:
+        choices = [names for size in range(len(movable) + 1) for names in combinations(movable, size)]
+    for early in dict.fromkeys(frozenset(fixed | {*movable}.intersection(names)) for names in choices):
         members = [member for member in whole.members if member.name in early]
         opening = Punctuation(marks.open, marks.open, marks.separator, marks.separator)
         head = JsonObject(opening, whole.colon, members) if members else marks.open

@@ -24,7 +24,7 @@ class Marks(NamedTuple):
     colon: Node
 
 
-class Layout:
+class WhitespaceLayout:
     """A style of whitespace. Only a fixed indent makes the marks depend on the level of nesting."""
 
     def __init__(
@@ -69,7 +69,7 @@ def _marks(gap: Node, after_open: Node, before_close: Node, after_comma: Node, a
     return Marks(brackets(literal("["), literal("]")), brackets(literal("{"), literal("}")), colon)
 
 
-def layout_for(options: CompileOptions, work: Work) -> Layout:
+def layout_for(options: CompileOptions, work: Work) -> WhitespaceLayout:
     if options["whitespace_pattern"] is None:
         return _named_layout(options["whitespace"])
     try:
@@ -80,11 +80,11 @@ def layout_for(options: CompileOptions, work: Work) -> Layout:
     shortest = load_counted(gap, work).example()
     if shortest is None or not load_counted(Meet([gap], [Repeat(WHITESPACE)]), work).is_empty:
         raise GrammarError("the option whitespace_pattern must match only spaces, tabs, \\n and \\r")
-    return Layout(gap, fixed_gap=shortest.decode())
+    return WhitespaceLayout(gap, fixed_gap=shortest.decode())
 
 
 @cache
-def _named_layout(whitespace: str | int) -> Layout:
+def _named_layout(whitespace: str | int) -> WhitespaceLayout:
     if isinstance(whitespace, int):
-        return Layout(indent=whitespace)
-    return Layout(fixed_gap="") if whitespace == "compact" else Layout(GAP)
+        return WhitespaceLayout(indent=whitespace)
+    return WhitespaceLayout(fixed_gap="") if whitespace == "compact" else WhitespaceLayout(GAP)

@@ -27,7 +27,7 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     below = level + speller.layout.step
     ordered = ordered_names(shape, speller.property_order)
     properties, required = shape.properties, shape.required
-    disputed = shape.rivalry.disputed if shape.rivalry else ()
+    disputed = shape.union_order.disputed if shape.union_order else ()
     speller.work.spend(24 + 4 * len(properties))
     members = []
     for name in {**ordered, **properties}:
@@ -59,7 +59,7 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     marks = speller.layout.marks(level)
     extras = []
     for names, term in keys.regions(speller, shape):
-        with speller.any_order() if shape.rivalry and term is not TRUE else _SAME_ORDER:
+        with speller.any_order() if shape.union_order and term is not TRUE else _SAME_ORDER:
             extras.append((names, speller.node(term, below)))
     is_loose, plain = takes_extras_anywhere(shape), speller.strings.plain
     whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high, is_loose, plain)

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
-from maskwright.frontends.json_schema.shapes import Atom, Number, Object, Rivalry, String
+from maskwright.frontends.json_schema.shapes import Atom, Number, Object, String, UnionOrder
 from maskwright.frontends.json_schema.spelling import keys
 from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.frontends.json_schema.terms import FALSE, Term
@@ -21,8 +21,8 @@ def ordered_names(shape: Object, property_order: str) -> dict[str, None]:
     """The keys that keep their order among themselves. The others may stand anywhere."""
     if property_order != "required":
         return dict.fromkeys(declared_order(shape)) if property_order == "declared" else {}
-    if shape.rivalry is not None:
-        return shape.rivalry.ordered
+    if shape.union_order is not None:
+        return shape.union_order.ordered
     if len(shape.fixed_orders) == 1 and shape.fixed_orders[0]:
         return dict.fromkeys(shape.fixed_orders[0])
     # Optional keys have no place, or one would be lost as soon as the model began a later one. Serialisers
@@ -53,7 +53,7 @@ def takes_extras_anywhere(shape: Object) -> bool:
     Putting them last leads a model through the required keys. That is not done if the schema itself describes
     undeclared keys, or if most keys are optional, so that the model has to choose anyway.
     """
-    if shape.rivalry is not None and not shape.rivalry.is_tagged:
+    if shape.union_order is not None and not shape.union_order.is_tagged:
         return True
     return bool(shape.rules) or 2 * len(shape.required) < len(shape.properties)
 
@@ -87,7 +87,7 @@ def as_rivals(speller: Spelling, shapes: Sequence[Object]) -> list[Object]:
             shared = agreed_order(shared, order)
         orders = [shared] * len(shapes)
     return [
-        replace(shape, rivalry=Rivalry(order, disputed, is_tagged))
+        replace(shape, union_order=UnionOrder(order, disputed, is_tagged))
         for shape, order in zip(shapes, orders, strict=True)
     ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -26,7 +26,7 @@ from maskwright.frontends.json_schema.spelling.numbers import decimal_text
 from maskwright.frontends.json_schema.spelling.objects import without_implications
 from maskwright.frontends.json_schema.spelling.order import declared_order, ordered_names
 from maskwright.frontends.json_schema.terms import TRUE, Term
-from maskwright.frontends.json_text import UNESCAPED
+from maskwright.frontends.json_text import UNESCAPED, WHITESPACE
 from maskwright.ir.combine import chain, either, holding, repeat
 from maskwright.ir.nodes import ANY_TEXT, NOTHING, Chars, Meet, Node, Punctuation, Repeat, Words, literal
 
@@ -38,6 +38,7 @@ _MAX_LISTED_STRINGS = 32
 _MAX_KEY_STATES = 48
 
 _QUOTE = literal('"')
+_COLON = chain(Repeat(WHITESPACE), literal(":"))
 _UNESCAPED = Chars(UNESCAPED)
 _SHORT_ESCAPES = r'[^"\\\x00-\x1f]|\\["\\bfnrt]'
 _HEX = "[0-9a-fA-F]"
@@ -54,7 +55,7 @@ _COMPARABLE_NUMBER = (
 _Path = tuple[str | None, ...]
 
 
-class Items(NamedTuple):
+class ItemTexts(NamedTuple):
     """The fields of a `DistinctArray` that have these names."""
 
     strings: Node
@@ -89,18 +90,18 @@ class RegularItems:
         self._key_texts_at: dict[_Path, list[str]] = {}
         self._shapes_left = min(_MAX_ITEM_SHAPES, speller.distinct_shapes_left)
 
-    def of(self, form: Form) -> Items:
+    def of(self, form: Form) -> ItemTexts:
         speller, others = self.speller, tuple(shape for shape in form if not isinstance(shape, String))
         strings = either(speller.strings.text(shape) for shape in form if isinstance(shape, String))
         room = self._shapes_left, speller.distinct_shapes_left
         self._is_compact = False
         texts = self._form(others, ())
         if all(isinstance(shape, Atom) for shape in others):
-            return Items(strings, texts, None)
+            return ItemTexts(strings, texts, None)
         # With the same room, the same values are left out.
         self._shapes_left, speller.distinct_shapes_left = room
         self._is_compact = True
-        return Items(strings, texts, self._form(others, ()))
+        return ItemTexts(strings, texts, self._form(others, ()))
 
     def _left_out(self) -> Node:
         self.is_complete = False
@@ -108,7 +109,7 @@ class RegularItems:
 
     def _term(self, term: Term, path: _Path) -> Node:
         form = self.speller.algebra.form(term)
-        if term is TRUE and len(path) >= _MAX_FREE_DEPTH:
+        if term is TRUE and len(path) >= _MAX_FREE_DEPTH and path[-1] is None:
             self.is_complete = False
             form = tuple(shape for shape in form if not isinstance(shape, (Array, Object)))
         return self._form(form, path)
@@ -196,18 +197,12 @@ class RegularItems:
         if shape.high is not None and shape.high < len(shape.required):
             return NOTHING
         entries = self._entries(shape, path, marks.colon)
-        ordered = ordered_names(shape, speller.property_order)
-        fixed = [entry for name, entry in entries.items() if name in ordered]
-        free = [entry for name, entry in entries.items() if name not in ordered]
         if self._is_compact:
             filled = _in_orders(list(entries.values()), [], marks.object)
-        elif not free or (len(fixed) + 1) << len(free) <= _MAX_KEY_STATES:
-            speller.work.spend(4 * len(free) * (len(fixed) + 1) << len(free))
-            filled = _in_orders(fixed, free, marks.object)
         else:
-            self.is_complete = False
-            orders = self._usual_orders(shape, list(entries))
-            filled = either([_in_orders([entries[n] for n in order], [], marks.object) for order in orders])
+            filled = self._in_any_order(
+                entries, ordered_names(shape, speller.property_order), path, marks.object
+            )
         empty = NOTHING if shape.low or shape.required else marks.object.empty
         return either([empty, chain(marks.object.open, filled)])
 
@@ -238,29 +233,48 @@ class RegularItems:
         self.is_complete &= not extras and kept == optional
         return {name: entry for name, entry in entries.items() if entry.required or name in kept}
 
-    def _usual_orders(self, shape: Object, names: list[str | None]) -> list[tuple[str | None, ...]]:
-        """For an object with too many orders: as declared, sorted, as in `required`, and tags first."""
-        declared = [name for name in names if name is not None]
-        orders = [
-            declared,
-            sorted(declared),
-            [*shape.required, *[name for name in declared if name not in shape.required]],
-        ]
-        if self.speller.property_order == "any":
-            orders.append(
-                sorted(declared, key=lambda name: not self.speller.algebra.is_tag(shape.properties[name]))
-            )
-        ordered = ordered_names(shape, self.speller.property_order)
-        kept = [name for name in declared if name in ordered]
-        allowed = [order for order in orders if [name for name in order if name in ordered] == kept]
-        return list(dict.fromkeys((*order, *names[len(declared) :]) for order in allowed))
+    def _in_any_order(
+        self, entries: dict[str | None, _Entry], ordered: Collection[str], path: _Path, marks: Punctuation
+    ) -> Node:
+        fixed = [entry for name, entry in entries.items() if name in ordered]
+        free = [entry for name, entry in entries.items() if name not in ordered]
+        if _are_few(fixed, free):
+            self.speller.work.spend(4 * len(free) * (len(fixed) + 1) << len(free))
+            return _in_orders(fixed, free, marks)
+
+        # Optional keys become a loop, less the texts that have one of them twice. That test ignores nesting,
+        # so a key that an inner object also declares keeps its place.
+        self.is_complete = False
+        self.speller.work.spend(40 * len(entries) + len(self._ranks_at))
+        inner = {n for at, names in self._ranks_at.items() if at[: len(path)] == path != at for n in names}
+        looped = {
+            name: entry
+            for name, entry in entries.items()
+            if not (name is None or entry.required or name in ordered or name in inner)
+        }
+        fixed = [entry for name, entry in entries.items() if name not in looped]
+        loose = _in_orders(fixed, [], marks, either(entry.node for entry in looped.values()))
+        uses = [chain(literal(f'"{_escaped(name)}"'), _COLON) for name in looped]
+        twice = either(chain(use, ANY_TEXT, use) for use in uses)
+        return Meet([loose], [holding(twice)])
 
 
-def _in_orders(fixed: Sequence[_Entry], free: Sequence[_Entry], marks: Punctuation) -> Node:
-    """One or more entries, and the closing brace. Those that are `fixed` keep their order."""
+def _are_few(fixed: Sequence[_Entry], free: Sequence[_Entry]) -> bool:
+    return not free or (len(fixed) + 1) << len(free) <= _MAX_KEY_STATES
+
+
+def _in_orders(
+    fixed: Sequence[_Entry], free: Sequence[_Entry], marks: Punctuation, looped: Node = NOTHING
+) -> Node:
+    """One or more entries, and the closing brace.
+
+    Those that are `fixed` keep their order, each that is `free` may stand anywhere once, and `looped` may
+    stand anywhere any number of times.
+    """
     # For each set of free entries that are still unwritten, these hold the texts from the next fixed one on.
     subsets = [frozenset(left) for size in range(len(free) + 1) for left in combinations(free, size)]
     ranks = {entry: rank for rank, entry in enumerate(free)}
+    loop = repeat(chain(marks.separator, looped))
     starting_fixed: dict[frozenset[_Entry], Node] = dict.fromkeys(subsets, NOTHING)
     after_entry: dict[frozenset[_Entry], Node] = {}
     filled: Node = NOTHING
@@ -271,16 +285,11 @@ def _in_orders(fixed: Sequence[_Entry], free: Sequence[_Entry], marks: Punctuati
             if entry is not None:
                 skipping = NOTHING if entry.required else starting_fixed[left]
                 starting_fixed[left] = either([chain(entry.node, after_entry[left]), skipping])
-            starting_free = [
-                chain(first.node, after_entry[left - {first}])
-                for first in sorted(left, key=ranks.__getitem__)
-            ]
-            filled = either([starting_fixed[left], *starting_free])
-            can_close = not needs_fixed and not any(other.required for other in left)
-            after_entry[left] = either(
-                [marks.close if can_close else NOTHING, chain(marks.separator, filled)]
-            )
-    return filled
+            firsts = sorted(left, key=ranks.__getitem__)
+            filled = either([starting_fixed[left], *[chain(e.node, after_entry[left - {e}]) for e in firsts]])
+            close = NOTHING if needs_fixed or any(other.required for other in left) else marks.close
+            after_entry[left] = chain(loop, either([close, chain(marks.separator, filled)]))
+    return either([filled, chain(looped, after_entry[subsets[-1]])])
 
 
 def _escaped(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Walks the reachable terms and gives each one node."""
+"""Turns each term that a document can reach into the IR node of its JSON texts."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ _USUAL_CHOICES: dict[str, tuple[Any, ...]] = {
         ("whitespace_pattern", "max_digits", "max_string_length", "max_items", "markup"), (None,)
     ),
 }
-"""A style is the values of these options: all that have a say in how any JSON is spelled."""
+"""The options that change how any JSON is written. One value for each of them is a *style*."""
 _USUAL_STYLES = frozenset(product(*_USUAL_CHOICES.values()))
 _style_of = itemgetter(*_USUAL_CHOICES)
 
@@ -80,7 +80,7 @@ def _stock(style: tuple[Any, ...]) -> _Stock:
 
 class Speller(Spelling):
     writes_json = True
-    """A subclass that spells values in another way cannot use the nodes that JSON's spellers share."""
+    """A subclass that writes values in another notation sets this to `False`, and gets no shared nodes."""
 
     def __init__(self, algebra: Algebra, options: CompileOptions, *, from_stock: bool = True) -> None:
         super().__init__(algebra, options)
