@@ -29,7 +29,11 @@ class SchemaOptions(WritingOption, total=False):
     extra_keys: Annotated[bool, About(True, "allow keys that an object does not list", when_writing=False)]
     ascii_escapes: Annotated[
         bool | None,
-        About(None, "allow escapes of printable ASCII; for writing, by default not under a pattern"),
+        About(
+            None,
+            "allow escapes of printable ASCII; for writing, by default not under a pattern",
+            first_default=True,
+        ),
     ]
     max_digits: Annotated[int | None, About(None, "cap the digits of a number")]
     max_string_length: Annotated[int | None, About(None, "cap the length of a string")]

@@ -115,7 +115,7 @@ def test_a_set_of_sets_that_share_nothing():
 @pytest.mark.parametrize(
     "schema",
     [
-        set_of(record("abcdefg", **dict.fromkeys("abcdefg", {"const": 1})), minItems=3),
+        set_of(record("abcdefg", **{name: {"const": 1} for name in "abcdefg"}), minItems=3),
         set_of(TAGGED, minItems=2, maxItems=3),
         set_of(set_of({"type": "integer", "minimum": 0, "maximum": 2})),
         set_of({"type": "number", "minimum": 0, "maximum": 1, "multipleOf": 0.5}, minItems=3),

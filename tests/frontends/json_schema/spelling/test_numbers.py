@@ -77,6 +77,20 @@ def test_scientific_notation_under_bounds_and_steps(schema, accept, reject):
     check(schema, accept.split(), reject.split())
 
 
+@pytest.mark.parametrize(
+    ("schema", "mistake"),
+    [
+        ({"type": "integer"}, "19.99"),
+        ({"type": "integer", "minimum": 0, "maximum": 10**6}, "1250.75"),
+        ({"type": "integer"}, "0.5"),
+        ({"multipleOf": 0.01}, "19.999"),
+        ({"const": 10**20}, "1e+000"),
+    ],
+)
+def test_a_mistake_is_not_led_into_an_exponent(schema, mistake, byte_vocab):
+    assert not mw.Matcher(mw.Grammar.from_json_schema(schema), byte_vocab).accept_bytes(mistake.encode())
+
+
 def test_integers_are_bare_in_draft_4_and_on_request():
     check({"type": "integer", "format": "x-bare-integer", "minimum": 0}, ["1"], ["1.0", "1e1"])
     check({"$schema": DRAFT_4, "type": "integer"}, ["1"], ["1.0", "1e1"])

@@ -11,7 +11,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
-from maskwright.frontends.json_schema.scalars import lower_ceiling
+from maskwright.frontends.json_schema.scalars import common_step, lower_ceiling
 from maskwright.frontends.json_schema.shapes import Bound, Exact
 from maskwright.frontends.json_schema.spelling import digits
 from maskwright.ir.combine import chain, either
@@ -30,8 +30,9 @@ _LEAST_EXPONENT, _GREATEST_EXPONENT = -321, 304
 _DECIMAL_PLACES = (*range(10), 16)
 
 _E = Chars(((ord("E"), ord("E")), (ord("e"), ord("e"))))
-_BEFORE_POSITIVE = chain(_E, Repeat(literal("+"), 0, 1), digits.ZEROS)
-_BEFORE_NEGATIVE = chain(_E, literal("-"), digits.ZEROS)
+_PADDING = Repeat(digits.ZERO, 0, 2)
+_BEFORE_POSITIVE = chain(_E, Repeat(literal("+"), 0, 1), _PADDING)
+_BEFORE_NEGATIVE = chain(_E, literal("-"), _PADDING)
 EXPONENT_MARK = chain(_E, Repeat(Words(("+", "-")), 0, 1))
 ANY_EXPONENT = chain(EXPONENT_MARK, digits.DIGIT, digits.DIGITS)
 
@@ -54,9 +55,28 @@ def scientific(low: Bound, high: Bound | None, step: Exact | None, decimals: Dec
             ceiling = lower_ceiling(_shifted(high, most), limit)
         elif most == _GREATEST_EXPONENT and step is not None:
             ceiling = _MANTISSA_LIMIT
-        shifted_step = None if step is None or least is None else _shifted_step(step, least)
-        options.append(chain(decimals(floor, ceiling, shifted_step), exponents(least, most)))
+        if step is None or least is None:
+            mantissas = decimals(floor, ceiling, None)
+        else:
+            mantissas = _multiples(floor, ceiling, step, least, decimals)
+        options.append(chain(mantissas, exponents(least, most)))
     return either(options)
+
+
+def _multiples(low: Bound, high: Bound | None, step: Exact, exponent: int, decimals: Decimals) -> Node:
+    """The mantissas that make a multiple of `step` with this exponent, and so with any greater one.
+
+    Only a mantissa from 1 to 10 may have more decimal places than the step. If 19.99 could begin an integer,
+    a model that wrote it by mistake would have to go on to 19.99e2.
+    """
+    places = digits.decimal_places(step)
+    # The core can count only so many places, and a coarser step is safe.
+    fine = _divided(step, min(exponent, max(_DECIMAL_PLACES[-1] - places, 0)))
+    coarse = common_step(fine, _divided(1, places))
+    if coarse == fine:
+        return decimals(low, high, fine)
+    one_digit = decimals(max(low, Bound(1)), lower_ceiling(high, Bound(10, exclusive=True)), fine)
+    return either([decimals(low, high, coarse), one_digit])
 
 
 def _runs(low: Bound, high: Bound | None, step: Exact | None) -> list[tuple[int | None, int | None]]:
@@ -89,18 +109,13 @@ def _shifted(bound: Bound, exponent: int) -> Bound:
     return Bound(_divided(bound.value, exponent), bound.exclusive)
 
 
-def _shifted_step(step: Exact, exponent: int) -> Exact:
-    """The step of the mantissas. A coarser one is safe, and the core can count only so many places."""
-    return _divided(step, min(exponent, max(_DECIMAL_PLACES[-1] - digits.decimal_places(step), 0)))
-
-
 def _divided(value: Exact, exponent: int) -> Exact:
     return Fraction(value, 10**exponent) if exponent > 0 else value * 10**-exponent
 
 
 @lru_cache(maxsize=256)
 def exponents(least: int | None, most: int | None) -> Node:
-    """`e` and an exponent from `least` to `most`, which may have a plus sign and leading zeros."""
+    """`e` and an exponent from `least` to `most`, which may have a plus sign and two leading zeros."""
     if least is None and most is None:
         return ANY_EXPONENT
     negative = digits.integers(1 if most is None else max(1, -most), None if least is None else -least)

@@ -65,8 +65,8 @@ def spell_number(shape: Number, options: CompileOptions, work: Work) -> Node:
     wants_bare = max_digits is not None or options["markup"] is not None
     bare = shape.point is False or (wants_bare and shape.integer and not shape.point)
     node = ANY_NUMBER_NODE if shape is ANY_NUMBER else _constrained(shape, bare, work)
-    is_unbounded = (shape.low is None or shape.high is None) and not bare
-    if options["is_call"] and is_unbounded and node is not NOTHING:
+    may_overflow = (shape.low is None or shape.high is None) and shape.step is None
+    if options["is_call"] and may_overflow and node is not NOTHING:
         # Tool parsers read a number into a float, and pass one that overflows on as a string.
         node = Meet([node], [regex.constant(_OVERFLOWS)])
     if max_digits is None or node is NOTHING or _is_short(shape, max_digits):
