@@ -23,7 +23,7 @@ def test_one_of_is_exactly_one():
     ("subschema", "options", "valid_but_narrowed"),
     [
         ({"format": "time"}, {}, '"23:59:60Z"'),
-        ({"format": "idn-email"}, {}, '"é@é.example"'),
+        ({"format": "idn-email"}, {}, '"ש@ש.example"'),
         ({"format": "regex"}, {}, '"(?<n>a)"'),
         ({"type": "integer"}, {}, "10e-1"),
         ({"maximum": 2}, {}, "0.00001e5"),
