@@ -128,7 +128,7 @@ class Patterns:
         """The strings of a format that Maskwright itself writes into schemas."""
         if pydantic_formats.kind_of(name):
             node = pydantic_formats.node_of(name)
-            self._work.spend(_LOAD_WORK + 8 * node.count)
+            self._work.spend(_LOAD_WORK + 16 * (node.count + len(name)))
             return node
         if (grammar := text_formats.grammar_of(name)) is None:
             return None

@@ -1,4 +1,4 @@
-"""Spells anchors, word boundaries and possessive repeats as lookarounds."""
+"""Turns anchors, word boundaries and possessive repeats into lookarounds."""
 
 from __future__ import annotations
 

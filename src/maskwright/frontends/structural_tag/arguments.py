@@ -63,7 +63,7 @@ class ArgumentCompiler:
         options = self._options_with(style, any_order, max_gap, excludes) | {"is_call": is_call}
         use = SchemaUse(schema, options, pointer, title)
         setting = (style, is_call, any_order, max_gap, *excludes)
-        # Builders repeat a tool's schema for each spelling of its call, up to a dozen times.
+        # Builders repeat a tool's schema for each form of its call, up to a dozen times.
         key = (text, pointer if observer.label else None, *setting)
         compiled = self._compiled.get(key)
         if compiled is None:

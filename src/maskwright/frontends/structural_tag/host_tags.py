@@ -14,7 +14,7 @@ _SPACES = " \t\n\r"
 
 
 class Leak(NamedTuple):
-    """A host's trigger is one spelling of a call's start, but its parser reads others too."""
+    """A host's trigger covers one way to start a call, but the host's parser reads other ways too."""
 
     begin: str
     """How the tags of that family begin."""

@@ -1,4 +1,4 @@
-"""Spells arguments in the styles that have their own way to write objects and arrays, at every depth."""
+"""Builds the arguments of styles that have their own notation for objects and arrays, at every depth."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ _QUOTED_KEY = KeySyntax(r"""[^"'\\\x00-\x1f]+""", r"""(?!.*<\|tool_call_)[^"'\\\
 
 
 class NestedWriter:
-    """Spells schemas in one style, with one set of options. It holds the style's marks."""
+    """Builds arguments in one style, with one set of options. It holds the style's punctuation."""
 
     def __init__(self, style: NestedStyle, options: CompileOptions, gap: Node) -> None:
         self.style, self.options, self.gap = style, options, gap

@@ -70,7 +70,7 @@ def is_regular_text(root: Node) -> bool:
 def escaped(root: Node, quote: str) -> Node:
     """`root`, as it is written between two of `quote`. Only its rules may be other than regular.
 
-    Each character gets one spelling, which JSON and Python both read. No spelling begins another, so the
+    Each character is written in one way, which JSON and Python both read. No escape begins another, so the
     rewriting passes through intersections too. A part that cannot be looked into keeps only the texts that
     need no escape.
     """

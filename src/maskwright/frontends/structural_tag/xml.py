@@ -1,4 +1,4 @@
-"""Spells a schema's top-level object as XML arguments. The meaning comes from the JSON Schema front end."""
+"""Builds XML arguments from a schema's top-level object, which the JSON Schema front end has read."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def is_one_string(schema: object) -> bool:
 
 
 class XmlWriter:
-    """Spells schemas in one style, with one set of options. What they have in common is built once."""
+    """Builds arguments in one style, with one set of options. What tools have in common is built once."""
 
     def __init__(
         self,

@@ -102,7 +102,7 @@ class Elements:
 
 @dataclass(frozen=True)
 class NestedStyle:
-    """A style with its own spelling of objects and arrays, at every depth: `elements`, or else brackets."""
+    """A style with its own notation for objects and arrays, at every depth: `elements`, or else brackets."""
 
     keys: KeySyntax
     markup: str | None

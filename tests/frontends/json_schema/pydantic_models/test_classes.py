@@ -138,7 +138,7 @@ def test_a_field_that_is_read_only_from_a_nested_path_is_an_error():
 
 
 @pytest.mark.parametrize(
-    "name", ["date;ge=soon", "decimal;digits=9999", "duration;lt=1e9999999", "uuid;version="]
+    "name", ["date;ge=soon", "decimal;digits=9999", "duration;lt=1e999990", "uuid;version="]
 )
 def test_a_format_of_ours_with_bad_settings_is_an_error(name):
     with pytest.raises(mw.GrammarError, match="settings"):

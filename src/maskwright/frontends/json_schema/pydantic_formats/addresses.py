@@ -28,21 +28,25 @@ _STRICT_CHAR = rf"(?:[A-Za-z0-9!$&'()*+,./:;=?@_~\-\u00a0-\ud7ff]|%{_HEX}{{2}})"
 def url(settings: Mapping[str, str]) -> Node:
     """`schemes` lists those allowed. With `host` one is needed, and with `hosts` there may be several."""
     is_strict = "strict" in settings
-    any_name = _parsed(rf"{_URL_LABEL}(?:\.{_URL_LABEL})*\.?")
-    domain = Meet([any_name], [_parsed(_NUMBER_LAST)])
+    any_name = regex.constant(rf"{_URL_LABEL}(?:\.{_URL_LABEL})*\.?")
+    domain = Meet([any_name], [regex.constant(_NUMBER_LAST)])
     text = f"{_STRICT_CHAR}*(?:#{_STRICT_CHAR}*)?" if is_strict else r"[^\x00-\x1f]*"
 
     def with_host(name: Node) -> Node:
-        host = chain(either([name, _parsed(rf"{IPV4}|\[{IPV6}\]")]), _parsed(_PORT))
-        hosts = chain(host, repeat(chain(_parsed(","), host))) if "hosts" in settings else host
-        return chain(_parsed("://" if is_strict else f"://{_USER}"), hosts, _parsed(f"(?:(?=[/?#]){text})?"))
+        host = chain(either([name, regex.constant(rf"{IPV4}|\[{IPV6}\]")]), regex.constant(_PORT))
+        hosts = chain(host, repeat(chain(regex.constant(","), host))) if "hosts" in settings else host
+        return chain(
+            regex.constant("://" if is_strict else f"://{_USER}"),
+            hosts,
+            regex.constant(f"(?:(?=[/?#]){text})?"),
+        )
 
-    file, other = chain(_parsed("://"), domain, _parsed(f"(?:/{text})?")), with_host(any_name)
+    file, other = chain(regex.constant("://"), domain, regex.constant(f"(?:/{text})?")), with_host(any_name)
     if "host" not in settings and "hosts" not in settings:
-        file = either([file, _parsed(f":///{text}")])
-        other = either([other, _parsed(f":(?:///|(?!//)){text}")])
+        file = either([file, regex.constant(f":///{text}")])
+        other = either([other, regex.constant(f":(?:///|(?!//)){text}")])
 
-    scheme = _parsed(r"[A-Za-z][A-Za-z0-9+.\-]*")
+    scheme = regex.constant(r"[A-Za-z][A-Za-z0-9+.\-]*")
     if "schemes" in settings:
         scheme = Meet([scheme, _any_case(*settings["schemes"].split(","))])
     return either(
@@ -59,12 +63,12 @@ def email(settings: Mapping[str, str]) -> Node:
     atom = f"[{ATOM_CHARS}{NATIONAL_LETTERS}]+"
     label = f"(?![^.]{{2}}--)(?:{formats.LABEL}|{_NATIONAL_LABEL})"
     domain = Meet(
-        [_parsed(rf"{label}(?:\.{label})+")],
-        [_parsed(r".*[0-9]|.*\.(?i:arpa|invalid|local|localhost|onion|test)")],
+        [regex.constant(rf"{label}(?:\.{label})+")],
+        [regex.constant(r".*[0-9]|.*\.(?i:arpa|invalid|local|localhost|onion|test)")],
     )
-    address = chain(_parsed(rf"{atom}(?:\.{atom})*@"), domain)
-    name = _parsed(rf'(?:(?:[.{ATOM_CHARS}{NATIONAL_LETTERS}]+ )+|"[^"\x00-\x1f]+" )<')
-    return either([address, chain(name, address, _parsed(">"))])
+    address = chain(regex.constant(rf"{atom}(?:\.{atom})*@"), domain)
+    name = regex.constant(rf'(?:(?:[.{ATOM_CHARS}{NATIONAL_LETTERS}]+ )+|"[^"\x00-\x1f]+" )<')
+    return either([address, chain(name, address, regex.constant(">"))])
 
 
 def ip_address(settings: Mapping[str, str]) -> Node:
@@ -115,12 +119,10 @@ def _dotted(address: int) -> str:
 
 def _of_version(settings: Mapping[str, str], version_4: str, version_6: str) -> Node:
     patterns = {"4": version_4, "6": version_6}
-    return either(_parsed(text) for each, text in patterns.items() if settings.get("version", each) == each)
+    return either(
+        regex.constant(text) for each, text in patterns.items() if settings.get("version", each) == each
+    )
 
 
 def _any_case(*words: str) -> Node:
-    return _parsed(f"(?ai){'|'.join(map(re.escape, words))}")
-
-
-def _parsed(pattern: str) -> Node:
-    return regex.parse(pattern, Work())
+    return regex.parse(f"(?ai){'|'.join(map(re.escape, words))}", Work())

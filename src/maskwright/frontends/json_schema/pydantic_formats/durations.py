@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from decimal import Decimal
 from functools import cache
 
 from maskwright.frontends import regex
-from maskwright.frontends.json_schema.pydantic_formats.ordering import above, closed_range
+from maskwright.frontends.json_schema.pydantic_formats.ordering import above, closed_range, read_decimal
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, Meet, Multiple, Node, NonEmpty, literal
 
@@ -23,7 +22,7 @@ _AFTER_HOURS = r":[0-5][0-9](?::[0-5][0-9](?:\.[0-9]+)?)?"
 
 
 def duration(settings: Mapping[str, str]) -> Node:
-    low, high = closed_range(settings, lambda seconds: int(Decimal(seconds) * _SECOND))
+    low, high = closed_range(settings, lambda seconds: int(read_decimal(seconds) * _SECOND))
     if low is None and high is None:
         return regex.constant(_any_duration())
     low = -_LONGEST if low is None else max(low, -_LONGEST)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 
 from maskwright.frontends import regex
-from maskwright.frontends.json_schema.pydantic_formats.ordering import above
+from maskwright.frontends.json_schema.pydantic_formats.ordering import above, read_decimal
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, Meet, Multiple, Node, Repeat, literal
 from maskwright.limits import Work
@@ -43,8 +43,8 @@ def _shaped(whole: int | None, places: int | None) -> str:
 
 
 def _signed(unsigned: Node, settings: Mapping[str, str], plus: Node) -> Node:
-    bounds = {key: _checked(settings[key]) for key in ("ge", "gt", "le", "lt") if key in settings}
-    wanted = [unsigned, _multiples(_checked(settings["step"]))] if "step" in settings else [unsigned]
+    bounds = {key: read_decimal(settings[key]) for key in ("ge", "gt", "le", "lt") if key in settings}
+    wanted = [unsigned, _multiples(read_decimal(settings["step"]))] if "step" in settings else [unsigned]
 
     def side(sign: int) -> Meet:
         # On the negative side, a lower bound on the value is an upper bound on its digits.
@@ -84,10 +84,3 @@ def _multiples(step: Decimal) -> Node:
         raise ValueError(f"a step has from 1 to {_MOST_STEP_DIGITS} digits")
     # Python's decimals have 28 digits, and pydantic's division fails or rounds beyond them.
     return Multiple(unit, scale, high=10**27, fraction=True)
-
-
-def _checked(text: str) -> Decimal:
-    number = Decimal(text)
-    if not number.is_finite() or abs(number.adjusted()) > 4 * _MOST_DIGITS or len(text) > _MOST_DIGITS:
-        raise ValueError(f"the bound {text} has too many digits")
-    return number

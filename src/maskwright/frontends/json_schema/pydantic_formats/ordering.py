@@ -3,10 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from decimal import Decimal
 
 from maskwright.frontends import regex
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import ANY_TEXT, NOTHING, Chars, Node, literal
+
+_LONGEST_BOUND = 200
+
+
+def read_decimal(text: str) -> Decimal:
+    number = Decimal(text)
+    if not number.is_finite() or abs(number.adjusted()) + len(text) > _LONGEST_BOUND:
+        raise ValueError(f"the bound {text} has too many digits")
+    return number
 
 
 def above(digits: str, beyond: Node = NOTHING) -> Node:
