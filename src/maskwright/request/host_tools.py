@@ -7,8 +7,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from maskwright.frontends.structural_tag.host_tags import TOOL_KEYWORD
 from maskwright.frontends.tools.custom import enforced_parameters
-from maskwright.frontends.tools.listing import TOOL_KEYWORD
 
 
 def function_fields(

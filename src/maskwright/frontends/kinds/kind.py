@@ -86,9 +86,6 @@ class Kind(ABC):
         """The fixed texts among which a model must choose."""
         return ()
 
-    def writes_tool_calls(self, source: Any) -> bool:
-        return False
-
     def why_empty(self, source: Any, given: Given, work: Work) -> GrammarError:
         """The error for a source that was built, and turned out to have no valid output."""
         place = place_in(source, 0) if isinstance(source, str) else {}

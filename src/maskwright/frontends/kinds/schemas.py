@@ -112,15 +112,6 @@ class StructuralTag(_AroundSchemas):
 
         return structural_tag.parse(source, work, observer=observer, **given)
 
-    def writes_tool_calls(self, source: Any) -> bool:
-        """Servers spell tools as tags that a trigger starts, as a list of tags, or as the tag of one call."""
-        if isinstance(source, dict):
-            is_list = source.get("type") == "tags_with_separator" or "triggers" in source
-            if is_list or "tool_call" in str(source.get("begin")):
-                return True
-            source = [part for key, part in source.items() if key not in ("json_schema", "schema")]
-        return isinstance(source, list) and any(map(self.writes_tool_calls, source))
-
     def _bare(self, source: Any) -> Any:
         if isinstance(source, list):
             return [self._bare(item) for item in source]
@@ -146,9 +137,6 @@ class ToolOptions(CallOptions, total=False):
 class Tools(_AroundSchemas):
     name = "tools"
     declaration = ToolOptions
-
-    def writes_tool_calls(self, source: Any) -> bool:
-        return True
 
     def build(self, source: Any, given: Given, work: Work, observer: Observer) -> Node:
         from maskwright.frontends import tools

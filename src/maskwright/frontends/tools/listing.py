@@ -14,8 +14,6 @@ from maskwright.frontends.tools import custom
 from maskwright.limits import Work
 
 CUSTOM_INPUT = text_formats.INPUT
-TOOL_KEYWORD = "x-tool"
-"""At the root of a schema in a structural tag, it names the tool whose arguments the schema describes."""
 
 _NO_ARGUMENTS = {"type": "object", "properties": {}, "additionalProperties": False}
 _MISPLACED = frozenset({"input_schema", "inputSchema", "schema", "parameter", "params", "properties"})
