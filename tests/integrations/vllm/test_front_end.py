@@ -145,16 +145,12 @@ def test_by_default_an_output_that_does_not_fit_is_cut_off(engine_with, scheduli
     assert (len(output.token_ids), output.finish_reason, output.stop_reason) == (max_tokens, "length", None)
 
 
-def test_every_output_that_the_budget_changed_is_marked(engine_with, scheduling):
-    engine, wanted = engine_with(**scheduling), "a b c d e f g h i j k l m n o p q r s t u v w x y z."
-    sizes = range(4, 26)
-    params = [
-        engine.params({"regex": "([a-z] )*(z[.]|[0-9]{3}!|[?])"}, True, max_tokens=size) for size in sizes
-    ]
-    outputs = [result.outputs[0] for result in engine.run_all([wanted] * len(sizes), params)]
-    assert [(each.text != wanted, each.stop_reason) for each in outputs] == [
-        (True, "closed_by_budget")
-    ] * len(sizes)
+def test_the_mark_is_kept_wherever_the_budget_narrows_a_mask(engine_with, scheduling):
+    engine, lengths = engine_with(**scheduling), range(1, 10)
+    params = [engine.params({"regex": f"3{{{n}}}(1{{40}}|2)45"}, budget=True, max_tokens=30) for n in lengths]
+    outputs = [result.outputs[0] for result in engine.run_all(["3" * n + "145" for n in lengths], params)]
+    assert [each.text for each in outputs] == ["3" * n + "245" for n in lengths]
+    assert {each.stop_reason for each in outputs} == {"closed_by_budget"}
 
 
 def test_a_stop_string_does_not_lose_the_mark(engine_with, scheduling):
