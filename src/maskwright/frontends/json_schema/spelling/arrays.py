@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations, takewhile
 
@@ -19,7 +18,6 @@ _MAX_COUNTED_VALUES = 10
 MAX_COUNTED_LENGTH = 256
 """With an upper limit each position is a state, so counts must be settled this soon after they can be."""
 
-_SAME_ORDER = nullcontext()
 _State = tuple[int, tuple[int, ...]]
 
 
@@ -36,11 +34,12 @@ def spell_array(speller: Spelling, shape: Array, level: int, marks: Punctuation 
         shape = replace(shape, high=most)
     if shape.low > (most if shape.high is None else shape.high):
         return NOTHING
+    spell = _distinct if shape.unique and not _is_always_distinct(speller, shape) else _automaton
+    if not shape.counts:
+        return spell(speller, shape, level, marks)
     # An item is read both as one that `contains` counts and as one that it does not, like a union.
-    with speller.any_order() if shape.counts else _SAME_ORDER:
-        if shape.unique and not _is_always_distinct(speller, shape):
-            return _distinct(speller, shape, level, marks)
-        return _automaton(speller, shape, level, marks)
+    with speller.any_order():
+        return spell(speller, shape, level, marks)
 
 
 def _distinct(speller: Spelling, shape: Array, level: int, marks: Punctuation) -> Node:

@@ -56,6 +56,11 @@ class Spelling(ABC):
         finally:
             self.property_order = outer
 
+    def unordered_node(self, term: Term, level: int) -> Node:
+        """As `node`, in `any_order`."""
+        with self.any_order():
+            return self.node(term, level)
+
     @abstractmethod
     def node(self, term: Term, level: int) -> Node:
         """The JSON texts of `term` at a level of indentation."""

@@ -7,7 +7,7 @@ which for most schemas holds every item. Where it cannot, as for an item with a 
 
 from __future__ import annotations
 
-from maskwright.frontends.json_schema.shapes import Array, Form, String
+from maskwright.frontends.json_schema.shapes import Array, Form, Object, String
 from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.frontends.json_schema.spelling.identifiers import SplitItem, splits_of
 from maskwright.frontends.json_schema.spelling.regular_items import RegularItems
@@ -46,8 +46,10 @@ def spell_distinct(speller: Spelling, shape: Array, level: int, marks: Punctuati
             for split in splits
             if split.is_single or shape.low < 2
         ]
-        if regular.lacks_sets and not any(split.is_single for split in splits):
-            _warn_of_shared_elements(speller, shape)
+        # An identifier tells apart only the items of one branch of a union.
+        is_union = sum(isinstance(item, Object) for item in form) > 1
+        if regular.lacks_sets and (is_union or not any(split.is_single for split in splits)):
+            _warn_of_lost_lists(speller, shape)
     if not options and form and single is NOTHING:
         raise Unspellable(shape.unique, "these items cannot be compared; give them a required scalar field")
     if shape.low > 1:
@@ -69,12 +71,12 @@ def _by_identifier(speller: Spelling, shape: Array, marks: Punctuation, split: S
     )
 
 
-def _warn_of_shared_elements(speller: Spelling, shape: Array) -> None:
+def _warn_of_lost_lists(speller: Spelling, shape: Array) -> None:
     assert shape.unique is not None
     speller.algebra.reader.warn(
         "uniqueItems",
-        f"at #{shape.unique.place.pointer()}: these items hold sets and have no field that tells them apart, "
-        "so some valid lists cannot be written; give them a name or an id, or drop `uniqueItems`",
+        f"at #{shape.unique.place.pointer()}: these items hold sets and no one field tells them apart, "
+        "so some valid lists cannot be written; use one kind of item with an id, or drop `uniqueItems`",
     )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import nullcontext
 from dataclasses import replace
 
 from maskwright.frontends.json_schema.containers import meet_objects
@@ -14,8 +13,6 @@ from maskwright.frontends.json_schema.spelling.order import ordered_names, takes
 from maskwright.frontends.json_schema.terms import FALSE, TRUE
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, JsonObject, JsonString, Meet, Member, Node, Punctuation, Words
-
-_SAME_ORDER = nullcontext()
 
 
 def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
@@ -31,11 +28,7 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     speller.work.spend(24 + 4 * len(properties))
     members = []
     for name in {**ordered, **properties}:
-        if name in disputed:
-            with speller.any_order():
-                value = speller.node(properties[name], below)
-        else:
-            value = speller.node(properties[name], below)
+        value = (speller.unordered_node if name in disputed else speller.node)(properties[name], below)
         members.append(Member(name, value, name in required, name in ordered))
     if shape.keys is not TRUE or speller.strings.barred:
         for member in members:
@@ -57,10 +50,8 @@ def spell_object(speller: Spelling, shape: Object, level: int) -> Node:
     if shape.low or shape.implies or shape.witnesses:
         speller.may_be_empty = True
     marks = speller.layout.marks(level)
-    extras = []
-    for names, term in keys.regions(speller, shape):
-        with speller.any_order() if shape.union_order and term is not TRUE else _SAME_ORDER:
-            extras.append((names, speller.node(term, below)))
+    value_of = speller.unordered_node if shape.union_order else speller.node
+    extras = [(names, value_of(term, below)) for names, term in keys.regions(speller, shape)]
     is_loose, plain = takes_extras_anywhere(shape), speller.strings.plain
     whole = JsonObject(marks.object, marks.colon, members, extras, shape.low, high, is_loose, plain)
     if shape.low > max(len(required), 1):

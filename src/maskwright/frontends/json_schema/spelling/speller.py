@@ -33,7 +33,7 @@ from maskwright.frontends.json_schema.spelling.order import as_rivals
 from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
-from maskwright.ir.nodes import NOTHING, Node, Rule, literal
+from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
 from maskwright.ir.table import Prelude, flatten
 from maskwright.limits import Work
 
@@ -75,7 +75,10 @@ def _stock(style: tuple[Any, ...]) -> _Stock:
     terms: tuple[Term, ...] = (TRUE, FALSE, *TYPE_LEAVES.values(), DRAFT_4_TYPE_LEAVES["integer"])
     known = {term: speller.spell(term) for term in terms}
     speller.shape(Array(rest=TYPE_LEAVES["string"]), 0)
-    return _Stock(known, speller.lists, Prelude([*known.values(), *speller.lists.values()]))
+    known[TYPE_LEAVES["boolean"]] = Words(("true", "false"))
+    # The core reads all of a prelude, and the exponents of an integer would make up most of it.
+    shared = [node for term, node in known.items() if term is not TYPE_LEAVES["integer"]]
+    return _Stock(known, speller.lists, Prelude([*shared, *speller.lists.values()]))
 
 
 class Speller(Spelling):
