@@ -38,6 +38,15 @@ def violation(schema, text, **options):
     return found
 
 
+def test_a_tag_that_came_first_is_not_blamed():
+    reply = {
+        "properties": {"text": {"type": "string"}, "type": {"const": "reply"}},
+        "required": ["text", "type"],
+    }
+    give_up = {"properties": {"type": {"const": "give_up"}}, "required": ["type"]}
+    assert violation({"anyOf": [reply, give_up]}, '{"type": "reply", "text": 5}').instance_path == "/text"
+
+
 def test_a_bound_reads_as_a_sentence():
     found = violation(PERSON, ANN + '"age": 200}')
     assert found.message == "`/age`: 200 exceeds `maximum` 130"

@@ -75,8 +75,14 @@ class Checker:
         elif value.kind == "object":
             yield from self._members(schema, value, mode)
             yield from keys.count_faults(schema, value)
-            if mode is not _Mode.CONDITION and self._options["property_order"] != "any":
-                yield from keys.order_faults(schema, value, self._at, self._options["property_order"])
+            order = self._options["property_order"]
+            # By default the order of keys rules out no branch, so it can explain only a refused key.
+            is_in_key = bool(value.keys) and (value.keys[-1].end is None or value.keys[-1].end > self._at)
+            may_be_at_fault = mode is _Mode.LAST or (
+                mode is _Mode.BRANCH and (order == "declared" or is_in_key)
+            )
+            if may_be_at_fault and order != "any":
+                yield from keys.order_faults(schema, value, self._at, order)
 
     def _applied(self, schema: Schema, value: Value, mode: _Mode) -> Iterator[Fault | None]:
         for keyword in REFERENCES:
