@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from maskwright.errors import GrammarError
+from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import instructions, json_schema
 from maskwright.frontends.json_schema import without_annotations
 from maskwright.frontends.json_schema.options import SchemaOptions
@@ -53,7 +53,7 @@ class JsonSchema(_WithSchemas):
     def build(self, source: Any, given: Given, work: Work, observer: Observer) -> Node:
         schema, pointer = unwrapped(source)
         try:
-            compiled = json_schema.parse_loaded(schema, work, **given)
+            compiled = _compile(schema, given, work)
         except GrammarError as error:
             raise _below(pointer, error) from None
         if pointer:
@@ -76,6 +76,20 @@ class JsonSchema(_WithSchemas):
     def why_empty(self, source: Any, given: Given, work: Work) -> GrammarError:
         schema, pointer = unwrapped(source)
         return _below(pointer, json_schema.why_empty(schema, work, **given))
+
+
+def _compile(schema: Any, given: Given, work: Work) -> json_schema.CompiledSchema:
+    def parse(data: Any) -> json_schema.CompiledSchema:
+        return json_schema.parse_loaded(data, work, **given)
+
+    try:
+        return parse(schema)
+    except GrammarError as error:
+        from maskwright.frontends.tools.plain_schema import without_broken_tools
+
+        if isinstance(error, LimitError) or (compiled := without_broken_tools(schema, parse)) is None:
+            raise
+        return compiled
 
 
 def _below(pointer: str, error: GrammarError) -> GrammarError:
