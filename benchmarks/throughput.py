@@ -79,7 +79,7 @@ def main():
             serve(args.command, *host.choose(name), log=Path(folder, "server.log")) as (url, pid),
         ):
             client = Client(url, host)
-            given = respelled(constraint) if name == "llguidance" else constraint
+            given = for_llguidance(constraint) if name == "llguidance" else constraint
             try:
                 cells = [*throughput(client, given, args, pid), *first_tokens(client, args.unseen)]
             except openai.APIError as error:
@@ -87,7 +87,7 @@ def main():
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
-def respelled(constraint):
+def for_llguidance(constraint):
     r"""The same language without literals such as "\x2d", which llguidance 1.7 cannot read in GBNF."""
     if "grammar" not in constraint:
         return constraint

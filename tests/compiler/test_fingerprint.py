@@ -106,7 +106,7 @@ def test_saving_keeps_it(number):
     ("kind", "source"),
     [("json_schema", {}), ("regex", "a"), ("gbnf", 'root ::= "a"'), ("lark", 'start: "a"'), ("tools", [])],
 )
-def test_a_default_that_is_spelled_out_changes_nothing(kind, source):
+def test_a_default_that_is_passed_explicitly_changes_nothing(kind, source):
     defaults = kind_named(kind).with_defaults({})
     assert defaults
     assert fingerprint(kind, source, defaults) == fingerprint(kind, source)

@@ -15,7 +15,7 @@ def text(number):
     return json.dumps(chat(schema(number)))
 
 
-SPELLINGS = {
+ENCODERS = {
     "bom": lambda body: body.encode("utf-8-sig"),
     "utf-16": lambda body: body.encode("utf-16"),
     "utf-32-be": lambda body: body.encode("utf-32-be"),
@@ -30,14 +30,14 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("spell", SPELLINGS.values(), ids=SPELLINGS)
-async def test_every_spelling_of_a_body_is_counted_and_passed_on_as_it_came(spell):
+@pytest.mark.parametrize("encode", ENCODERS.values(), ids=ENCODERS)
+async def test_every_encoding_of_a_body_is_counted_and_passed_on_as_it_came(encode):
     host = Host(mode="enforce", max_distinct=1)
     await host.flood([0])
-    known = spell(text(0))
+    known = encode(text(0))
     assert (await host.post(known)).status == 200
     assert host.received[-1][1] == (b"".join(known) if isinstance(known, list) else known)
-    assert (await host.post(spell(text(1)))).status == 429
+    assert (await host.post(encode(text(1)))).status == 429
 
 
 @pytest.mark.parametrize("header", [("content-encoding", "br"), ("content-type", "text/plain")])

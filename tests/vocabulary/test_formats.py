@@ -112,7 +112,7 @@ def test_sentencepiece_in_tokenizer_json(dummy_space):
 @pytest.mark.parametrize(
     "data", [b"", b"<|im_end|><|eot_id|></s>", "a▁b ﬁ".encode(), "中文 and 😀".encode()[1:-1], b"  a  "]
 )
-def test_encoding_spells_exactly_the_bytes_given(request, name, data):
+def test_encoding_gives_tokens_for_exactly_the_bytes_given(request, name, data):
     vocab = request.getfixturevalue(name)
     assert b"".join(vocab.tokens[i] for i in vocab.encode(data)) == data
 

@@ -37,7 +37,7 @@ def recorded_cases(file):
 
 
 @pytest.mark.parametrize("name", WITHOUT_DUMMY_SPACE + WITH_DUMMY_SPACE)
-def test_tokens_spell_what_the_models_own_tokenizer_was_given(file_of, name):
+def test_tokens_decode_to_what_the_models_own_tokenizer_was_given(file_of, name):
     vocab = mw.Vocabulary.from_pretrained(file_of(name))
     assert adds_leading_space(vocab) == (name in WITH_DUMMY_SPACE)
     dummy = b" " * adds_leading_space(vocab)

@@ -30,7 +30,7 @@ def test_without_a_tokenizer_text_takes_the_fewest_tokens():
     vocab = mw.Vocabulary([b"a", b"ab", b"bcd", b"c", b"d", None], eos_token_ids=[5])
     assert vocab.encode("abcd") == [0, 2]
     assert vocab.decode([0, 5, 2]) == b"abcd"
-    with pytest.raises(ValueError, match="spell b'x'"):
+    with pytest.raises(ValueError, match="decode to b'x'"):
         vocab.encode("x")
 
 

@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 from maskwright import _core
 from maskwright.cache.compilation import Compilation
 from maskwright.errors import LimitError
-from maskwright.vocabulary.vocabulary import Vocabulary, adds_leading_space, knows_its_spelling, native_of
+from maskwright.vocabulary.vocabulary import Vocabulary, adds_leading_space, has_own_encoder, native_of
 
 # Each label is tokenized before the first mask. Among thousands, nearly every short token begins one anyway.
 _MAX_LABELS = 256
@@ -42,7 +42,7 @@ def natural_for(grammar: Compilation, vocab: Vocabulary) -> Natural:
         is_list = grammar.recipe.front_end.is_only_labels
         labels = list(islice(_labels(spaced if spaced and is_list else grammar), _MAX_LABELS))
         label_tokens = {}
-        if knows_its_spelling(vocab):
+        if has_own_encoder(vocab):
             for label in dict.fromkeys(labels):
                 text = label if is_list else _FINAL_MARKS.sub("", label)
                 label_tokens[tuple(map(ord, label))] = _tokens_by_offset(text, vocab)

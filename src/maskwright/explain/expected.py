@@ -40,7 +40,7 @@ def _whole_tokens(matcher: _core.Matcher, output: ReplayableOutput) -> list[str]
     ids = [token for token in ids if output.tokens[token] and token not in output.end_ids]
     if len(ids) > _MOST_LISTED:
         return [f"one of {len(ids):,} whole tokens"]
-    return [f"the token {output.spell(token).decode(errors='backslashreplace')!r}" for token in ids]
+    return [f"the token {output.bytes_of(token).decode(errors='backslashreplace')!r}" for token in ids]
 
 
 def _describe(matcher: _core.Matcher, allowed: set[int]) -> list[str]:

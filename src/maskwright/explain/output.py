@@ -24,7 +24,7 @@ class ReplayableOutput:
         """An empty output in a vocabulary of single bytes, for texts that come without one."""
         return cls(_byte_vocabulary(), _BYTE_TOKENS, {}, [256])
 
-    def spell(self, step: int | bytes) -> bytes:
+    def bytes_of(self, step: int | bytes) -> bytes:
         """A step's bytes. A special token stands as its name."""
         if isinstance(step, bytes):
             return step
@@ -35,7 +35,7 @@ class ReplayableOutput:
         return name.encode(errors="replace")
 
     def text(self, first_step: int = 0) -> bytes:
-        return b"".join(map(self.spell, self.steps[first_step:]))
+        return b"".join(map(self.bytes_of, self.steps[first_step:]))
 
     def replay(self, program: _core.Program) -> _core.Matcher | None:
         """A matcher with no budget and no bans, after these steps."""

@@ -53,7 +53,7 @@ def explain(matcher: _core.Matcher, setup: Setup, token_or_text: int | str | byt
         message = f"there is no token {shown}: the vocabulary's ids are 0 to {setup.vocab.size - 1}"
         unknown = _violation("unknown_token", message, output, b"", matcher)
         return replace(unknown, token_id=token if shown == token else None)
-    text = output.spell(token).decode(errors="backslashreplace")
+    text = output.bytes_of(token).decode(errors="backslashreplace")
     return replace(_refused_token(matcher, setup, output, token), token_id=token, token_text=text)
 
 
@@ -80,7 +80,7 @@ def explain_text(grammar: HasCompilation, text: str | bytes) -> Violation | None
 
 
 def _refused_token(matcher: _core.Matcher, setup: Setup, output: ReplayableOutput, token: int) -> Violation:
-    data = output.spell(token)
+    data = output.bytes_of(token)
     if matcher.is_finished:
         return _violation("finished", _FINISHED, output, data)
     if token in setup.banned:

@@ -79,7 +79,7 @@ def _text_under(tag: int, matcher: _core.Matcher, output: ReplayableOutput) -> b
         step -= 1
     if is_open():
         return output.text()
-    first = output.spell(output.steps[step])
+    first = output.bytes_of(output.steps[step])
     start = len(first)
     for index in range(len(first)):
         if not matcher.accept_bytes(first[index : index + 1]):

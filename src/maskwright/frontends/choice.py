@@ -17,6 +17,6 @@ def parse(choices: Sequence[str], work: Work) -> Node:
         try:
             text.encode()
         except UnicodeEncodeError:
-            message = "this choice holds a lone surrogate, which UTF-8 cannot spell; remove it"
+            message = "this choice holds a lone surrogate, which UTF-8 cannot encode; remove it"
             raise GrammarError(message, pointer=f"/{index}") from None
     return Words(tuple(dict.fromkeys(choices)))

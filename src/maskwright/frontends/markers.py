@@ -37,8 +37,8 @@ def fixed_text(text: str) -> Node:
 
 def marker(text: str) -> Node:
     """Like `fixed_text`, but all of `text` may be a special token's name, whatever it looks like."""
-    spelled = fixed_text(text)
-    return spelled if isinstance(spelled, IfSpecial) else IfSpecial(text, Token((text,)), spelled)
+    as_text = fixed_text(text)
+    return as_text if isinstance(as_text, IfSpecial) else IfSpecial(text, Token((text,)), as_text)
 
 
 def with_markers(node: Node, work: Work, sign: str = "<|") -> Node:
@@ -58,10 +58,10 @@ def _piece(piece: str) -> Node:
     if not _MARKER.fullmatch(piece):
         return literal(piece)
     inside = piece[1:-1]
-    spelled = literal(piece)
+    as_text = literal(piece)
     if piece[0] == "<" and _MARKER.search(inside):
-        spelled = Seq((literal("<"), fixed_text(inside), literal(">")))
-    return IfSpecial(piece, Token((piece,)), spelled)
+        as_text = Seq((literal("<"), fixed_text(inside), literal(">")))
+    return IfSpecial(piece, Token((piece,)), as_text)
 
 
 def one_of(branches: Iterable[tuple[str, Node]]) -> Node:

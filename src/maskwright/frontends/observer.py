@@ -21,7 +21,7 @@ class SchemaUse:
     """Where the schema is in the constraint's source."""
     title: str | None = None
     """The tool or the tag that it belongs to."""
-    spelling: Literal["json", "xml", "text", "lines"] = "json"
+    notation: Literal["json", "xml", "text", "lines"] = "json"
     """`xml` is all arguments of a call, `text` a bare string, and `lines` one between optional newlines."""
     within: str = ""
     """For one XML argument, its subschema."""

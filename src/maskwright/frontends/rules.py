@@ -39,12 +39,12 @@ class Group:
         return self.branches[0] if len(self.branches) == 1 else Alt(self.branches)
 
 
-def token_reference(spelling: str, offset: int, source: Source, *, negated: bool = False) -> Token:
+def token_reference(written: str, offset: int, source: Source, *, negated: bool = False) -> Token:
     """`<name>`, `<[7]>`, `<[7-9,12]>`, `<[^7]>` or `<[*]>`."""
-    source.work.spend(4 + len(spelling))
-    if not (spelling.startswith("<[") and spelling.endswith("]>")):
-        return Token(names=(spelling,), negated=negated)
-    listed = spelling[2:-2].strip()
+    source.work.spend(4 + len(written))
+    if not (written.startswith("<[") and written.endswith("]>")):
+        return Token(names=(written,), negated=negated)
+    listed = written[2:-2].strip()
     if listed == "*" and not negated:
         return Token(negated=True)
     ids = []

@@ -116,7 +116,7 @@ class JsonString(Node):
     """A JSON string, quotes included, whose decoded value is in the regular `value`.
 
     Every escape is allowed, but for lone surrogates. With `plain`, printable ASCII is written only as
-    itself (`\\"` and `\\\\` for those two), so that a constant has one spelling and can be forced.
+    itself (`\\"` and `\\\\` for those two), so that a constant has only one text and can be forced.
     """
 
     value: Node
@@ -135,7 +135,7 @@ class Punctuation:
 
 @dataclass(slots=True, eq=False)
 class Member:
-    """A declared key of a `JsonObject`, spelled as a `plain` `JsonString`."""
+    """A declared key of a `JsonObject`, written as a `plain` `JsonString`."""
 
     name: str
     value: Node
@@ -163,7 +163,7 @@ class JsonObject(Node):
     high: int | None = None
     extras_anywhere: bool = False
     plain: bool = False
-    """Extra keys are spelled as `plain` `JsonString`s too."""
+    """Extra keys are written as `plain` `JsonString`s too."""
     bare: bool = False
     """Keys are plain text, never empty, with no quotes. `colon` and `close` may then match the empty text."""
 

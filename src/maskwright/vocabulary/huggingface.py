@@ -26,7 +26,7 @@ _ALPHABET = _byte_level_alphabet()
 def read(spec: dict[str, Any], source: bytes) -> TokenTable:
     """`spec` is the parsed `source`."""
     model = spec["model"]
-    spell = speller(spec)
+    decode_piece = piece_decoder(spec)
     vocab = model["vocab"]
     pieces = vocab.items() if isinstance(vocab, dict) else [(item[0], i) for i, item in enumerate(vocab)]
 
@@ -37,7 +37,7 @@ def read(spec: dict[str, Any], source: bytes) -> TokenTable:
     table.put(min(ids), None)
     tokens = table.tokens
     for piece, token_id in pieces:
-        tokens[token_id] = spell(piece)
+        tokens[token_id] = decode_piece(piece)
 
     if model.get("unk_id") is not None:
         table.put_special(model["unk_id"], vocab[model["unk_id"]][0])
@@ -47,7 +47,7 @@ def read(spec: dict[str, Any], source: bytes) -> TokenTable:
         if added.get("special"):
             table.put_special(added["id"], added["content"])
         else:
-            table.put(added["id"], spell(added["content"]))
+            table.put(added["id"], decode_piece(added["content"]))
     return table
 
 
@@ -57,12 +57,12 @@ def _drops_leading_space(step: dict[str, Any]) -> bool:
     return step["type"] == "Strip" and step.get("content") == " " and bool(step.get("start"))
 
 
-def speller(spec: dict[str, Any]) -> Callable[[str], bytes]:
+def piece_decoder(spec: dict[str, Any]) -> Callable[[str], bytes]:
     """The function from a piece to the bytes that the tokenizer's decoder writes for it, in mid-text."""
     steps = list(_steps(spec.get("decoder") or spec.get("pre_tokenizer")))
     kinds = [step["type"] for step in steps]
     if "ByteLevel" in kinds:
-        return _spell_byte_level
+        return _decode_byte_level
 
     replacements = []
     for step in steps:
@@ -75,10 +75,10 @@ def speller(spec: dict[str, Any]) -> Callable[[str], bytes]:
                 f"with a {step['type']} decoder a token's text depends on its neighbours, so masks cannot be "
                 "exact; use a model with a byte-level or SentencePiece tokenizer"
             )
-    return partial(spell_piece, replacements=replacements, byte_fallback="ByteFallback" in kinds)
+    return partial(decode_with_replacements, replacements=replacements, byte_fallback="ByteFallback" in kinds)
 
 
-def spell_piece(piece: str, replacements: list[tuple[str, str]], byte_fallback: bool) -> bytes:
+def decode_with_replacements(piece: str, replacements: list[tuple[str, str]], byte_fallback: bool) -> bytes:
     if byte_fallback and (byte := _BYTE_PIECE.fullmatch(piece)):
         return bytes.fromhex(byte[1])
     for old, new in replacements:
@@ -86,7 +86,7 @@ def spell_piece(piece: str, replacements: list[tuple[str, str]], byte_fallback: 
     return piece.encode()
 
 
-def _spell_byte_level(piece: str) -> bytes:
+def _decode_byte_level(piece: str) -> bytes:
     try:
         return piece.translate(_ALPHABET).encode("latin-1")
     except UnicodeEncodeError:  # An added token, written as plain text.

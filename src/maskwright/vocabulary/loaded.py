@@ -15,12 +15,12 @@ def read(tokenizer: Any) -> TokenTable:
     table = _read_backend(tokenizer)
     # transformers keeps the end token, and for some backends the added tokens, outside the backend.
     if hasattr(tokenizer, "sp_model") or not hasattr(tokenizer, "backend_tokenizer"):
-        spell = sentencepiece.spell if hasattr(tokenizer, "sp_model") else str.encode
+        decode_piece = sentencepiece.decode_piece if hasattr(tokenizer, "sp_model") else str.encode
         for token_id, added in _optional(tokenizer, "added_tokens_decoder", {}).items():
             if added.special:
                 table.put_special(token_id, added.content)
             elif added.content not in table.special_tokens:
-                table.put(token_id, spell(added.content))
+                table.put(token_id, decode_piece(added.content))
     if isinstance(token_id := _optional(tokenizer, "eos_token_id", None), int):
         table.eos_token_ids.insert(0, token_id)
         if isinstance(name := _optional(tokenizer, "eos_token", None), str):

@@ -52,10 +52,10 @@ def read(name: str, revision: str | None, *, needs_end_tokens: bool = True) -> T
             if file.read(len(gguf.MAGIC)) == gguf.MAGIC:
                 # It holds its own configuration, and gigabytes of weights.
                 return gguf.read(found)
-        table, spell = _read_file(found)
+        table, decode_piece = _read_file(found)
     with malformed(f"the configuration of {name}"):
         try:
-            _configure(table, spell, find)
+            _configure(table, decode_piece, find)
         except UncachedFileError:
             if needs_end_tokens:
                 raise
@@ -88,23 +88,23 @@ def _read_file(path: Path) -> tuple[TokenTable, Callable[[str], bytes]]:
     if path.suffix == ".json" or source.startswith(b"{"):
         spec = json.loads(decode(source, path.name))
         if "model" in spec:
-            return huggingface.read(spec, source), huggingface.speller(spec)
+            return huggingface.read(spec, source), huggingface.piece_decoder(spec)
         return ranked.read_tekken(spec), str.encode
     if _TIKTOKEN_LINE.match(source):
         return ranked.read_tiktoken(source), str.encode
     if path.suffix.lower() == ".gguf":
         raise ValueError("it does not start as a GGUF file does; download it again")
-    return sentencepiece.read(source), sentencepiece.spell
+    return sentencepiece.read(source), sentencepiece.decode_piece
 
 
-def _configure(table: TokenTable, spell: Callable[[str], bytes], find: FindFile) -> None:
+def _configure(table: TokenTable, decode_piece: Callable[[str], bytes], find: FindFile) -> None:
     """Add the tokens and end tokens that the files beside the tokenizer declare."""
     settings = read_config(find, "tokenizer_config.json")
     for key, added in (settings.get("added_tokens_decoder") or {}).items():
         if added.get("special"):
             table.put_special(int(key), added["content"])
         elif added["content"] not in table.special_tokens:
-            table.put(int(key), spell(added["content"]))
+            table.put(int(key), decode_piece(added["content"]))
 
     for role in ("eos_token", "bos_token", "unk_token"):
         name = settings.get(role)

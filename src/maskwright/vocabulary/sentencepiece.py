@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from maskwright.vocabulary.huggingface import spell_piece
+from maskwright.vocabulary.huggingface import decode_with_replacements
 from maskwright.vocabulary.table import Encoder, TokenTable
 
 # normalizer_spec {add_dummy_prefix: false, remove_extra_whitespaces: false}. Appending to a protocol buffer
@@ -13,8 +13,8 @@ from maskwright.vocabulary.table import Encoder, TokenTable
 _KEEP_SPACES_AS_GIVEN = b"\x1a\x04\x18\x00\x20\x00"
 
 
-def spell(piece: str) -> bytes:
-    return spell_piece(piece, [("▁", " ")], byte_fallback=True)
+def decode_piece(piece: str) -> bytes:
+    return decode_with_replacements(piece, [("▁", " ")], byte_fallback=True)
 
 
 def read(source: bytes) -> TokenTable:
@@ -25,7 +25,7 @@ def read(source: bytes) -> TokenTable:
         if model.is_control(token_id) or model.is_unknown(token_id):
             table.put_special(token_id, piece)
         elif not model.is_unused(token_id):
-            table.tokens[token_id] = spell(piece)
+            table.tokens[token_id] = decode_piece(piece)
     table.adds_leading_space = "".join(model.encode("a", out_type=str)).startswith("▁")
     if model.eos_id() >= 0:
         table.eos_token_ids.append(model.eos_id())

@@ -133,7 +133,7 @@ class Vocabulary:
         return MappingProxyType(self._ids_by_name)
 
     def encode(self, text: str | bytes) -> list[int]:
-        """Tokens that spell exactly `text`: no dummy space is added, and no token is special.
+        """Tokens that decode to exactly `text`: no dummy space is added, and no token is special.
 
         They are the tokenizer's own choice where that is known and exact, and else the fewest.
         """
@@ -150,7 +150,7 @@ class Vocabulary:
                 return ids
         fewest = self._native.tokenize(data)
         if fewest is None:
-            raise ValueError(f"no tokens of this vocabulary spell {data[:60]!r}")
+            raise ValueError(f"no tokens of this vocabulary decode to {data[:60]!r}")
         return fewest
 
     def decode(self, token_ids: Iterable[int]) -> bytes:
@@ -199,7 +199,7 @@ def adds_leading_space(vocab: Vocabulary) -> bool:
     return vocab._adds_leading_space
 
 
-def knows_its_spelling(vocab: Vocabulary) -> bool:
+def has_own_encoder(vocab: Vocabulary) -> bool:
     """Whether `encode` gives the tokenizer's own choice of tokens, and not merely the fewest."""
     return vocab._make_encoder is not None
 

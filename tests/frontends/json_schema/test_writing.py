@@ -88,8 +88,8 @@ def test_printable_ascii_may_be_escaped_except_under_a_pattern(schema, template)
     assert not writing(schema, ascii_escapes=False).matches(template % r"\u0032")
     assert writing(schema, ascii_escapes=True).matches(template % r"\u0032")
     assert mw.Grammar.from_json_schema(schema).matches(template % r"\u0032")
-    for spelling in ("2", r"\u00e9", "é", r"\"", r"\\", r"\u0001", r"\ud83d\ude00"):
-        assert writing(schema).matches(template % spelling)
+    for written in ("2", r"\u00e9", "é", r"\"", r"\\", r"\u0001", r"\ud83d\ude00"):
+        assert writing(schema).matches(template % written)
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_builders_of_vllm_itself(model, strict):
 
 
 @pytest.mark.parametrize(
-    ("model", "spelling"),
+    ("model", "written_call"),
     [
         ("llama", '{"type": "function", "name": "go", "parameters": {"days": DAYS, "city": "Oslo"}}'),
         ("llama", '{"name": "go", "parameters": {"days": DAYS, "city": "Oslo"}}'),
@@ -64,11 +64,11 @@ def test_builders_of_vllm_itself(model, strict):
         ),
     ],
 )
-def test_a_hosts_tag_checks_the_spellings_that_its_trigger_misses(model, spelling):
+def test_a_hosts_tag_checks_the_calls_that_its_trigger_misses(model, written_call):
     grammar = mw.Grammar.from_structural_tag(xgrammar.get_model_structural_tag(model, TOOLS, reasoning=False))
-    assert grammar.matches(spelling.replace("DAYS", "1"))
-    assert not grammar.matches(spelling.replace("DAYS", "3"))
-    assert not grammar.matches(spelling.replace("DAYS", "3").replace(": ", ":"))
+    assert grammar.matches(written_call.replace("DAYS", "1"))
+    assert not grammar.matches(written_call.replace("DAYS", "3"))
+    assert not grammar.matches(written_call.replace("DAYS", "3").replace(": ", ":"))
     assert grammar.matches('The "name" of a <function> is free.')
 
 

@@ -1,4 +1,4 @@
-"""The styles that spell arrays and objects themselves. Their parsers are in tests/frontends/tools."""
+"""The styles with their own notation for arrays and objects. Their parsers are in tests/frontends/tools."""
 
 import pytest
 

@@ -8,7 +8,7 @@ import pytest
 
 import maskwright as mw
 
-SPELLINGS = {
+TEMPLATES = {
     "qwen_xml": "<parameter={key}>\n{value}\n</parameter>\n",
     "minimax_xml": '<parameter name="{key}">{value}</parameter>\n',
     "deepseek_xml": '<｜DSML｜parameter name="{key}" string="{is_string}">{value}</｜DSML｜parameter>\n',
@@ -49,9 +49,9 @@ def compiled(schema, style="glm_xml", **fields):
     )
 
 
-def spell(pairs, style="glm_xml"):
+def render(pairs, style="glm_xml"):
     return "".join(
-        SPELLINGS[style].format(
+        TEMPLATES[style].format(
             key=key,
             value=value if isinstance(value, str) else json.dumps(value),
             is_string=json.dumps(isinstance(value, str)),
@@ -63,7 +63,7 @@ def spell(pairs, style="glm_xml"):
 
 def read(text, style):
     """The arguments as a server's parser reads them: a value ends at the first closer."""
-    pattern = re.escape(SPELLINGS[style].replace("\n", "")).replace(r"</arg_key>", r"</arg_key>\s*")
+    pattern = re.escape(TEMPLATES[style].replace("\n", "")).replace(r"</arg_key>", r"</arg_key>\s*")
     pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>.*?)", pattern)
     arguments = {}
     for found in re.finditer(pattern, text, re.DOTALL):
@@ -79,25 +79,25 @@ def read(text, style):
     return arguments
 
 
-@pytest.mark.parametrize("style", SPELLINGS)
+@pytest.mark.parametrize("style", TEMPLATES)
 def test_enforces_the_schema(style):
     grammar = compiled(SCHEMA, style)
-    closer = SPELLINGS[style].partition("{value}")[2].strip()
-    assert grammar.matches(spell(GOOD, style))
-    assert grammar.matches(spell(GOOD | {"either": "no", "text": ""}, style))
-    assert grammar.matches(spell({"text": "", "count": 1}, style))
+    closer = TEMPLATES[style].partition("{value}")[2].strip()
+    assert grammar.matches(render(GOOD, style))
+    assert grammar.matches(render(GOOD | {"either": "no", "text": ""}, style))
+    assert grammar.matches(render({"text": "", "count": 1}, style))
     wrong = [("code", "a"), ("code", "abcd"), ("code", "A1"), ("unit", "k"), ("unit", " c"), ("count", 10)]
     wrong += [("either", 5), ("tree", [1]), ("x-y", 1), ("text", closer), ("tree", [closer])]
     for key, value in wrong:
-        assert not grammar.matches(spell(GOOD | {key: value}, style)), (key, value)
-    assert not grammar.matches(spell({"text": ""}, style))
-    assert not grammar.matches(spell([("text", ""), ("count", 1), ("count", True)], style))
+        assert not grammar.matches(render(GOOD | {key: value}, style)), (key, value)
+    assert not grammar.matches(render({"text": ""}, style))
+    assert not grammar.matches(render([("text", ""), ("count", 1), ("count", True)], style))
 
 
-@pytest.mark.parametrize("style", SPELLINGS)
+@pytest.mark.parametrize("style", TEMPLATES)
 def test_random_walks_are_valid_as_a_parser_reads_them(style):
     rng = random.Random(style)
-    pieces = {piece for piece in re.split(r"\{\w+\}|\n", SPELLINGS[style]) if piece}
+    pieces = {piece for piece in re.split(r"\{\w+\}|\n", TEMPLATES[style]) if piece}
     words = sorted({*pieces, *SCHEMA["properties"], "true", "false", "string", "array", "12", *'\n5"[]c'})
     tokens = [bytes([byte]) for byte in range(256)] + [word.encode() for word in words] + [None]
     vocab = mw.Vocabulary(tokens, eos_token_ids=[len(tokens) - 1])
@@ -136,22 +136,22 @@ def test_random_walks_are_valid_as_a_parser_reads_them(style):
 )
 def test_a_value_holds_nothing_that_a_parser_takes_for_markup(style, markup):
     grammar = compiled(SCHEMA, style)
-    assert grammar.matches(spell(GOOD | {"text": "a < b </div> <parameters>"}, style))
+    assert grammar.matches(render(GOOD | {"text": "a < b </div> <parameters>"}, style))
     for text in markup:
-        assert not grammar.matches(spell(GOOD | {"text": f"a{text}b"}, style)), text
-        assert not grammar.matches(spell(GOOD | {"tree": [text]}, style)), text
+        assert not grammar.matches(render(GOOD | {"text": f"a{text}b"}, style)), text
+        assert not grammar.matches(render(GOOD | {"tree": [text]}, style)), text
         with pytest.raises(mw.GrammarError):
             compiled({"properties": {"a": {"const": text}}, "required": ["a"]}, style)
 
 
 @pytest.mark.parametrize("style", ["qwen_xml", "glm_xml", "minimax_xml"])
 def test_an_extra_key_may_hold_what_is_no_markup_in_the_style(style):
-    assert compiled(SCHEMA, style).matches(spell(GOOD | {"R&D": True}, style))
+    assert compiled(SCHEMA, style).matches(render(GOOD | {"R&D": True}, style))
 
 
 @pytest.mark.parametrize("key", ["\xa0count", "count\u2003", " count"])
 def test_an_extra_key_cannot_be_stripped_to_a_declared_one(key):
-    assert not compiled(SCHEMA).matches(spell(GOOD | {key: True}))
+    assert not compiled(SCHEMA).matches(render(GOOD | {key: True}))
 
 
 @pytest.mark.parametrize(
@@ -178,7 +178,7 @@ def test_an_extra_key_cannot_be_stripped_to_a_declared_one(key):
 )
 def test_bare_text_is_valid_whichever_type_a_parser_gives_it(schema, good, bad):
     grammar = compiled({"properties": {"a": schema}})
-    assert [text for text in good + bad if grammar.matches(spell({"a": text}))] == good
+    assert [text for text in good + bad if grammar.matches(render({"a": text}))] == good
 
 
 @pytest.mark.parametrize(
@@ -202,36 +202,36 @@ def test_which_keys_are_present(rule):
     grammar, validator = compiled(schema), jsonschema.Draft202012Validator(schema)
     for keys in itertools.chain(*(itertools.combinations("abcx", n) for n in range(5))):
         data = dict.fromkeys(keys, 1)
-        assert grammar.matches(spell(data)) == validator.is_valid(data), keys
+        assert grammar.matches(render(data)) == validator.is_valid(data), keys
 
 
 def test_a_repeated_extra_key_does_not_count_twice():
-    assert not compiled({"properties": {"a": {}}, "minProperties": 2}).matches(spell([("x", 1), ("x", 1)]))
+    assert not compiled({"properties": {"a": {}}, "minProperties": 2}).matches(render([("x", 1), ("x", 1)]))
 
 
 @pytest.mark.parametrize("size", [3, 12])
 def test_any_order(size):
     names = "abcdefghijkl"[:size]
     schema = {"properties": {key: {} for key in names}, "required": ["a", "b"], "additionalProperties": False}
-    backwards = spell(dict.fromkeys(names[::-1], 1))
+    backwards = render(dict.fromkeys(names[::-1], 1))
     assert not compiled(schema).matches(backwards)
     grammar = compiled(schema, any_order=True)
     assert grammar.matches(backwards)
-    assert not grammar.matches(spell({"c": 1, "a": 1}))
-    assert not grammar.matches(spell([("a", 1), ("b", 1), ("a", 1)]))
-    assert not grammar.matches(spell([("c", 1), ("a", 1), ("b", 1), ("c", 1)]))
+    assert not grammar.matches(render({"c": 1, "a": 1}))
+    assert not grammar.matches(render([("a", 1), ("b", 1), ("a", 1)]))
+    assert not grammar.matches(render([("c", 1), ("a", 1), ("b", 1), ("c", 1)]))
 
 
 def test_by_default_only_required_keys_keep_their_order():
     grammar = compiled({"properties": dict.fromkeys("abcd", True), "required": ["b", "c"]})
     orders = ["dbac", "bcda", "cb", "acbd"]
-    assert [order for order in orders if grammar.matches(spell(dict.fromkeys(order, 1)))] == orders[:2]
+    assert [order for order in orders if grammar.matches(render(dict.fromkeys(order, 1)))] == orders[:2]
 
 
 def test_any_arguments_and_the_older_format():
     grammar = mw.Grammar.from_structural_tag({"type": "qwen_xml_parameter", "json_schema": True})
     assert grammar.matches("")
-    assert grammar.matches(spell({"a": "x", "b": [1]}, "qwen_xml"))
+    assert grammar.matches(render({"a": "x", "b": [1]}, "qwen_xml"))
     assert not grammar.matches("<parameter=a>x")
 
 

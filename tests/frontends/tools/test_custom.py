@@ -10,7 +10,7 @@ start: item ("\\n" item)*
 item: WORD | "(" start ")" | "\\"" /[^"]*/ "\\""
 WORD: /[a-z\\\\]+/
 """
-SPELLINGS = {
+CALL_WRITERS = {
     "hermes": lambda text: (
         f"<tool_call>{json.dumps({'name': 'run', 'arguments': {'input': text}})}</tool_call>"
     ),
@@ -28,7 +28,7 @@ def custom(syntax, definition):
     }
 
 
-@pytest.mark.parametrize("style", SPELLINGS)
+@pytest.mark.parametrize("style", CALL_WRITERS)
 @pytest.mark.parametrize(
     ("syntax", "definition", "good", "bad"),
     [
@@ -39,23 +39,23 @@ def custom(syntax, definition):
 )
 def test_the_grammar_is_enforced_on_the_text_as_read(style, syntax, definition, good, bad):
     grammar = mw.Grammar.from_tools([custom(syntax, definition)], style=style)
-    assert [text for text in good + bad if grammar.matches(SPELLINGS[style](text))] == good
+    assert [text for text in good + bad if grammar.matches(CALL_WRITERS[style](text))] == good
 
 
 @pytest.mark.parametrize(("style", "markup"), [("hermes", "</tool_call>"), ("qwen_xml", "</parameter>")])
 def test_the_text_cannot_end_the_call(style, markup):
     for tool in (custom("regex", '".*"'), custom("lark", NESTED)):
         grammar = mw.Grammar.from_tools([tool], style=style)
-        assert grammar.matches(SPELLINGS[style]('"</b>"'))
-        assert not grammar.matches(SPELLINGS[style](f'"{markup}"'))
+        assert grammar.matches(CALL_WRITERS[style]('"</b>"'))
+        assert not grammar.matches(CALL_WRITERS[style](f'"{markup}"'))
 
 
 def test_the_chat_form_and_a_named_choice():
     form = {"type": "grammar", "grammar": {"syntax": "regex", "definition": "a+"}}
     tools = [{"type": "custom", "custom": {"name": "run", "format": form}}]
     grammar = mw.Grammar.from_tools(tools, tool_choice={"type": "custom", "custom": {"name": "run"}})
-    assert grammar.matches(SPELLINGS["hermes"]("aa"))
-    assert not grammar.matches(SPELLINGS["hermes"]("b"))
+    assert grammar.matches(CALL_WRITERS["hermes"]("aa"))
+    assert not grammar.matches(CALL_WRITERS["hermes"]("b"))
 
 
 def test_a_bad_grammar_names_its_tool_unless_lenient():
@@ -64,7 +64,7 @@ def test_a_bad_grammar_names_its_tool_unless_lenient():
         mw.Grammar.from_tools(tools)
     grammar = mw.Grammar.from_tools(tools, lenient=True)
     assert [(item.pointer, item.keyword) for item in grammar.unenforced] == [("/0/format", "definition")]
-    assert grammar.matches(SPELLINGS["hermes"]("anything"))
+    assert grammar.matches(CALL_WRITERS["hermes"]("anything"))
 
 
 @pytest.mark.parametrize(("model", "style"), [("exaone", "hermes"), ("qwen_3_coder", "qwen_xml")])
@@ -74,8 +74,8 @@ def test_the_grammar_travels_through_a_hosts_tag(model, style):
     tools = [{"type": "function", "function": {"name": "run", "parameters": parameters}}]
     grammar = mw.Grammar.from_structural_tag(xgrammar.get_model_structural_tag(model, tools, reasoning=False))
     end = "\n</tool_call>" if style == "qwen_xml" else ""
-    assert grammar.matches(SPELLINGS[style]('a\n("b")') + end)
-    assert not grammar.matches(SPELLINGS[style]('a\n("b"') + end)
+    assert grammar.matches(CALL_WRITERS[style]('a\n("b")') + end)
+    assert not grammar.matches(CALL_WRITERS[style]('a\n("b"') + end)
 
 
 def test_in_a_plain_schema_the_grammar_is_enforced_or_refused():

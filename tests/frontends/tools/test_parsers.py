@@ -235,7 +235,7 @@ def test_a_parser_gives_back_what_its_template_wrote(style):
         ("pythonic", "[erase()]"),
     ],
 )
-def test_no_other_spelling_of_a_call_passes_as_text(style, text):
+def test_no_other_form_of_a_call_passes_as_text(style, text):
     with pytest.raises(AssertionError):
         assert_valid(parsed(style, text), text)
     assert not grammar_of(style).matches(text)

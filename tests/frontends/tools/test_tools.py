@@ -127,8 +127,8 @@ def test_errors(tools, options, words):
 def test_special_tokens_of_a_real_tokenizer(mistral_files):
     vocab = mw.Vocabulary.from_pretrained(mistral_files / "tekken_240911.json")
     matcher = mw.Matcher(mw.Grammar.from_tools(TOOLS, style="mistral"), vocab)
-    spelled = vocab.encode("Sure.[TOOL_CALLS]")
-    assert matcher.validate(spelled) < len(spelled)
+    as_text = vocab.encode("Sure.[TOOL_CALLS]")
+    assert matcher.validate(as_text) < len(as_text)
     tokens = [*vocab.encode("Sure."), vocab.special_tokens["[TOOL_CALLS]"], *vocab.encode("get_time")]
     assert matcher.validate(tokens) == len(tokens)
 

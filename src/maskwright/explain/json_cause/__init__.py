@@ -36,7 +36,7 @@ def find_cause(
     if scanner is None:
         problem = "the arguments are unfinished" if not refused else "the arguments cannot go on like this"
         message = f"in {use.title}: {problem}" if use.title else problem
-        return {"message": printable(message), "schema_pointer": use.pointer} if use.spelling == "xml" else {}
+        return {"message": printable(message), "schema_pointer": use.pointer} if use.notation == "xml" else {}
     options = completed(use.options)
 
     def check() -> Fault | None:
@@ -66,13 +66,13 @@ def find_cause(
 
 
 def _read(use: SchemaUse, before: str, refused: str) -> Scanner | None:
-    if use.spelling == "xml":
+    if use.notation == "xml":
         return None
-    if use.spelling == "json":
+    if use.notation == "json":
         return _scan(before + refused, len(before), 1 if use.closer else _RESTARTS)
     # A bare string is checked as the JSON string that a parser makes of it.
     text, closer, _ = (before + refused).partition(use.closer)
-    if use.spelling == "lines":
+    if use.notation == "lines":
         before, text = before.removeprefix("\n"), text.removeprefix("\n").removesuffix("\n")
     quoted, opening = (json.dumps(part, ensure_ascii=False) for part in (text, text[: len(before)]))
     is_closed = closer or len(text) <= len(before) < len(before + refused)

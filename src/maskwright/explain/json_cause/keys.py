@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from maskwright.explain.json_cause.faults import Fault, Schema, listed, shown
 from maskwright.explain.json_cause.scalars import NUMBER
 from maskwright.frontends.json_scanner import Value
+from maskwright.frontends.json_schema.json_grammar.order import agreed_order
 from maskwright.frontends.json_schema.source import describe
-from maskwright.frontends.json_schema.spelling.order import agreed_order
 from maskwright.frontends.markers import shared_length
 from maskwright.frontends.source import nearest
 

@@ -1,4 +1,4 @@
-"""JSON Schema: `reader` makes terms, `algebra` does the logic on values, and `spelling` makes the IR."""
+"""JSON Schema: `reader` makes terms, `algebra` does the logic on values, `json_grammar` makes the IR."""
 
 from maskwright.frontends.json_schema.annotations import without_annotations
 from maskwright.frontends.json_schema.compiler import (

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.blame import blame
+from maskwright.frontends.json_schema.json_grammar.builder import JsonGrammarBuilder
 from maskwright.frontends.json_schema.options import CompileOptions, completed
 from maskwright.frontends.json_schema.reader import Reader, Unenforced
 from maskwright.frontends.json_schema.repairs import with_repairs
 from maskwright.frontends.json_schema.source import load, too_deep
-from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.ir import program
 from maskwright.ir.nodes import NOTHING, Node
 from maskwright.ir.table import Prelude
@@ -37,9 +37,9 @@ def parse(schema: object, work: Work, **options: Any) -> CompiledSchema:
 
 def parse_checked(data: Any, work: Work, **options: Any) -> CompiledSchema:
     """The same, for what `load` gave."""
-    compiled, speller = _compile(data, work, completed(options))
-    if speller.may_be_empty and program.load(compiled.root, work.limits).is_empty:
-        raise blame(speller)
+    compiled, builder = _compile(data, work, completed(options))
+    if builder.may_be_empty and program.load(compiled.root, work.limits).is_empty:
+        raise blame(builder)
     return compiled
 
 
@@ -53,13 +53,15 @@ def why_empty(data: Any, work: Work, **options: Any) -> GrammarError:
     return blame(_compile(data, work, completed(options))[1])
 
 
-def _compile(data: Any, work: Work, options: CompileOptions) -> tuple[CompiledSchema, Speller]:
+def _compile(data: Any, work: Work, options: CompileOptions) -> tuple[CompiledSchema, JsonGrammarBuilder]:
     attempt = partial(_attempt_leniently if options["lenient"] else _attempt, work, options)
-    (compiled, speller), notes = with_repairs(data, attempt, at_once=options["lenient"])
-    return compiled._replace(warnings=notes + compiled.warnings) if notes else compiled, speller
+    (compiled, builder), notes = with_repairs(data, attempt, at_once=options["lenient"])
+    return compiled._replace(warnings=notes + compiled.warnings) if notes else compiled, builder
 
 
-def _attempt_leniently(work: Work, options: CompileOptions, data: Any) -> tuple[CompiledSchema, Speller]:
+def _attempt_leniently(
+    work: Work, options: CompileOptions, data: Any
+) -> tuple[CompiledSchema, JsonGrammarBuilder]:
     # Cases are dropped only if enforcing them all does not fit, so half the work is kept for a second try.
     reserve = work.left // 2
     work.left -= reserve
@@ -75,13 +77,13 @@ def _attempt_leniently(work: Work, options: CompileOptions, data: Any) -> tuple[
 
 def _attempt(
     work: Work, options: CompileOptions, data: Any, max_shapes: int | None = None
-) -> tuple[CompiledSchema, Speller]:
+) -> tuple[CompiledSchema, JsonGrammarBuilder]:
     try:
         reader = Reader(data, options, work)
-        speller = Speller(Algebra(reader, max_shapes), options)
-        root = speller.spell(reader.root)
+        builder = JsonGrammarBuilder(Algebra(reader, max_shapes), options)
+        root = builder.build(reader.root)
         if root is NOTHING:
-            raise blame(speller)
+            raise blame(builder)
     except RecursionError:
         raise too_deep() from None
-    return CompiledSchema(root, tuple(reader.unenforced), reader.warnings(), speller.prelude), speller
+    return CompiledSchema(root, tuple(reader.unenforced), reader.warnings(), builder.prelude), builder

@@ -84,7 +84,7 @@ _IN_6 = _IN_7 - {"if", "then", "else"}
 DRAFT_4 = _draft("draft-04", _IN_6 - {"const", "contains", "propertyNames"}, "id", old=True)
 DRAFT_2020 = _draft("2020-12", ASSERTIONS - {"$recursiveRef"})
 DEFAULT_DRAFT = _draft("2020-12", ASSERTIONS)
-"""With no `$schema`: 2020-12, and the older spellings that do not clash with it."""
+"""With no `$schema`: 2020-12, and the older keywords that do not clash with it."""
 _DRAFTS = {
     "draft-04": DRAFT_4,
     "draft-05": DRAFT_4,
@@ -112,7 +112,7 @@ def likely_meant(name: str) -> str | None:
 @lru_cache(maxsize=1024)
 def _nearest(name: str) -> str | None:
     folded = name.lower().replace("_", "").replace("-", "").strip()
-    exact, shortened = _spellings()
+    exact, shortened = _keywords_by_variant()
     found = exact.get(folded) or shortened.get(folded)
     if found or len(folded) < 5:
         return found
@@ -138,7 +138,7 @@ def _deletions(word: str) -> list[str]:
 
 
 @cache
-def _spellings() -> tuple[dict[str, str], dict[str, str]]:
+def _keywords_by_variant() -> tuple[dict[str, str], dict[str, str]]:
     exact = {keyword.lower(): keyword for keyword in sorted(ASSERTIONS)}
     shortened = {
         variant: keyword for word, keyword in exact.items() if len(word) > 4 for variant in _deletions(word)

@@ -23,7 +23,7 @@ _RECURSIVE_ANCHOR = ""
 
 @dataclass(slots=True, eq=False)
 class Place:
-    """A spot in a document, as steps from an earlier one. Its pointer is spelled only for a message."""
+    """A spot in a document, as steps from an earlier one. Its pointer is written out only for a message."""
 
     parent: Place | None
     steps: tuple[str | int, ...]

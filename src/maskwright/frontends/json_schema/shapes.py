@@ -1,6 +1,6 @@
 """Shapes: conjunctions of constraints on the values of one JSON type. A form is a union of shapes.
 
-Shapes are exact. Whatever the output cannot follow exactly is narrowed later, when shapes are spelled, and
+Shapes are exact. Whatever the output cannot follow exactly is narrowed later, in `json_grammar`, and
 by then every negation has been pushed into them: that is why no narrowing can turn into a widening.
 Shapes are never changed once built. A dict with `None` values is a set that keeps its order.
 """
@@ -164,7 +164,7 @@ class Object:
     implies: tuple[tuple[str, str], ...] = ()
     witnesses: tuple[Witness, ...] = ()
     unfinished: Origin | None = None
-    """A `oneOf` that takes more out of this shape than was worked out. Such a shape is never spelled. It
+    """A `oneOf` that takes more out of this shape than was worked out. Such a shape gets no grammar. It
     stays for the logic, where an excess is safe."""
     fixed_orders: tuple[tuple[str, ...], ...] = ()
     """The names in each `propertyOrdering`, by which Gemini's schemas ask for an order."""

@@ -129,9 +129,9 @@ class CharacterReader:
             and (name[1] or not self.ecma)
         ):
             self.at = name.end()
-            spelling = name[1] or name[2]
-            ranges = self._named_class(f"\\p{{{spelling.lstrip('^')}}}", start)
-            return charset.complement(ranges) if (letter == "P") != spelling.startswith("^") else ranges
+            property_name = name[1] or name[2]
+            ranges = self._named_class(f"\\p{{{property_name.lstrip('^')}}}", start)
+            return charset.complement(ranges) if (letter == "P") != property_name.startswith("^") else ranges
         if letter in "xuU" and (code := self._hexadecimal(start)) is not None:
             return code
         return self._ecma_letter(letter, start, in_class) if self.ecma else self._python_letter(letter, start)
@@ -225,14 +225,14 @@ class CharacterReader:
         self.work.spend(len(self._ecma_groups) // 16)
         return self._ecma_groups
 
-    def _named_class(self, spelling: str, start: int) -> Ranges:
-        if spelling not in self.source.paid_for:
-            self.source.paid_for.add(spelling)
+    def _named_class(self, escape: str, start: int) -> Ranges:
+        if escape not in self.source.paid_for:
+            self.source.paid_for.add(escape)
             self.work.spend(_NAMED_CLASS_COST)
-        ranges = unicode.named_class(spelling)
+        ranges = unicode.named_class(escape)
         if ranges is None:
             raise self.source.error(
-                f"{quote(spelling)} is not a Unicode class; try `\\p{{L}}` or `\\p{{Greek}}`", start
+                f"{quote(escape)} is not a Unicode class; try `\\p{{L}}` or `\\p{{Greek}}`", start
             )
         if "a" in self.flags:
             ranges = tuple((low, min(high, 0x7F)) for low, high in ranges if low <= 0x7F)

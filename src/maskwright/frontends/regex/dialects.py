@@ -45,9 +45,9 @@ class RustParser(Parser):
             return unicode.WHITE_SPACE
         return self._named_class(_WORD if letter == "w" else r"\p{Nd}", self.at)
 
-    def _named_class(self, spelling: str, start: int) -> Ranges:
-        ranges = super()._named_class(spelling, start)
-        self._uncertain = charset.merge((*self._uncertain, *unicode.recent_members(spelling)))
+    def _named_class(self, escape: str, start: int) -> Ranges:
+        ranges = super()._named_class(escape, start)
+        self._uncertain = charset.merge((*self._uncertain, *unicode.recent_members(escape)))
         return ranges
 
     def _add(self, node: Node) -> None:
@@ -108,8 +108,8 @@ class RustParser(Parser):
             return self.code_point(code[1], start)
         if name := _PROPERTY.match(self.text, self.at, self.end):
             self.at = name.end()
-            spelling = f"{name[2]}={name[4]}" if name[3] else name[2] or name[5].upper()
-            ranges = self._named_class(f"\\p{{{spelling}}}", start)
+            property_name = f"{name[2]}={name[4]}" if name[3] else name[2] or name[5].upper()
+            ranges = self._named_class(f"\\p{{{property_name}}}", start)
             return charset.complement(ranges) if (name[1] == "P") != bool(name[3]) else ranges
         return super().escape(in_class=in_class)
 

@@ -37,12 +37,12 @@ def shorthand(letter: str) -> Ranges:
 
 
 @lru_cache(maxsize=256)
-def named_class(spelling: str) -> Ranges | None:
+def named_class(escape: str) -> Ranges | None:
     """The members of a class such as `\\p{Greek}` or `[[:alpha:]]`, or `None` if there is no such class."""
     import regex
 
     try:
-        pattern = regex.compile(spelling + "+", cache_pattern=False)
+        pattern = regex.compile(escape + "+", cache_pattern=False)
     except (regex.error, ValueError, OverflowError):
         return None
     return tuple(
@@ -51,9 +51,9 @@ def named_class(spelling: str) -> Ranges | None:
 
 
 @lru_cache(maxsize=256)
-def recent_members(spelling: str) -> Ranges:
+def recent_members(escape: str) -> Ranges:
     """The members of a named class that are newer than the interpreter's version of Unicode."""
-    codes = (code for low, high in named_class(spelling) or () for code in range(low, high + 1))
+    codes = (code for low, high in named_class(escape) or () for code in range(low, high + 1))
     return charset.of(char for char in map(chr, codes) if unicodedata.category(char) == "Cn")
 
 

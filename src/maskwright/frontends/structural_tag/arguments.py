@@ -11,12 +11,12 @@ from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends import json_schema, regex, text_formats
 from maskwright.frontends.json_schema import CompiledSchema, Unenforced
 from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.json_grammar.layout import layout_for
+from maskwright.frontends.json_schema.json_grammar.strings import Strings
 from maskwright.frontends.json_schema.options import completed
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.reader import Reader
 from maskwright.frontends.json_schema.repairs import with_repairs
-from maskwright.frontends.json_schema.spelling.layout import layout_for
-from maskwright.frontends.json_schema.spelling.strings import Strings
 from maskwright.frontends.json_text import GAP
 from maskwright.frontends.observer import Observer, SchemaUse
 from maskwright.frontends.structural_tag import quoting
@@ -96,7 +96,7 @@ class ArgumentCompiler:
             write = partial(self._write, self._writers[setting], use)
             compiled, notes = with_repairs(use.schema, write, at_once=self._is_lenient)
             compiled = compiled._replace(warnings=notes + compiled.warnings)
-            use = replace(use, spelling="xml")
+            use = replace(use, notation="xml")
         label = self._observer.label
         return compiled._replace(root=label(compiled.root, use)) if label else compiled
 

@@ -8,17 +8,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from maskwright.frontends import regex
+from maskwright.frontends.json_schema.json_grammar import keys
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
+from maskwright.frontends.json_schema.json_grammar.objects import without_implications
+from maskwright.frontends.json_schema.json_grammar.order import ordered_names
 from maskwright.frontends.json_schema.shapes import Object
 from maskwright.frontends.json_schema.source import describe
-from maskwright.frontends.json_schema.spelling import keys
-from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.objects import without_implications
-from maskwright.frontends.json_schema.spelling.order import ordered_names
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, JsonObject, Meet, Member, Node, Punctuation
 
-ValueSpeller = Callable[[Term, str | None], Node]
+ValueBuilder = Callable[[Term, str | None], Node]
 """All that follows a key and its colon. It gets the key as the schema has it, or `None` if undeclared."""
 
 
@@ -32,33 +32,33 @@ class KeySyntax(NamedTuple):
 
 
 def bare_object(
-    speller: Spelling,
+    builder: BuildContext,
     shape: Object,
     syntax: KeySyntax,
     marks: Punctuation,
     colon: Node,
-    value_of: ValueSpeller,
+    value_of: ValueBuilder,
 ) -> Node:
     """Unlike in the IR, `marks.empty` may match the empty text, or nothing."""
-    cases = without_implications(speller, shape) if shape.implies else [shape]
-    return either([_case(speller, case, syntax, marks, colon, value_of) for case in cases])
+    cases = without_implications(builder, shape) if shape.implies else [shape]
+    return either([_case(builder, case, syntax, marks, colon, value_of) for case in cases])
 
 
 def _case(
-    speller: Spelling,
+    builder: BuildContext,
     shape: Object,
     syntax: KeySyntax,
     marks: Punctuation,
     colon: Node,
-    value_of: ValueSpeller,
+    value_of: ValueBuilder,
 ) -> Node:
     if shape.witnesses or shape.unfinished:
         return NOTHING
-    speller.work.spend(24 + 6 * len(shape.properties))
-    ordered = ordered_names(shape, speller.property_order)
+    builder.work.spend(24 + 6 * len(shape.properties))
+    ordered = ordered_names(shape, builder.property_order)
     members = []
     for name in {**ordered, **shape.properties}:
-        is_writable = re.fullmatch(syntax.declared, name) and keys.is_allowed(speller, shape.keys, name)
+        is_writable = re.fullmatch(syntax.declared, name) and keys.is_allowed(builder, shape.keys, name)
         value = value_of(shape.properties[name], name) if is_writable else NOTHING
         if value is NOTHING and name in shape.required:
             return NOTHING
@@ -66,9 +66,9 @@ def _case(
             warning = (
                 f"this style cannot write the optional key {describe(name)}, so it is left out; rename it"
             )
-            speller.algebra.reader.warn(f"key {name}", warning)
-        if is_writable and name not in shape.required and (value is NOTHING or speller.doubtful):
-            speller.suspect_keys.append((shape, name, value))
+            builder.algebra.reader.warn(f"key {name}", warning)
+        if is_writable and name not in shape.required and (value is NOTHING or builder.doubtful):
+            builder.suspect_keys.append((shape, name, value))
         if name:
             members.append(Member(escaped_key(name, syntax), value, name in shape.required, name in ordered))
 
@@ -76,16 +76,16 @@ def _case(
     if syntax.extra is not None:
         writable = regex.constant(syntax.extra)
         is_plain = shape.keys is TRUE and not any(rule.pattern or rule.unless for rule in shape.rules)
-        is_plain = is_plain and not speller.options["excludes"]
+        is_plain = is_plain and not builder.options["excludes"]
         extras = [
             (writable if is_plain else Meet([writable, names]), value_of(value, None))
-            for names, value in keys.regions(speller, shape)
+            for names, value in keys.regions(builder, shape)
         ]
-    most = speller.work.limits.max_repeat
+    most = builder.work.limits.max_repeat
     high = None if shape.high is None else min(shape.high, most)
     if max(shape.low, len(shape.required)) > (most if high is None else high):
         return NOTHING
-    speller.may_be_empty |= shape.low > len(shape.required)
+    builder.may_be_empty |= shape.low > len(shape.required)
     empty = NOTHING if shape.low or shape.required else marks.empty
     if high == 0 or not (members or extras):
         return empty

@@ -229,23 +229,23 @@ class FormatBuilder:
     def _triggered(self, form: Fields, tags: list[tuple[Fields, Node]], within: _Enclosing) -> Node:
         form.get("triggers", list)
         triggers = tuple(form.texts("triggers"))
-        spelled = []
+        by_begin = []
         for tag, rest in tags:
             begin = tag.get("begin", str)
-            spelled.append((begin, rest))
+            by_begin.append((begin, rest))
             self._work.spend(len(triggers) // 32 + markers.cost(begin))
             if not begin.startswith(triggers):
                 raise tag.error(f"{begin[:80]!r} starts with none of the `triggers`; add one for it", "begin")
         excludes = [*form.texts("excludes"), *within.end_texts]
         no_call: Node = NOTHING
-        if leak := host_tags.leak_of([begin for begin, _ in spelled]):
+        if leak := host_tags.leak_of([begin for begin, _ in by_begin]):
             if leak.call_looks and not form.flag("at_least_one"):
                 no_call = Meet([self._free_text([*triggers, *excludes])], [regex.constant(leak.call_looks)])
             excludes += leak.excludes
             if leak.slip and not form.flag("at_least_one"):
                 triggers += (leak.slip,)
-                spelled += [(leak.slip + begin.removeprefix(leak.begin), rest) for begin, rest in spelled]
-        free, calls = self._around_triggers(triggers, excludes, spelled)
+                by_begin += [(leak.slip + begin.removeprefix(leak.begin), rest) for begin, rest in by_begin]
+        free, calls = self._around_triggers(triggers, excludes, by_begin)
         text = _interleave(free, calls, form.flag("at_least_one"), form.flag("stop_after_first"))
         return either([text, no_call])
 
@@ -270,15 +270,15 @@ class FormatBuilder:
         ]
 
     def _any_tag(self, tags: Sequence[tuple[Fields, Node]]) -> Node:
-        spelled, options = [], []
+        by_begin, options = [], []
         for tag, rest in tags:
             begin = tag.get("begin", str, dict)
             if isinstance(begin, str):
                 self._work.spend(markers.cost(begin))
-                spelled.append((begin, rest))
+                by_begin.append((begin, rest))
             else:
                 options.append(Seq((_token(_token_field(tag, "begin")), rest)))
-        return either([markers.one_of(spelled), *options] if spelled else options)
+        return either([markers.one_of(by_begin), *options] if by_begin else options)
 
     def _usable(self, tags: Sequence[Fields], build: Callable[[Fields], Node]) -> list[tuple[Fields, Node]]:
         """Each tag with what follows its `begin`, less the calls of broken tools unless all are broken."""

@@ -11,9 +11,9 @@ import re
 from dataclasses import replace
 
 from maskwright.frontends import regex
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
+from maskwright.frontends.json_schema.json_grammar.numbers import build_number
 from maskwright.frontends.json_schema.shapes import ANY_STRING, INTEGER, WHOLE_KIND, Form, Number, String
-from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.numbers import spell_number
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, Meet, Node
 
@@ -41,7 +41,7 @@ _JSON = {
 }
 
 
-def unmistakable_text(speller: Spelling, shape: String, rivals: Form) -> Node:
+def unmistakable_text(builder: BuildContext, shape: String, rivals: Form) -> Node:
     """The values of `shape`, less those that a parser would turn into an invalid one of the `rivals`."""
     risky = _risky_looks(rivals)
     if risky and shape.values is not None:
@@ -49,12 +49,12 @@ def unmistakable_text(speller: Spelling, shape: String, rivals: Form) -> Node:
         if not values:
             return NOTHING
         shape = replace(shape, values=values)
-    text = speller.strings.text(shape)
-    speller.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
+    text = builder.strings.text(shape)
+    builder.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
     if shape.values is not None or not risky:
         return text
     unwanted = [regex.constant(looks) for looks in risky]
-    if (harmless := _valid_integers(speller, rivals)) is not NOTHING:
+    if (harmless := _valid_integers(builder, rivals)) is not NOTHING:
         unwanted = [Meet([either(unwanted)], [harmless])]
     return without(text, unwanted)
 
@@ -89,12 +89,12 @@ def _risky_looks(form: Form) -> list[str]:
     return risky
 
 
-def _valid_integers(speller: Spelling, form: Form) -> Node:
+def _valid_integers(builder: BuildContext, form: Form) -> Node:
     """Texts such as `007` and `+47`, which are no JSON, but which a parser reads as a valid number."""
-    uncapped = speller.options.copy()
+    uncapped = builder.options.copy()
     uncapped["max_digits"] = None
     numbers = either(
-        spell_number(shape, uncapped, speller.work) for shape in form if isinstance(shape, Number)
+        build_number(shape, uncapped, builder.work) for shape in form if isinstance(shape, Number)
     )
     if numbers is NOTHING:
         return NOTHING

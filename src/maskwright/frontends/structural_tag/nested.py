@@ -6,6 +6,11 @@ from dataclasses import replace
 
 from maskwright.frontends import markers, regex
 from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.json_grammar import keys
+from maskwright.frontends.json_schema.json_grammar.arrays import build_array
+from maskwright.frontends.json_schema.json_grammar.builder import JsonGrammarBuilder
+from maskwright.frontends.json_schema.json_grammar.regular_items import RegularItems
+from maskwright.frontends.json_schema.json_grammar.unenforceable import UnenforceableKeyword
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.shapes import (
     ANY_STRING,
@@ -17,11 +22,6 @@ from maskwright.frontends.json_schema.shapes import (
     Shape,
     String,
 )
-from maskwright.frontends.json_schema.spelling import keys
-from maskwright.frontends.json_schema.spelling.arrays import spell_array
-from maskwright.frontends.json_schema.spelling.regular_items import RegularItems
-from maskwright.frontends.json_schema.spelling.speller import Speller
-from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.frontends.observer import SchemaUse
 from maskwright.frontends.structural_tag import looks
@@ -86,12 +86,12 @@ class NestedWriter:
     def arguments(self, algebra: Algebra, use: SchemaUse) -> tuple[Node, bool]:
         """The arguments, and whether only the core can tell if there are any."""
         shapes = [shape for shape in algebra.form(algebra.reader.root) if isinstance(shape, Object)]
-        speller = _NestedSpeller(algebra, self, shapes)
+        builder = _NestedBuilder(algebra, self, shapes)
         marks, colon = self.outermost, self.outermost_colon
-        root = either([bare_object(speller, s, speller.keys, marks, colon, speller.entry) for s in shapes])
-        speller.finish()
-        speller.json.finish()
-        return root, speller.may_be_empty or speller.json.may_be_empty
+        root = either([bare_object(builder, s, builder.keys, marks, colon, builder.entry) for s in shapes])
+        builder.finish()
+        builder.json.finish()
+        return root, builder.may_be_empty or builder.json.may_be_empty
 
     def text_argument(self, key: str, text: Node) -> Node:
         """One argument, a string that is in `text`. That need not be regular, and must hold no markup."""
@@ -123,18 +123,18 @@ class NestedWriter:
         if has_key and key is None:
             any_key = regex.constant(self.style.keys.extra or "")
             return chain(markers.fixed_text(before), any_key, literal(after), self.gap)
-        spelled = escaped_key(key or "", self.style.keys) if has_key else ""
-        return chain(markers.fixed_text(before + spelled + after), self.gap)
+        key_text = escaped_key(key or "", self.style.keys) if has_key else ""
+        return chain(markers.fixed_text(before + key_text + after), self.gap)
 
 
-class _NestedSpeller(Speller):
+class _NestedBuilder(JsonGrammarBuilder):
     """One schema's values. Nothing is indented, so every level is 0."""
 
     writes_json = False
 
     def __init__(self, algebra: Algebra, writer: NestedWriter, outermost: list[Object]) -> None:
         super().__init__(algebra, writer.options)
-        self.json = Speller(algebra, writer.options)
+        self.json = JsonGrammarBuilder(algebra, writer.options)
         self._writer, self._notation = writer, writer.style
         self._is_typeless = writer.style.guesses_types and writer.style.elements is not None
         self.keys = writer.style.keys
@@ -186,7 +186,7 @@ class _NestedSpeller(Speller):
             return NOTHING
         if shape.unique:
             return self._distinct(shape)
-        return chain(self._writer.type_mark("array"), spell_array(self, shape, 0, self._writer.array))
+        return chain(self._writer.type_mark("array"), build_array(self, shape, 0, self._writer.array))
 
     def _as_json(self, shape: Shape) -> Node:
         return chain(self._writer.type_mark("json"), self.json.shape(shape, 0))
@@ -247,7 +247,7 @@ class _NestedSpeller(Speller):
 
         is_of_one_kind = kinds in ({"string"}, {"number"})
         short = replace(shape, unique=None, high=int(is_of_one_kind))
-        options = [spell_array(self, short, 0, writer.array)]
+        options = [build_array(self, short, 0, writer.array)]
         rivals = form if self._notation.guesses_types else ()
         text = either(looks.unmistakable_text(self, s, rivals) for s in form if isinstance(s, String))
         for quote in self._notation.quotes if text is not NOTHING else ():
@@ -265,7 +265,9 @@ class _NestedSpeller(Speller):
         )
 
     def _without_uniqueness(self, shape: Array) -> Node:
-        cause = Unspellable(shape.unique, "this style cannot keep such items distinct; drop `uniqueItems`")
+        cause = UnenforceableKeyword(
+            shape.unique, "this style cannot keep such items distinct; drop `uniqueItems`"
+        )
         return self._without_keyword(shape, 0, cause)
 
     def _items(

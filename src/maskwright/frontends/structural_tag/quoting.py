@@ -83,8 +83,8 @@ def escaped(root: Node, quote: str) -> Node:
             return Words([text.translate(escapes) for text in node.texts])
         if isinstance(node, Chars):
             plain = charset.complement(charset.merge([*charset.complement(node.ranges), *special]))
-            spelled = [text for code, text in escapes.items() if charset.covers(node.ranges, code, code)]
-            return either([Chars(plain) if plain else NOTHING, Words(spelled) if spelled else NOTHING])
+            sequences = [text for code, text in escapes.items() if charset.covers(node.ranges, code, code)]
+            return either([Chars(plain) if plain else NOTHING, Words(sequences) if sequences else NOTHING])
         if isinstance(node, nodes.Look) and node.behind:  # It would see the last letter of an escape.
             raise GrammarError("a lookbehind or `\\b` at a terminal's edge cannot be enforced inside quotes")
         if isinstance(node, (Rule, nodes.Lazy, nodes.Look, *_STRUCTURE, *_OF_A_LEXER)):

@@ -8,6 +8,7 @@ from functools import partial
 
 from maskwright.frontends import markers, regex
 from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.json_grammar.builder import JsonGrammarBuilder
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.reader import TYPE_LEAVES
 from maskwright.frontends.json_schema.shapes import (
@@ -20,7 +21,6 @@ from maskwright.frontends.json_schema.shapes import (
     String,
 )
 from maskwright.frontends.json_schema.source import pointer_of
-from maskwright.frontends.json_schema.spelling.speller import Speller
 from maskwright.frontends.json_schema.terms import TRUE, Subschema, Term
 from maskwright.frontends.observer import SchemaUse
 from maskwright.frontends.structural_tag import looks
@@ -59,18 +59,18 @@ class XmlWriter:
 
     def arguments(self, algebra: Algebra, use: SchemaUse) -> tuple[Node, bool]:
         """The arguments, and whether only the core can tell if there are any."""
-        speller = Speller(algebra, self._options)
+        builder = JsonGrammarBuilder(algebra, self._options)
         if is_one_string(use.schema):
             strings = [shape for shape in algebra.form(algebra.reader.root) if isinstance(shape, String)]
-            return either([looks.unmistakable_text(speller, shape, ()) for shape in strings]), True
-        value_of = partial(self._value, speller, use)
+            return either([looks.unmistakable_text(builder, shape, ()) for shape in strings]), True
+        value_of = partial(self._value, builder, use)
         objects = [
-            bare_object(speller, shape, self._style.keys, self._marks, EMPTY_TEXT, value_of)
+            bare_object(builder, shape, self._style.keys, self._marks, EMPTY_TEXT, value_of)
             for shape in algebra.form(algebra.reader.root)
             if isinstance(shape, Object)
         ]
-        speller.finish()
-        return chain(self._gap, either(objects)), speller.may_be_empty
+        builder.finish()
+        return chain(self._gap, either(objects)), builder.may_be_empty
 
     def text_argument(self, key: str, text: Node) -> Node:
         """One argument, a string that is in `text`. That need not be regular, and must hold no markup."""
@@ -87,16 +87,16 @@ class XmlWriter:
             self._after_keys[type_name] = chain(first, *[chain(self._gap, other) for other in others])
         return self._after_keys[type_name]
 
-    def _value(self, speller: Speller, use: SchemaUse, term: Term, name: str | None) -> Node:
+    def _value(self, builder: JsonGrammarBuilder, use: SchemaUse, term: Term, name: str | None) -> Node:
         """All that follows the key, up to the next one."""
         if term in self._common_values:
             return self._common_values[term]
         type_names = self._style.type_names
-        form = (ANY_STRING,) if term is TRUE and not type_names else speller.algebra.form(term)
+        form = (ANY_STRING,) if term is TRUE and not type_names else builder.algebra.form(term)
         strings = [shape for shape in form if isinstance(shape, String)]
         others: dict[Node, list[Node]] = {}
         for shape in form if type_names or not looks.is_read_as_string(form) else ():
-            for kind, node in self._other_than_string(speller, term, shape):
+            for kind, node in self._other_than_string(builder, term, shape):
                 others.setdefault(self._after_key(kind), []).append(node)
 
         # Where only its looks tell JSON from a string, padding would make it a string.
@@ -109,27 +109,29 @@ class XmlWriter:
             for after_key, nodes in others.items()
         ]
         if strings:
-            text = either([self._bare(speller, shape, () if type_names else form) for shape in strings])
-            as_text = replace(use, spelling="lines" if self._style.trims_newlines else "text")
+            text = either([self._bare(builder, shape, () if type_names else form) for shape in strings])
+            as_text = replace(use, notation="lines" if self._style.trims_newlines else "text")
             options.append(chain(self._after_key("string"), self._closed(text, as_text, term, name)))
         value = chain(either(options), self._gap)
         if term in _COMMON_TERMS and not self._label:
             self._common_values[term] = value
         return value
 
-    def _other_than_string(self, speller: Speller, term: Term, shape: Shape) -> list[tuple[str, Node]]:
+    def _other_than_string(
+        self, builder: JsonGrammarBuilder, term: Term, shape: Shape
+    ) -> list[tuple[str, Node]]:
         """Each way to write the shape, with the kind that it is marked as."""
         if isinstance(shape, String):
             return []
-        ways = [(shape.kind, speller.shape(shape, 0))]
+        ways = [(shape.kind, builder.shape(shape, 0))]
         if shape.kind in ("true", "false") and self._style.python_booleans:
             ways.append((shape.kind, literal(shape.kind.title())))
         if shape is ANY_NUMBER and term is TRUE and "integer" in (self._style.type_names or ()):
-            ways.append(("integer", speller.shape(INTEGER, 0)))
+            ways.append(("integer", builder.shape(INTEGER, 0)))
         return ways
 
-    def _bare(self, speller: Speller, shape: String, rivals: Form) -> Node:
-        text = looks.unmistakable_text(speller, shape, rivals)
+    def _bare(self, builder: JsonGrammarBuilder, shape: String, rivals: Form) -> Node:
+        text = looks.unmistakable_text(builder, shape, rivals)
         is_free = shape is ANY_STRING and self._options["max_string_length"] is None
         if is_free or text is NOTHING or not self._style.trims_newlines:
             return text

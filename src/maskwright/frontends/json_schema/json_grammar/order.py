@@ -11,9 +11,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import count
 
+from maskwright.frontends.json_schema.json_grammar import keys
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
 from maskwright.frontends.json_schema.shapes import Atom, Number, Object, String, UnionOrder
-from maskwright.frontends.json_schema.spelling import keys
-from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.frontends.json_schema.terms import FALSE, Term
 
 
@@ -58,17 +58,17 @@ def takes_extras_anywhere(shape: Object) -> bool:
     return bool(shape.rules) or 2 * len(shape.required) < len(shape.properties)
 
 
-def as_rivals(speller: Spelling, shapes: Sequence[Object]) -> list[Object]:
+def as_rivals(builder: BuildContext, shapes: Sequence[Object]) -> list[Object]:
     """The objects of one union, each with an order under which no key picks a branch by its position.
 
     If one branch took a key at a place where another refused it, a model that wrote the key there would be
     held to the first branch, whatever it meant.
     """
-    speller.work.spend(sum(4 + len(shape.properties) // 2 for shape in shapes))
+    builder.work.spend(sum(4 + len(shape.properties) // 2 for shape in shapes))
     orders = [ordered_names(shape, "required") for shape in shapes]
-    open_shapes = [shape for shape in shapes if keys.is_open(speller, shape)]
+    open_shapes = [shape for shape in shapes if keys.is_open(builder, shape)]
     disputed = _disputed_names(shapes, bool(open_shapes))
-    is_tagged = _start_with_a_tag(speller, shapes, orders) and not any(
+    is_tagged = _start_with_a_tag(builder, shapes, orders) and not any(
         map(takes_extras_anywhere, open_shapes)
     )
     if is_tagged:
@@ -106,14 +106,16 @@ def _disputed_names(shapes: Sequence[Object], has_open_shape: bool) -> set[str]:
     return disputed
 
 
-def _start_with_a_tag(speller: Spelling, shapes: Sequence[Object], orders: Sequence[Iterable[str]]) -> bool:
+def _start_with_a_tag(
+    builder: BuildContext, shapes: Sequence[Object], orders: Sequence[Iterable[str]]
+) -> bool:
     """Whether all have the same first key, and each of its values belongs to one branch."""
     tag = next(iter(orders[0]), None)
     values: list[object] = []
     for shape, order in zip(shapes, orders, strict=True):
         if tag is None or tag not in shape.required or next(iter(order), None) != tag:
             return False
-        for value in speller.algebra.form(shape.properties[tag]):
+        for value in builder.algebra.form(shape.properties[tag]):
             if isinstance(value, Atom):
                 values.append(value)
             elif isinstance(value, (String, Number)) and value.values is not None:

@@ -9,6 +9,12 @@ from itertools import combinations
 from typing import NamedTuple
 
 from maskwright.frontends import regex
+from maskwright.frontends.json_schema.json_grammar import keys
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
+from maskwright.frontends.json_schema.json_grammar.layout import MAX_INDENTED_DEPTH
+from maskwright.frontends.json_schema.json_grammar.numbers import decimal_text
+from maskwright.frontends.json_schema.json_grammar.objects import without_implications
+from maskwright.frontends.json_schema.json_grammar.order import declared_order, ordered_names
 from maskwright.frontends.json_schema.shapes import (
     Array,
     Atom,
@@ -19,12 +25,6 @@ from maskwright.frontends.json_schema.shapes import (
     String,
     lower_limit,
 )
-from maskwright.frontends.json_schema.spelling import keys
-from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
-from maskwright.frontends.json_schema.spelling.numbers import decimal_text
-from maskwright.frontends.json_schema.spelling.objects import without_implications
-from maskwright.frontends.json_schema.spelling.order import declared_order, ordered_names
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.frontends.json_text import UNESCAPED, WHITESPACE
 from maskwright.ir.combine import chain, either, holding, repeat
@@ -78,8 +78,8 @@ class RegularItems:
     depends only on the path from the item, and is the same in every shape that a value may fit.
     """
 
-    def __init__(self, speller: Spelling, level: int) -> None:
-        self.speller = speller
+    def __init__(self, builder: BuildContext, level: int) -> None:
+        self.builder = builder
         self.level = level
         self.is_complete = True
         """Whether no item, and no usual way to write one, has been left out."""
@@ -88,18 +88,18 @@ class RegularItems:
         self._is_compact = False
         self._ranks_at: dict[_Path, dict[str, int]] = {}
         self._key_texts_at: dict[_Path, list[str]] = {}
-        self._shapes_left = min(_MAX_ITEM_SHAPES, speller.distinct_shapes_left)
+        self._shapes_left = min(_MAX_ITEM_SHAPES, builder.distinct_shapes_left)
 
     def of(self, form: Form) -> ItemTexts:
-        speller, others = self.speller, tuple(shape for shape in form if not isinstance(shape, String))
-        strings = either(speller.strings.text(shape) for shape in form if isinstance(shape, String))
-        room = self._shapes_left, speller.distinct_shapes_left
+        builder, others = self.builder, tuple(shape for shape in form if not isinstance(shape, String))
+        strings = either(builder.strings.text(shape) for shape in form if isinstance(shape, String))
+        room = self._shapes_left, builder.distinct_shapes_left
         self._is_compact = False
         texts = self._form(others, ())
         if all(isinstance(shape, Atom) for shape in others):
             return ItemTexts(strings, texts, None)
         # With the same room, the same values are left out.
-        self._shapes_left, speller.distinct_shapes_left = room
+        self._shapes_left, builder.distinct_shapes_left = room
         self._is_compact = True
         return ItemTexts(strings, texts, self._form(others, ()))
 
@@ -108,7 +108,7 @@ class RegularItems:
         return NOTHING
 
     def _term(self, term: Term, path: _Path) -> Node:
-        form = self.speller.algebra.form(term)
+        form = self.builder.algebra.form(term)
         if term is TRUE and len(path) >= _MAX_FREE_DEPTH and path[-1] is None:
             self.is_complete = False
             form = tuple(shape for shape in form if not isinstance(shape, (Array, Object)))
@@ -116,33 +116,33 @@ class RegularItems:
 
     def _form(self, form: Form, path: _Path) -> Node:
         if len(form) > len({shape.kind for shape in form}):
-            with self.speller.any_order():
+            with self.builder.any_order():
                 return either([self._shape(shape, path) for shape in form])
         return either([self._shape(shape, path) for shape in form])
 
     def _shape(self, shape: Shape, path: _Path) -> Node:
-        self.speller.work.spend(20)
+        self.builder.work.spend(20)
         self._shapes_left -= 1
-        self.speller.distinct_shapes_left -= 1
+        self.builder.distinct_shapes_left -= 1
         if isinstance(shape, Atom):
             return literal(shape.kind)
         if isinstance(shape, Number):
             return self._number(shape)
         if isinstance(shape, String):
-            is_plain = self._is_compact or self.speller.strings.plain
-            return self._quoted(self.speller.strings.text(shape), _PLAIN_BODY if is_plain else _ANY_BODY)
-        level = self.level + len(path) * self.speller.layout.step
+            is_plain = self._is_compact or self.builder.strings.plain
+            return self._quoted(self.builder.strings.text(shape), _PLAIN_BODY if is_plain else _ANY_BODY)
+        level = self.level + len(path) * self.builder.layout.step
         if len(path) >= _MAX_ITEM_DEPTH or level >= MAX_INDENTED_DEPTH or (path and self._shapes_left < 0):
             return self._left_out()
         if isinstance(shape, Array):
             return self._array(shape, path, level)
-        cases = without_implications(self.speller, shape) if shape.implies else [shape]
+        cases = without_implications(self.builder, shape) if shape.implies else [shape]
         return either([self._object(case, path, level) for case in cases])
 
     def _number(self, shape: Number) -> Node:
         if self._is_compact and shape.values is not None and not shape.point:
             return Words([decimal_text(value) for value in shape.values])
-        node = self.speller.shape(shape, 0)
+        node = self.builder.shape(shape, 0)
         style = regex.constant(_SHORTEST_NUMBER if self._is_compact else _COMPARABLE_NUMBER)
         return NOTHING if node is NOTHING else Meet([node, style])
 
@@ -159,13 +159,13 @@ class RegularItems:
         return chain(_QUOTE, body if other_than is None else Meet([body], [other_than]), _QUOTE)
 
     def _array(self, shape: Array, path: _Path, level: int) -> Node:
-        marks = self.speller.layout.marks(level, fixed=self._is_compact).array
-        cap = self.speller.options["max_items"]
+        marks = self.builder.layout.marks(level, fixed=self._is_compact).array
+        cap = self.builder.options["max_items"]
         words = self._listed_strings(shape) if shape.unique else None
         high = lower_limit(shape.high, None if cap is None else max(cap, shape.low))
         if shape.unique and words is None:
             high, self.is_complete, self.lacks_sets = lower_limit(high, 1), False, True
-        high = lower_limit(high, None if high is None else self.speller.work.limits.max_repeat)
+        high = lower_limit(high, None if high is None else self.builder.work.limits.max_repeat)
         if shape.counts or shape.repeats or (high is not None and shape.low > high):
             return self._left_out()
         leading = (shape.prefix or (shape.rest,))[:high]
@@ -184,14 +184,14 @@ class RegularItems:
 
     def _listed_strings(self, shape: Array) -> list[Node] | None:
         """Each item in its quotes, if they are a few strings. A regular node can bar those from repeating."""
-        form = self.speller.algebra.form(shape.rest)
+        form = self.builder.algebra.form(shape.rest)
         only = form[0] if len(form) == 1 and not shape.prefix and shape.low <= 1 else None
         if not isinstance(only, String) or only.values is None or len(only.values) > _MAX_LISTED_STRINGS:
             return None
         return [literal(f'"{_escaped(value)}"') for value in only.values]
 
     def _object(self, shape: Object, path: _Path, level: int) -> Node:
-        speller, marks = self.speller, self.speller.layout.marks(level, fixed=self._is_compact)
+        builder, marks = self.builder, self.builder.layout.marks(level, fixed=self._is_compact)
         if shape.witnesses or shape.unfinished or shape.low > max(len(shape.required), 1):
             return self._left_out()
         if shape.high is not None and shape.high < len(shape.required):
@@ -201,29 +201,29 @@ class RegularItems:
             filled = _in_orders(list(entries.values()), [], marks.object)
         else:
             filled = self._in_any_order(
-                entries, ordered_names(shape, speller.property_order), path, marks.object
+                entries, ordered_names(shape, builder.property_order), path, marks.object
             )
         empty = NOTHING if shape.low or shape.required else marks.object.empty
         return either([empty, chain(marks.object.open, filled)])
 
     def _entries(self, shape: Object, path: _Path, colon: Node) -> dict[str | None, _Entry]:
         """By name, in the compact order. `None` stands for one undeclared key, since two could be equal."""
-        speller = self.speller
+        builder = self.builder
         ranks, key_texts = self._ranks_at.setdefault(path, {}), self._key_texts_at.setdefault(path, [])
-        asked = ordered_names(shape, speller.property_order) if shape.fixed_orders else ()
+        asked = ordered_names(shape, builder.property_order) if shape.fixed_orders else ()
         for name in (*asked, *declared_order(shape), *shape.properties):
             if name not in ranks:
                 ranks[name] = len(ranks)
                 key_texts.append(_escaped(name))
         entries: dict[str | None, _Entry] = {}
         for name in sorted(shape.properties, key=ranks.__getitem__):
-            key = self._quoted(Words((name,)) if keys.is_allowed(speller, shape.keys, name) else NOTHING)
+            key = self._quoted(Words((name,)) if keys.is_allowed(builder, shape.keys, name) else NOTHING)
             value = self._term(shape.properties[name], (*path, name))
             entries[name] = _Entry(chain(key, colon, value), name in shape.required)
         # Later shapes add to `key_texts`, so the undeclared key is never one that they declare.
         extras = [
             chain(self._quoted(names, other_than=Words(key_texts)), colon, self._term(value, (*path, None)))
-            for names, value in keys.regions(speller, shape)
+            for names, value in keys.regions(builder, shape)
         ]
         entries[None] = _Entry(either(extras), False)
         optional = [
@@ -239,13 +239,13 @@ class RegularItems:
         fixed = [entry for name, entry in entries.items() if name in ordered]
         free = [entry for name, entry in entries.items() if name not in ordered]
         if _are_few(fixed, free):
-            self.speller.work.spend(4 * len(free) * (len(fixed) + 1) << len(free))
+            self.builder.work.spend(4 * len(free) * (len(fixed) + 1) << len(free))
             return _in_orders(fixed, free, marks)
 
         # Optional keys become a loop, less the texts that have one of them twice. That test ignores nesting,
         # so a key that an inner object also declares keeps its place.
         self.is_complete = False
-        self.speller.work.spend(40 * len(entries) + len(self._ranks_at))
+        self.builder.work.spend(40 * len(entries) + len(self._ranks_at))
         inner = {n for at, names in self._ranks_at.items() if at[: len(path)] == path != at for n in names}
         looped = {
             name: entry

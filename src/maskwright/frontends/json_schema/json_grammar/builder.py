@@ -12,6 +12,14 @@ from typing import Any, NamedTuple
 
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.algebra import Algebra, locate
+from maskwright.frontends.json_schema.json_grammar.arrays import build_array
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext, Lists
+from maskwright.frontends.json_schema.json_grammar.layout import MAX_INDENTED_DEPTH
+from maskwright.frontends.json_schema.json_grammar.lost_keys import needs_itself, warn_of_lost_keys
+from maskwright.frontends.json_schema.json_grammar.numbers import build_number
+from maskwright.frontends.json_schema.json_grammar.objects import build_object
+from maskwright.frontends.json_schema.json_grammar.order import as_rivals
+from maskwright.frontends.json_schema.json_grammar.unenforceable import UnenforceableKeyword
 from maskwright.frontends.json_schema.options import CompileOptions, completed
 from maskwright.frontends.json_schema.reader import DRAFT_4_TYPE_LEAVES, TYPE_LEAVES, Reader
 from maskwright.frontends.json_schema.shapes import (
@@ -23,14 +31,6 @@ from maskwright.frontends.json_schema.shapes import (
     Shape,
     String,
 )
-from maskwright.frontends.json_schema.spelling.arrays import spell_array
-from maskwright.frontends.json_schema.spelling.context import Lists, Spelling
-from maskwright.frontends.json_schema.spelling.layout import MAX_INDENTED_DEPTH
-from maskwright.frontends.json_schema.spelling.lost_keys import needs_itself, warn_of_lost_keys
-from maskwright.frontends.json_schema.spelling.numbers import spell_number
-from maskwright.frontends.json_schema.spelling.objects import spell_object
-from maskwright.frontends.json_schema.spelling.order import as_rivals
-from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
 from maskwright.frontends.json_schema.terms import FALSE, TRUE, Term
 from maskwright.ir.combine import either
 from maskwright.ir.nodes import NOTHING, Node, Rule, Words, literal
@@ -71,17 +71,17 @@ class _Stock(NamedTuple):
 @cache
 def _stock(style: tuple[Any, ...]) -> _Stock:
     options = completed(dict(zip(_USUAL_CHOICES, style, strict=True)))
-    speller = Speller(Algebra(Reader(True, options, Work())), options, from_stock=False)
+    builder = JsonGrammarBuilder(Algebra(Reader(True, options, Work())), options, from_stock=False)
     terms: tuple[Term, ...] = (TRUE, FALSE, *TYPE_LEAVES.values(), DRAFT_4_TYPE_LEAVES["integer"])
-    known = {term: speller.spell(term) for term in terms}
-    speller.shape(Array(rest=TYPE_LEAVES["string"]), 0)
+    known = {term: builder.build(term) for term in terms}
+    builder.shape(Array(rest=TYPE_LEAVES["string"]), 0)
     known[TYPE_LEAVES["boolean"]] = Words(("true", "false"))
     # The core reads all of a prelude, and the exponents of an integer would make up most of it.
     shared = [node for term, node in known.items() if term is not TYPE_LEAVES["integer"]]
-    return _Stock(known, speller.lists, Prelude([*shared, *speller.lists.values()]))
+    return _Stock(known, builder.lists, Prelude([*shared, *builder.lists.values()]))
 
 
-class Speller(Spelling):
+class JsonGrammarBuilder(BuildContext):
     writes_json = True
     """A subclass that writes values in another notation sets this to `False`, and gets no shared nodes."""
 
@@ -98,7 +98,7 @@ class Speller(Spelling):
         self._open: set[_Use] = set()
         self._postponed: list[tuple[Rule, _Use]] = []
 
-    def spell(self, term: Term) -> Node:
+    def build(self, term: Term) -> Node:
         """The JSON texts of a whole document in `term`."""
         root = self.node(term, 0)
         self.finish()
@@ -147,10 +147,12 @@ class Speller(Spelling):
         if node is NOTHING:
             for shape in form:
                 if isinstance(shape, Array) and shape.repeats:
-                    cause = Unspellable(shape.repeats, "equal items cannot be demanded; do not negate it")
+                    cause = UnenforceableKeyword(
+                        shape.repeats, "equal items cannot be demanded; do not negate it"
+                    )
                     return self._without_keyword(shape, level, cause)
                 if isinstance(shape, Object) and shape.unfinished:
-                    cause = Unspellable(
+                    cause = UnenforceableKeyword(
                         shape.unfinished, "its branches overlap in too many ways; use `anyOf`"
                     )
                     return self._without_keyword(shape, level, cause)
@@ -177,22 +179,22 @@ class Speller(Spelling):
         try:
             if isinstance(shape, String):
                 self.may_be_empty |= bool(shape.patterns or shape.not_patterns or shape.excluded)
-                return self.strings.spell(shape)
+                return self.strings.build(shape)
             if isinstance(shape, Number):
                 self.may_be_empty |= bool(shape.not_steps)
-                return spell_number(shape, self.options, self.work)
+                return build_number(shape, self.options, self.work)
             if isinstance(shape, Atom):
                 return _ATOMS[shape.kind]
             if level >= MAX_INDENTED_DEPTH:
                 self.has_left_out = True
                 return NOTHING
             if isinstance(shape, Object):
-                return NOTHING if shape.unfinished else spell_object(self, shape, level)
-            return NOTHING if shape.repeats else spell_array(self, shape, level)
-        except Unspellable as error:
+                return NOTHING if shape.unfinished else build_object(self, shape, level)
+            return NOTHING if shape.repeats else build_array(self, shape, level)
+        except UnenforceableKeyword as error:
             return self._without_keyword(shape, level, error)
 
-    def _without_keyword(self, shape: Shape, level: int, error: Unspellable) -> Node:
+    def _without_keyword(self, shape: Shape, level: int, error: UnenforceableKeyword) -> Node:
         assert error.origin is not None
         pointer, keyword = error.origin.place.pointer(), error.origin.keyword
         if not self.options["lenient"]:

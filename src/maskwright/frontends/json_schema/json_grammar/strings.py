@@ -1,4 +1,4 @@
-"""Spells string shapes."""
+"""Builds the grammar of a string."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ class Strings:
         """Sets of strings in which a pattern stands beside something that may rule out all its matches."""
         self.any_text: Node = made.text if self._cap is None else self.limited([], [])
 
-    def spell(self, shape: String) -> Node:
+    def build(self, shape: String) -> Node:
         text = self.text(shape)
         if text is self._free.text or text is NOTHING:
             return NOTHING if text is NOTHING else self._free.string

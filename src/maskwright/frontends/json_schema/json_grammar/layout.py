@@ -34,13 +34,13 @@ class WhitespaceLayout:
         self.step = 0 if indent is None else 1
         """What a container adds to the level of its members."""
         self.has_gaps = gap is not EMPTY_TEXT
-        """Whether a mark has several spellings."""
+        """Whether the whitespace around a punctuation mark may vary."""
         self._gap = gap
         self._fixed_gap = fixed_gap
         self._marks: dict[tuple[int, bool], Marks] = {}
 
     def marks(self, level: int, fixed: bool = False) -> Marks:
-        """With `fixed`, each mark has one spelling."""
+        """With `fixed`, each punctuation mark can be written in only one way."""
         marks = self._marks.get((level, fixed))
         if marks is None:
             marks = self._marks[level, fixed] = self._make(level, fixed)

@@ -1,4 +1,4 @@
-"""Spells array shapes, as an automaton over the position and the counts of `contains`."""
+"""Builds the grammar of an array, as an automaton over the position and the counts of `contains`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations, takewhile
 
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
+from maskwright.frontends.json_schema.json_grammar.distinct import build_distinct
 from maskwright.frontends.json_schema.shapes import Array, Atom, Count, Number, Shape, String, lower_limit
-from maskwright.frontends.json_schema.spelling.context import Spelling
-from maskwright.frontends.json_schema.spelling.distinct import spell_distinct
 from maskwright.frontends.json_schema.terms import FALSE, Leaf, Term
 from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import NOTHING, Node, Punctuation
@@ -21,12 +21,12 @@ MAX_COUNTED_LENGTH = 256
 _State = tuple[int, tuple[int, ...]]
 
 
-def spell_array(speller: Spelling, shape: Array, level: int, marks: Punctuation | None = None) -> Node:
+def build_array(builder: BuildContext, shape: Array, level: int, marks: Punctuation | None = None) -> Node:
     """`marks` stand in for those of the layout."""
-    marks = marks or speller.layout.marks(level).array
+    marks = marks or builder.layout.marks(level).array
     if shape.counts:
-        shape = _without_idle_counts(speller, shape)
-    most, cap = speller.work.limits.max_repeat, speller.options["max_items"]
+        shape = _without_idle_counts(builder, shape)
+    most, cap = builder.work.limits.max_repeat, builder.options["max_items"]
     if cap is not None:
         needed = max(shape.low, len(shape.prefix) + sum(count.low for count in shape.counts))
         shape = replace(shape, high=lower_limit(shape.high, max(cap, needed)))
@@ -34,39 +34,39 @@ def spell_array(speller: Spelling, shape: Array, level: int, marks: Punctuation 
         shape = replace(shape, high=most)
     if shape.low > (most if shape.high is None else shape.high):
         return NOTHING
-    spell = _distinct if shape.unique and not _is_always_distinct(speller, shape) else _automaton
+    build = _distinct if shape.unique and not _is_always_distinct(builder, shape) else _automaton
     if not shape.counts:
-        return spell(speller, shape, level, marks)
+        return build(builder, shape, level, marks)
     # An item is read both as one that `contains` counts and as one that it does not, like a union.
-    with speller.any_order():
-        return spell(speller, shape, level, marks)
+    with builder.any_order():
+        return build(builder, shape, level, marks)
 
 
-def _distinct(speller: Spelling, shape: Array, level: int, marks: Punctuation) -> Node:
+def _distinct(builder: BuildContext, shape: Array, level: int, marks: Punctuation) -> Node:
     is_list = len(set(_items(shape))) == 1
     is_negated = all(count.is_negation for count in shape.counts)
-    if not (is_list and is_negated) and (once := _at_most_once(speller, shape)) is not None:
-        return _automaton(speller, replace(shape, counts=(*shape.counts, *once)), level, marks)
+    if not (is_list and is_negated) and (once := _at_most_once(builder, shape)) is not None:
+        return _automaton(builder, replace(shape, counts=(*shape.counts, *once)), level, marks)
     if not is_list:
-        return _distinct_tuple(speller, shape, level, marks)
-    single = _automaton(speller, replace(shape, high=1), level, marks) if shape.low <= 1 else NOTHING
+        return _distinct_tuple(builder, shape, level, marks)
+    single = _automaton(builder, replace(shape, high=1), level, marks) if shape.low <= 1 else NOTHING
     # Where one item must miss another branch's `items`, all do, since many such counts may overlap.
-    item = speller.algebra.terms.all_of([shape.item(0), *[n.term for n in shape.counts if n.is_negation]])
+    item = builder.algebra.terms.all_of([shape.item(0), *[n.term for n in shape.counts if n.is_negation]])
     counts = tuple(count for count in shape.counts if not count.is_negation)
-    return spell_distinct(speller, replace(shape, prefix=(), rest=item, counts=counts), level, marks, single)
+    return build_distinct(builder, replace(shape, prefix=(), rest=item, counts=counts), level, marks, single)
 
 
-def _distinct_tuple(speller: Spelling, shape: Array, level: int, marks: Punctuation) -> Node:
+def _distinct_tuple(builder: BuildContext, shape: Array, level: int, marks: Punctuation) -> Node:
     """Takes the first item off. What follows it is another array, whose opening mark is a separator."""
-    algebra, terms, below = speller.algebra, speller.algebra.terms, level + speller.layout.step
+    algebra, terms, below = builder.algebra, builder.algebra.terms, level + builder.layout.step
     assert shape.unique is not None
-    speller.work.spend(100)
+    builder.work.spend(100)
     onward = Punctuation(marks.close, marks.separator, marks.separator, marks.close)
     first, *later = _items(shape)
 
     def after(taken: int, term: Term, unlike: Term) -> Node:
         """The rest, after `taken` items in `term`. None of its own is in `unlike`."""
-        counts = _counts_after(speller, shape, taken, term)
+        counts = _counts_after(builder, shape, taken, term)
         if counts is None:
             return NOTHING
         *prefix, rest = (
@@ -74,10 +74,10 @@ def _distinct_tuple(speller: Spelling, shape: Array, level: int, marks: Punctuat
         )
         high = None if shape.high is None else shape.high - taken
         left = Array(tuple(prefix), rest, max(shape.low - taken, 0), high, counts, shape.unique)
-        return spell_array(speller, left, level, onward)
+        return build_array(builder, left, level, onward)
 
     def starting_with(term: Term, unlike: Term) -> Node:
-        item = speller.node(term, below)
+        item = builder.node(term, below)
         return NOTHING if item is NOTHING else chain(marks.open, item, after(1, term, unlike))
 
     options = [NOTHING if shape.low or any(count.low for count in shape.counts) else marks.empty]
@@ -85,30 +85,30 @@ def _distinct_tuple(speller: Spelling, shape: Array, level: int, marks: Punctuat
     any_rival = terms.some_of(rivals, shape.unique)
     shared = terms.both(first, any_rival)
     options.append(starting_with(terms.both(first, terms.negate(any_rival)), FALSE))
-    values = _few_values(speller, [shared])
+    values = _few_values(builder, [shared])
     if values is not None:
         return either([*options, *[starting_with(terms.both(shared, value), value) for value in values]])
 
     # The first item may be one of many that others can be. Either none of those others is, or else all the
     # places that can repeat it from the start take only what they have in common.
-    speller.has_left_out = True
+    builder.has_left_out = True
     options.append(starting_with(shared, shared))
     run = [first, *takewhile(rivals.__contains__, later)]
     common = Array((), terms.all_of(run), max(shape.low, 1), shape.high, shape.counts, shape.unique)
     if len(run) > len(later):
-        options.append(spell_array(speller, common, level, marks))
+        options.append(build_array(builder, common, level, marks))
     elif len(run) > 1:
         size = min(len(run), len(shape.prefix))
-        options.append(spell_array(speller, replace(common, high=size), level, marks))
+        options.append(build_array(builder, replace(common, high=size), level, marks))
         if (rest := after(size, common.rest, common.rest)) is not NOTHING:
             exactly = replace(common, low=size, high=size, counts=())
-            options.append(spell_array(speller, exactly, level, replace(marks, close=rest)))
+            options.append(build_array(builder, exactly, level, replace(marks, close=rest)))
     return either(options)
 
 
-def _counts_after(speller: Spelling, shape: Array, taken: int, term: Term) -> tuple[Count, ...] | None:
+def _counts_after(builder: BuildContext, shape: Array, taken: int, term: Term) -> tuple[Count, ...] | None:
     """What is left of the counts after `taken` items in `term`, or `None` if those may overrun one."""
-    algebra, counts = speller.algebra, []
+    algebra, counts = builder.algebra, []
     for count in shape.counts:
         seen = max(taken - count.start, 0)
         surely = seen if algebra.are_disjoint(term, algebra.terms.negate(count.term)) else 0
@@ -128,23 +128,23 @@ def _items(shape: Array) -> list[Term]:
     return items[: shape.high]
 
 
-def _is_always_distinct(speller: Spelling, shape: Array) -> bool:
-    return all(speller.algebra.are_disjoint(*pair) for pair in combinations(_items(shape), 2))
+def _is_always_distinct(builder: BuildContext, shape: Array) -> bool:
+    return all(builder.algebra.are_disjoint(*pair) for pair in combinations(_items(shape), 2))
 
 
-def _at_most_once(speller: Spelling, shape: Array) -> list[Count] | None:
+def _at_most_once(builder: BuildContext, shape: Array) -> list[Count] | None:
     """A count for each value that two items could share, or `None` if there are too many."""
     pairs = combinations(_items(shape), 2)
-    values = _few_values(speller, (speller.algebra.terms.both(*pair) for pair in pairs))
+    values = _few_values(builder, (builder.algebra.terms.both(*pair) for pair in pairs))
     return None if values is None else [Count(value, 0, 1) for value in values]
 
 
-def _few_values(speller: Spelling, terms: Iterable[Term]) -> list[Term] | None:
+def _few_values(builder: BuildContext, terms: Iterable[Term]) -> list[Term] | None:
     """A term for each value of these, if they are a few scalars."""
     values: dict[object, Shape] = {}
     for term in terms:
-        for item in speller.algebra.form(term):
-            speller.work.spend(4)
+        for item in builder.algebra.form(term):
+            builder.work.spend(4)
             if isinstance(item, Atom):
                 values[item] = item
             elif isinstance(item, String) and item.values is not None:
@@ -158,9 +158,9 @@ def _few_values(speller: Spelling, terms: Iterable[Term]) -> list[Term] | None:
     return [Leaf((value,)) for value in values.values()]
 
 
-def _without_idle_counts(speller: Spelling, shape: Array) -> Array:
+def _without_idle_counts(builder: BuildContext, shape: Array) -> Array:
     """A count that every item adds to is a bound on the length, and one that none adds to is nothing."""
-    algebra, low, high, counts = speller.algebra, shape.low, shape.high, []
+    algebra, low, high, counts = builder.algebra, shape.low, shape.high, []
     for count in shape.counts:
         items = (*shape.prefix[count.start :], shape.rest)
         if all(algebra.are_disjoint(item, algebra.terms.negate(count.term)) for item in items):
@@ -174,15 +174,15 @@ def _without_idle_counts(speller: Spelling, shape: Array) -> Array:
     return replace(shape, low=low, high=high, counts=tuple(counts))
 
 
-def _automaton(speller: Spelling, shape: Array, level: int, marks: Punctuation) -> Node:
-    below = level + speller.layout.step
+def _automaton(builder: BuildContext, shape: Array, level: int, marks: Punctuation) -> Node:
+    below = level + builder.layout.step
     if not shape.prefix and not shape.counts:
-        item = speller.node(shape.rest, below) if shape.high != 0 else NOTHING
+        item = builder.node(shape.rest, below) if shape.high != 0 else NOTHING
         key = (item, shape.low, shape.high, marks)
-        if key not in speller.lists:
+        if key not in builder.lists:
             filled = NOTHING if item is NOTHING else chain(marks.open, item, *_tail(marks, shape, 1, item))
-            speller.lists[key] = filled if shape.low else either([marks.empty, filled])
-        return speller.lists[key]
+            builder.lists[key] = filled if shape.low else either([marks.empty, filled])
+        return builder.lists[key]
 
     # Past this position the length no longer matters, so such states are merged.
     horizon = max(1, len(shape.prefix), shape.low, shape.high or 0, *[count.start for count in shape.counts])
@@ -196,18 +196,18 @@ def _automaton(speller: Spelling, shape: Array, level: int, marks: Punctuation) 
     while pending:
         state = pending.pop()
         if state not in moves:
-            speller.work.spend(40)
+            builder.work.spend(40)
             moves[state] = []
             if state[0] != last and not _is_settled(shape, state):
-                for term, counted in _choices(speller, shape, state):
-                    moves[state].append((speller.node(term, below), (min(state[0] + 1, horizon), counted)))
+                for term, counted in _choices(builder, shape, state):
+                    moves[state].append((builder.node(term, below), (min(state[0] + 1, horizon), counted)))
             pending += [target for item, target in moves[state] if item is not NOTHING]
 
     nodes: dict[_State, Node] = {}
     for state in sorted(moves, reverse=True):
         position, counted = state
         if _is_settled(shape, state):
-            item = speller.node(shape.rest, below) if position != shape.high else NOTHING
+            item = builder.node(shape.rest, below) if position != shape.high else NOTHING
             nodes[state] = chain(*_tail(marks, shape, position, item))
             continue
         lead, end = (marks.separator, marks.close) if position else (marks.open, marks.empty)
@@ -236,25 +236,25 @@ def _is_settled(shape: Array, state: _State) -> bool:
     )
 
 
-def _choices(speller: Spelling, shape: Array, state: _State) -> list[tuple[Term, tuple[int, ...]]]:
+def _choices(builder: BuildContext, shape: Array, state: _State) -> list[tuple[Term, tuple[int, ...]]]:
     """The kinds of item that may come next, each with the counts after it."""
     position, counted = state
     choices: list[tuple[Term, tuple[int, ...]]] = [(shape.item(position), ())]
     for seen, count in zip(counted, shape.counts, strict=True):
-        speller.work.spend(12 * len(choices))
+        builder.work.spend(12 * len(choices))
         choices = [
             (narrowed, (*after, now))
             for term, after in choices
-            for narrowed, now in _split(speller, term, count, seen, position)
-            if not speller.algebra.is_empty(narrowed)
+            for narrowed, now in _split(builder, term, count, seen, position)
+            if not builder.algebra.is_empty(narrowed)
         ]
     return choices
 
 
 def _split(
-    speller: Spelling, term: Term, count: Count, seen: int, position: int
+    builder: BuildContext, term: Term, count: Count, seen: int, position: int
 ) -> Iterator[tuple[Term, int]]:
-    terms = speller.algebra.terms
+    terms = builder.algebra.terms
     if position < count.start or (count.high is None and seen >= count.low):
         yield term, seen
         return

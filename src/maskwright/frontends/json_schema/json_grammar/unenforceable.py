@@ -1,11 +1,11 @@
-"""How a speller gives up on one keyword, which is then refused or, under `lenient`, dropped."""
+"""How the builder gives up on one keyword, which is then refused or, under `lenient`, dropped."""
 
 from __future__ import annotations
 
 from maskwright.frontends.json_schema.terms import Origin
 
 
-class Unspellable(Exception):
+class UnenforceableKeyword(Exception):
     """A keyword cannot be enforced on a shape, in any useful part."""
 
     def __init__(self, origin: Origin | None, reason: str) -> None:

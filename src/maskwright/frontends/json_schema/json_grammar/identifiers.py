@@ -10,8 +10,8 @@ from dataclasses import replace
 from itertools import combinations, islice, takewhile
 from typing import NamedTuple
 
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
 from maskwright.frontends.json_schema.shapes import Array, Form, Number, Object, String
-from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.ir.combine import chain
 from maskwright.ir.nodes import EMPTY_TEXT, NOTHING, JsonObject, JsonString, Member, Node, Punctuation, Words
 
@@ -34,35 +34,35 @@ class SplitItem(NamedTuple):
         return self.between is NOTHING
 
 
-def splits_of(speller: Spelling, form: Form, level: int, fields: int) -> list[SplitItem]:
+def splits_of(builder: BuildContext, form: Form, level: int, fields: int) -> list[SplitItem]:
     """The splits at the likeliest few fields of the containers in `form`."""
     containers = tuple(shape for shape in form if isinstance(shape, (Array, Object)))
-    return [split for splits in islice(_fields(speller, containers, level, 0), fields) for split in splits]
+    return [split for splits in islice(_fields(builder, containers, level, 0), fields) for split in splits]
 
 
-def _fields(speller: Spelling, form: Form, level: int, depth: int) -> Iterator[list[SplitItem]]:
+def _fields(builder: BuildContext, form: Form, level: int, depth: int) -> Iterator[list[SplitItem]]:
     """For each field, a split for each set of keys that may be written before it."""
-    speller.work.spend(20)
+    builder.work.spend(20)
     if _is_identifier(form):
         yield [SplitItem(EMPTY_TEXT, form, EMPTY_TEXT)]
         return
     for shape in form if depth < _MAX_DEPTH else ():
         if isinstance(shape, Object) and not (shape.witnesses or shape.implies) and shape.high is None:
-            whole = speller.shape(shape, level)
+            whole = builder.shape(shape, level)
             if isinstance(whole, JsonObject) and shape.low <= max(1, len(shape.required)):
-                yield from _object_fields(speller, shape, whole, level, depth)
-        elif isinstance(shape, Array) and _is_plain_set(shape) and speller.options["max_items"] is None:
-            elements = speller.algebra.form(shape.rest)
+                yield from _object_fields(builder, shape, whole, level, depth)
+        elif isinstance(shape, Array) and _is_plain_set(shape) and builder.options["max_items"] is None:
+            elements = builder.algebra.form(shape.rest)
             if _is_identifier(elements):
-                marks = speller.layout.marks(level).array
+                marks = builder.layout.marks(level).array
                 yield [SplitItem(marks.open, elements, marks.close, marks.separator)]
 
 
 def _object_fields(
-    speller: Spelling, shape: Object, whole: JsonObject, level: int, depth: int
+    builder: BuildContext, shape: Object, whole: JsonObject, level: int, depth: int
 ) -> Iterator[list[SplitItem]]:
     forms = {
-        member.name: speller.algebra.form(shape.properties[member.name])
+        member.name: builder.algebra.form(shape.properties[member.name])
         for member in whole.members
         if member.value is not NOTHING
     }
@@ -72,7 +72,7 @@ def _object_fields(
         return not _is_identifier(forms[name]), is_listed, name not in shape.required
 
     for name in sorted(forms, key=unlikeliness):
-        for splits in _fields(speller, forms[name], level + speller.layout.step, depth + 1):
+        for splits in _fields(builder, forms[name], level + builder.layout.step, depth + 1):
             yield [
                 split._replace(before=chain(before, split.before), after=chain(split.after, after))
                 for before, after in _around(shape, whole, name)

@@ -1,4 +1,4 @@
-"""What the spellers of arrays and objects need from the walk that calls them."""
+"""What `build_array` and `build_object` need from the walk that calls them."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from maskwright.frontends.json_schema.algebra import Algebra
+from maskwright.frontends.json_schema.json_grammar.layout import layout_for
+from maskwright.frontends.json_schema.json_grammar.strings import Strings
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.shapes import Object, Shape
-from maskwright.frontends.json_schema.spelling.layout import layout_for
-from maskwright.frontends.json_schema.spelling.strings import Strings
 from maskwright.frontends.json_schema.terms import Term
 from maskwright.ir.nodes import Node, Punctuation
 
@@ -21,8 +21,8 @@ Lists = dict[tuple[Node, int, int | None, Punctuation], Node]
 """Arrays by their item, their least and greatest length, and their marks."""
 
 
-class Spelling(ABC):
-    """The state of spelling one schema, and the way back into the walk for a container's contents."""
+class BuildContext(ABC):
+    """The state of building one schema's grammar. `node` and `shape` build a container's contents."""
 
     def __init__(self, algebra: Algebra, options: CompileOptions) -> None:
         self.algebra = algebra
@@ -33,7 +33,7 @@ class Spelling(ABC):
         self.layout = layout_for(options, self.work)
         self.strings = Strings(options, self.work)
         self.may_be_empty = False
-        """Whether only the core can tell if what has been spelled matches anything."""
+        """Whether only the core can tell if what has been built matches anything."""
         self.distinct_shapes_left = MAX_SHAPES
         """How much more of the items of `uniqueItems` arrays may be written out."""
         self.lists: Lists = {}

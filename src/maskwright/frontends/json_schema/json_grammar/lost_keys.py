@@ -2,39 +2,39 @@
 
 from __future__ import annotations
 
+from maskwright.frontends.json_schema.json_grammar.context import BuildContext
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.shapes import Array, KeyRule, Object
 from maskwright.frontends.json_schema.source import describe
-from maskwright.frontends.json_schema.spelling.context import Spelling
 from maskwright.frontends.json_schema.terms import FALSE, Subschema, Term
 from maskwright.ir.combine import chain
 from maskwright.ir.nodes import NOTHING
 
 
-def warn_of_lost_keys(speller: Spelling) -> None:
-    algebra, work = speller.algebra, speller.work
+def warn_of_lost_keys(builder: BuildContext) -> None:
+    algebra, work = builder.algebra, builder.work
     # Asking the core about every key would be slow, so one question covers all that could empty one.
-    must_ask = bool(speller.suspect_keys and speller.doubtful) and (
-        load_counted(chain(*speller.doubtful), work).is_empty
+    must_ask = bool(builder.suspect_keys and builder.doubtful) and (
+        load_counted(chain(*builder.doubtful), work).is_empty
     )
-    for shape, name, node in speller.suspect_keys:
+    for shape, name, node in builder.suspect_keys:
         if (node is NOTHING or must_ask) and not algebra.reader.has_enough_warnings():
             term = shape.properties[name]
-            if _is_meant_to_be_written(speller, shape, name) and load_counted(node, work).is_empty:
+            if _is_meant_to_be_written(builder, shape, name) and load_counted(node, work).is_empty:
                 place = f"at #{pointer}: " if (pointer := algebra.pointer_of(term)) else ""
                 algebra.reader.warn(
                     f"key {name}",
                     f"{place}no value fits the optional key {describe(name)}, so it is never written; "
                     "look for keywords that contradict each other",
                 )
-    speller.suspect_keys.clear()
+    builder.suspect_keys.clear()
 
 
-def _is_meant_to_be_written(speller: Spelling, shape: Object, name: str) -> bool:
+def _is_meant_to_be_written(builder: BuildContext, shape: Object, name: str) -> bool:
     term = shape.properties[name]
     if isinstance(term, Subschema):
         return term.keywords != {"not"}  # `{"not": {}}` is how draft 4 and zod write `false`.
-    if shape in speller.union_branches:
+    if shape in builder.union_branches:
         return False  # Splitting a schema into cases rules keys out of some of them.
     if term is not FALSE:
         return True

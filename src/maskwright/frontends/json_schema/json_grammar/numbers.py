@@ -10,11 +10,8 @@ from itertools import pairwise
 
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema import scalars
-from maskwright.frontends.json_schema.options import CompileOptions
-from maskwright.frontends.json_schema.patterns import load_counted
-from maskwright.frontends.json_schema.shapes import ANY_NUMBER, Bound, Exact, Number
-from maskwright.frontends.json_schema.spelling import digits
-from maskwright.frontends.json_schema.spelling.digits import (
+from maskwright.frontends.json_schema.json_grammar import digits
+from maskwright.frontends.json_schema.json_grammar.digits import (
     ANY_FRACTION,
     DIGIT,
     DIGITS,
@@ -22,13 +19,16 @@ from maskwright.frontends.json_schema.spelling.digits import (
     POINT,
     ZERO,
 )
-from maskwright.frontends.json_schema.spelling.exponents import (
+from maskwright.frontends.json_schema.json_grammar.exponents import (
     ANY_EXPONENT,
     EXPONENT_MARK,
     exponents,
     scientific,
 )
-from maskwright.frontends.json_schema.spelling.unspellable import Unspellable
+from maskwright.frontends.json_schema.json_grammar.unenforceable import UnenforceableKeyword
+from maskwright.frontends.json_schema.options import CompileOptions
+from maskwright.frontends.json_schema.patterns import load_counted
+from maskwright.frontends.json_schema.shapes import ANY_NUMBER, Bound, Exact, Number
 from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import NOTHING, Meet, Multiple, Node, Repeat, Words, literal
 from maskwright.ir.table import flatten
@@ -56,7 +56,7 @@ _OVERFLOWS = (
 _WITH_POINT = chain(SIGN, WHOLE, POINT, DIGIT, DIGITS)
 
 
-def spell_number(shape: Number, options: CompileOptions, work: Work) -> Node:
+def build_number(shape: Number, options: CompileOptions, work: Work) -> Node:
     if shape.values is not None:
         work.spend(6 * len(shape.values))
         return _constants(shape)
@@ -168,7 +168,7 @@ def _constrained(shape: Number, bare: bool, work: Work) -> Node:
         if node is NOTHING or not (shape.point or shape.not_steps):
             return node
         barred = [chain(SIGN, _decimals(Bound(0), None, step)) for step in shape.not_steps]
-    except Unspellable as error:
+    except UnenforceableKeyword as error:
         error.origin = shape.origin
         raise
     return Meet([node, _WITH_POINT] if shape.point else [node], barred)
@@ -236,7 +236,7 @@ def _decimals(low: Bound, high: Bound | None, step: Exact | None, bare: bool = F
         ceiling = None if last is None else Bound((last + is_rounder) * step, is_rounder)
         return digits.decimals(Bound(first * step), ceiling, scale)
     if unit >= 10**_MAX_STEP_DIGITS or scale > _MAX_STEP_DIGITS:
-        raise Unspellable(None, f"a step may have {_MAX_STEP_DIGITS} digits at most; round it")
+        raise UnenforceableKeyword(None, f"a step may have {_MAX_STEP_DIGITS} digits at most; round it")
     if max(first, last or 0) * unit <= _MAX_SCALED:
         return Multiple(unit, scale, first * unit, None if last is None else last * unit, fraction=not bare)
     within = digits.decimals(Bound(first * step), None if last is None else Bound(last * step))

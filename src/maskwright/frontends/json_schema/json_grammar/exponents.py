@@ -11,9 +11,9 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
+from maskwright.frontends.json_schema.json_grammar import digits
 from maskwright.frontends.json_schema.scalars import common_step, lower_ceiling
 from maskwright.frontends.json_schema.shapes import Bound, Exact
-from maskwright.frontends.json_schema.spelling import digits
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, Chars, Node, Repeat, Words, literal
 
