@@ -248,7 +248,7 @@ class Grammar(HasCompilation):
 
 
 def _warn(message: str, method: FrameType) -> None:
-    """As `warnings.warn`, which would remember every text for good, and so grow with a flood."""
+    """Like `warnings.warn`, but without remembering each text, which would leak under a flood of schemas."""
     if len(_warned) > _MAX_WARNED:
         _warned.clear()
     caller = method.f_back or method
@@ -259,7 +259,7 @@ def _warn(message: str, method: FrameType) -> None:
 
 
 def _limits_of(parts: Sequence[Compilation]) -> Limits:
-    """For each limit, the highest that a part has. Literals and tokens have no say, as none can be given."""
+    """For each limit, the highest that a part has. Literals and tokens take no limits, so do not count."""
     found = {part.limits for part in parts if part.recipe.front_end.has_limits}
     if len(found) < 2:
         return found.pop() if found else DEFAULT_LIMITS

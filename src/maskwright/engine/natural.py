@@ -51,7 +51,7 @@ def natural_for(grammar: Compilation, vocab: Vocabulary) -> Natural:
 
 
 def _after_space(grammar: Compilation, vocab: Vocabulary) -> Compilation | None:
-    """`None` if the grammar may start with a space of its own, which could not be told from the dummy."""
+    """The grammar with an optional leading space. `None` if it can already start with a space."""
     if b" " in _core.next_bytes(_core.Matcher(grammar.program, native_of(vocab), (), None, (), None)):
         return None
     recipe, limits = grammar.recipe, grammar.limits

@@ -1,4 +1,4 @@
-"""What reasoning must know of the grammar that follows it: a tool call's first mark ends a thought."""
+"""Lets the marker that starts a tool call end a model's thinking, as it does for tool parsers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from maskwright.errors import GrammarError, LimitError
 
 
 def parts_after_reasoning(answer: Compilation, start: Any, is_optional: Any) -> tuple[Compilation, ...]:
-    """The answer and, for calls that a parser finds even in a thought, their first mark and the calls."""
+    """The answer's grammar. If a call can end the thinking, also its opening marker and the calls."""
     tools = next(_tool_lists(answer), None)
     if tools is None:
         return (answer,)
@@ -25,7 +25,7 @@ def parts_after_reasoning(answer: Compilation, start: Any, is_optional: Any) -> 
         return Compilation("tools", tools.recipe.source, {**options, **changes}, tools.limits)
 
     if is_optional is True and tools is answer and isinstance(start, str) and start:
-        # Otherwise a thought could pass for text in an answer that skipped it, and so escape its cap.
+        # Otherwise the thinking could be matched as the answer's free text, which has no `max_tokens`.
         answer = changed(not_in_text=start)
     style = STYLES[options["style"]]
     if style.unmarked or style.answer:

@@ -37,4 +37,4 @@ class Observer:
     label: Callable[[Node, SchemaUse], Node] | None = None
     """Wraps each part that a schema constrains, for explanations."""
     prelude: Prelude | None = None
-    """What the grammar is flattened quickest after."""
+    """Shared nodes that are already flattened. Starting the table with them saves time."""

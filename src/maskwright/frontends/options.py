@@ -19,9 +19,9 @@ class About(NamedTuple):
     default: Any
     help: str
     when_writing: Any = ...
-    """The default under `for_writing=True`, if that is another."""
+    """The default under `for_writing=True`, if it differs."""
     first_default: Any = ...
-    """What leaving it out meant in version 0.1.0, and so means in a saved grammar, if that was another."""
+    """The default in version 0.1.0, if it differed. A saved grammar that omits the option means this."""
 
 
 class WritingOption(TypedDict, total=False):

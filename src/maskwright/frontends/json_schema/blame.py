@@ -12,7 +12,8 @@ from maskwright.frontends.json_schema.shapes import Array, Object
 from maskwright.frontends.json_schema.terms import All, Subschema, Term
 from maskwright.ir.nodes import NOTHING
 
-# The keyword to blame is the first in this order with which nothing is left. The others come between.
+# Keywords are added one at a time, and the first that leaves no valid value is blamed. These are added first
+# and last, and all other keywords in between.
 _FIRST = ("type", "nullable", "enum", "const", "format", "pattern", "properties", "patternProperties")
 _LAST = ("required", "minProperties", "minItems", "uniqueItems")
 

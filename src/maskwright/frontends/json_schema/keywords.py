@@ -1,4 +1,4 @@
-"""Which keywords each draft has, where they hold subschemas, and which unknown names look like slips."""
+"""Which keywords each draft has, where they hold subschemas, and which unknown names look like typos."""
 
 from __future__ import annotations
 
@@ -103,7 +103,7 @@ def draft_named(uri: str) -> Draft | None:
 
 
 def likely_meant(name: str) -> str | None:
-    """The keyword that an unknown name misses by case, by separators, or by one slip of the hand."""
+    """The keyword that differs from an unknown name only in case, in separators or by one typo."""
     if not 3 <= len(name) <= 30 or name.startswith(("_", "x-", "#", "/")):
         return None
     return _nearest(name)
@@ -121,7 +121,8 @@ def _nearest(name: str) -> str | None:
         if found:
             return found
         found = shortened.get(variant)
-        # Sharing a deletion is one slip only if the same letter was replaced, or two were swapped.
+        # Both words give `variant` by losing a letter. That is one typo only if a letter was replaced, or two
+        # were swapped.
         if found and (
             variant == found[:index].lower() + found[index + 1 :].lower() or _swapped(folded, found)
         ):

@@ -52,7 +52,7 @@ _DROPPED_WITH = {
 
 
 def _shared_leaf(form: Form) -> Leaf:
-    """A leaf for all compiles. Nothing of one compile may come to hang on it."""
+    """A leaf that all compiles share, so it must never refer to anything of one compile."""
     leaf = Leaf(form)
     leaf.negation = Not(leaf)
     return leaf
@@ -124,7 +124,7 @@ class Reader:
     def _scope_of(
         self, data: dict[str, Any], parent: Place, steps: tuple[str | int, ...], scope: ReferenceScope
     ) -> ReferenceScope:
-        """For a subschema that has an identifier or unknown keys. Those are doubted too."""
+        """The scope of a subschema that has an `$id` or unknown keys. It also warns of likely typos."""
         draft = scope.resource.draft
         if draft.id_keyword in data and (
             "$schema" in data or not draft.assertions.intersection(data) <= SCALAR_KEYWORDS

@@ -39,13 +39,13 @@ class Kind(ABC):
     has_parts: ClassVar[bool] = False
     """The source is a tuple of other grammars. `canonical` gets their fingerprints, `build` their nodes."""
     has_limits: ClassVar[bool] = True
-    """The caller can give it `Limits`, so it has a say in those of a grammar that it is part of."""
+    """The caller can give it `Limits`, which then count towards those of a composed grammar."""
     is_only_labels: ClassVar[bool] = False
     """Its `labels` are all of its valid outputs."""
     answers_with_its_part: ClassVar[bool] = False
     """Its first part is the answer, so that part's instruction is its own."""
     warnings_quote_source: ClassVar[bool] = False
-    """Then two sources with one canonical form cannot share their warnings."""
+    """Its warnings quote the source, so two sources with one canonical form cannot share them."""
 
     @property
     def options(self) -> Mapping[str, Option]:
@@ -55,7 +55,7 @@ class Kind(ABC):
         return {**defaults_in(self.declaration), **given}
 
     def parser_options(self, given: Given) -> dict[str, Any]:
-        """Without `for_writing`, whose defaults are among `given` by now. The rest of it is the matcher's."""
+        """The options without `for_writing`. Its defaults are already in `given`, and no parser reads it."""
         return {name: value for name, value in self.with_defaults(given).items() if name != "for_writing"}
 
     @abstractmethod

@@ -153,7 +153,7 @@ class ArgumentCompiler:
         options = dict(self._options)
         if any_order:
             options["property_order"] = "any"
-        # The caller's own choice of whitespace is the stricter wish, so it stands.
+        # The caller's own whitespace option overrides the tag's `max_whitespace_cnt`.
         is_flexible = options.get("whitespace", "flexible") == "flexible" and not options.get(
             "whitespace_pattern"
         )

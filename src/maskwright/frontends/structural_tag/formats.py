@@ -252,7 +252,10 @@ class FormatBuilder:
     def _around_triggers(
         self, triggers: Sequence[str], excludes: Sequence[str], tags: Sequence[tuple[str, Node]]
     ) -> tuple[Node, list[tuple[Node, Node]]]:
-        """The free text, and the tags with the part of it that completes no stop by standing before them."""
+        """The free text, and each group of tags with the free text that may come just before it.
+
+        That text must not end with the start of a trigger or an excluded string which the tag would complete.
+        """
         stops = [*triggers, *excludes]
         free = self._free_text(stops)
         initials = {trigger[0] for trigger in triggers}

@@ -67,7 +67,7 @@ def is_read_as_string(form: Form) -> bool:
 def without(text: Node, unwanted: list[Node]) -> Node:
     if not unwanted or text is NOTHING:
         return text
-    # One flat `Meet` keeps a length limit where the core can count it.
+    # The core counts a length limit only at the top of a `Meet`, so this one is kept flat.
     return Meet(text.all_of, [*text.none_of, *unwanted]) if isinstance(text, Meet) else Meet([text], unwanted)
 
 

@@ -138,7 +138,8 @@ class _NestedBuilder(JsonGrammarBuilder):
         self._writer, self._notation = writer, writer.style
         self._is_typeless = writer.style.guesses_types and writer.style.elements is not None
         self.keys = writer.style.keys
-        # A parser stops at a closer that has the wrong key. That is safe only if nothing need come later.
+        # A grammar cannot check an undeclared key's closing tag, and after a wrong one the parser drops the
+        # later arguments. So undeclared keys are allowed only if no argument is required.
         repeats_keys = writer.style.elements is not None and "{key}" in writer.style.elements.closer
         if repeats_keys and any(shape.required or shape.low or shape.implies for shape in outermost):
             self.keys = self.keys._replace(extra=None)
@@ -150,7 +151,7 @@ class _NestedBuilder(JsonGrammarBuilder):
         if not self._notation.guesses_types:
             return super().form(form, level)
         if form == TRUE.form:
-            # Whatever the parser makes of it is valid.
+            # The schema allows any value, so it does not matter which type the parser guesses.
             form = tuple(s for s in form if not self._is_typeless or s.kind in ("string", "object", "array"))
             return super().form(form, level)
         is_string = looks.is_read_as_string(form)
@@ -163,7 +164,8 @@ class _NestedBuilder(JsonGrammarBuilder):
         if isinstance(shape, String):
             return self._string(shape, rivals)
         if self._is_typeless and isinstance(shape, (Array, Object)):
-            # The parser takes elements for the schema's first container, and none at all for a string.
+            # The parser reads elements as the first of array and object that the schema names. It reads an
+            # empty container as an empty string.
             kinds = {rival.kind for rival in rivals}
             may_be_empty = not shape.low and not (isinstance(shape, Object) and shape.required)
             if kinds >= {"array", "object"} or (isinstance(shape, Array) and shape.prefix):
@@ -204,7 +206,7 @@ class _NestedBuilder(JsonGrammarBuilder):
         return chain(self._writer.type_mark("string"), either(options))
 
     def _any_python_string(self, quote: str) -> Node:
-        """Nothing is asked of its value, so a character need not have only one way to be written."""
+        """A string with no constraints, so each character may be written in any way that Python reads."""
         part = rf"[^{quote[0]}\\\x00-\x1f]|{_PYTHON_ESCAPE}"
         if quote in self._notation.multiline_quotes:
             part += r"|[\n\t]"

@@ -1,6 +1,6 @@
-"""Llama's calls and Python-style calls have no mark, so parsers know them by their looks.
+"""No marker starts Llama's calls or Python-style calls, so parsers find them by their syntax.
 
-Each pattern here holds every whole reply in which some supported parser might find a call.
+Each pattern here matches every whole reply in which some supported parser might find a call.
 """
 
 from __future__ import annotations

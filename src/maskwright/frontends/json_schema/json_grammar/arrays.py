@@ -13,16 +13,17 @@ from maskwright.frontends.json_schema.terms import FALSE, Leaf, Term
 from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import NOTHING, Node, Punctuation
 
-# Beside `contains` or a tuple, so few values are each counted, which is exact and takes 2 ** n states.
+# With `contains` or a tuple, `uniqueItems` over at most this many values is enforced by counting each value.
+# That is exact, and takes 2 ** n states.
 _MAX_COUNTED_VALUES = 10
 MAX_COUNTED_LENGTH = 256
-"""With an upper limit each position is a state, so counts must be settled this soon after they can be."""
+"""With `maxItems`, each position is a state. So `contains` must be met within this many extra items."""
 
 _State = tuple[int, tuple[int, ...]]
 
 
 def build_array(builder: BuildContext, shape: Array, level: int, marks: Punctuation | None = None) -> Node:
-    """`marks` stand in for those of the layout."""
+    """`marks`, if given, replace the layout's brackets and commas."""
     marks = marks or builder.layout.marks(level).array
     if shape.counts:
         shape = _without_idle_counts(builder, shape)
@@ -50,14 +51,15 @@ def _distinct(builder: BuildContext, shape: Array, level: int, marks: Punctuatio
     if not is_list:
         return _distinct_tuple(builder, shape, level, marks)
     single = _automaton(builder, replace(shape, high=1), level, marks) if shape.low <= 1 else NOTHING
-    # Where one item must miss another branch's `items`, all do, since many such counts may overlap.
+    # A negated `items` needs one item that fails it. Here every item must fail it, since several such counts
+    # could overlap.
     item = builder.algebra.terms.all_of([shape.item(0), *[n.term for n in shape.counts if n.is_negation]])
     counts = tuple(count for count in shape.counts if not count.is_negation)
     return build_distinct(builder, replace(shape, prefix=(), rest=item, counts=counts), level, marks, single)
 
 
 def _distinct_tuple(builder: BuildContext, shape: Array, level: int, marks: Punctuation) -> Node:
-    """Takes the first item off. What follows it is another array, whose opening mark is a separator."""
+    """Builds the first item, and then the others as an array that opens with a comma and not a bracket."""
     algebra, terms, below = builder.algebra, builder.algebra.terms, level + builder.layout.step
     assert shape.unique is not None
     builder.work.spend(100)
@@ -65,7 +67,7 @@ def _distinct_tuple(builder: BuildContext, shape: Array, level: int, marks: Punc
     first, *later = _items(shape)
 
     def after(taken: int, term: Term, unlike: Term) -> Node:
-        """The rest, after `taken` items in `term`. None of its own is in `unlike`."""
+        """The rest of the array after `taken` items in `term`. No item of the rest is in `unlike`."""
         counts = _counts_after(builder, shape, taken, term)
         if counts is None:
             return NOTHING
@@ -89,8 +91,8 @@ def _distinct_tuple(builder: BuildContext, shape: Array, level: int, marks: Punc
     if values is not None:
         return either([*options, *[starting_with(terms.both(shared, value), value) for value in values]])
 
-    # The first item may be one of many that others can be. Either none of those others is, or else all the
-    # places that can repeat it from the start take only what they have in common.
+    # The first item shares too many values with later positions to list them. So two families of arrays are
+    # offered: no later item takes a shared value, or the leading positions take only shared values.
     builder.has_left_out = True
     options.append(starting_with(shared, shared))
     run = [first, *takewhile(rivals.__contains__, later)]
@@ -123,7 +125,7 @@ def _counts_after(builder: BuildContext, shape: Array, taken: int, term: Term) -
 
 
 def _items(shape: Array) -> list[Term]:
-    """The terms of the positions that can be filled; that of the rest stands twice if it is used twice."""
+    """The term of each position. `shape.rest` is listed twice if two items can have it."""
     items = [*shape.prefix, shape.rest, shape.rest]
     return items[: shape.high]
 
@@ -159,7 +161,7 @@ def _few_values(builder: BuildContext, terms: Iterable[Term]) -> list[Term] | No
 
 
 def _without_idle_counts(builder: BuildContext, shape: Array) -> Array:
-    """A count that every item adds to is a bound on the length, and one that none adds to is nothing."""
+    """Turn a `contains` that every item fits into a bound on the length. Drop one that has no effect."""
     algebra, low, high, counts = builder.algebra, shape.low, shape.high, []
     for count in shape.counts:
         items = (*shape.prefix[count.start :], shape.rest)

@@ -60,7 +60,7 @@ _style_of = itemgetter(*_USUAL_CHOICES)
 
 
 class _Stock(NamedTuple):
-    """What all compiles in one of the usual styles share, so that a schema pays only for what is its own."""
+    """Nodes that are built once for each common style, and shared by every schema in that style."""
 
     known: Mapping[Term, Node]
     """Any JSON, and each `{"type": ...}` alone."""

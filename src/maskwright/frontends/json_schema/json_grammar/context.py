@@ -37,9 +37,9 @@ class BuildContext(ABC):
         self.distinct_shapes_left = MAX_SHAPES
         """How much more of the items of `uniqueItems` arrays may be written out."""
         self.lists: Lists = {}
-        """Arrays of one kind of item, which recur."""
+        """A cache of the arrays that have one kind of item, since schemas repeat those."""
         self.has_left_out = False
-        """Whether a narrowing may have taken all the documents of a shape."""
+        """Whether a narrowing may have removed every document of some shape."""
         self.union_branches: set[Object] = set()
         self.doubtful = self.strings.doubtful
         """Parts whose keywords may contradict each other in a way that only the core can see."""

@@ -16,7 +16,8 @@ from maskwright.frontends.json_schema.terms import Term
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import NOTHING, DistinctArray, Node, Punctuation, Quota
 
-# Each identifier is one more parse of the array, so more than one is tried only where lists depend on it.
+# Each identifying field makes the matcher parse the array once more. So several are tried only for items that
+# hold sets, which cannot be compared whole.
 _IDENTIFIERS_BESIDE_SETS = 4
 
 

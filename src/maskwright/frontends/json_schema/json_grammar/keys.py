@@ -27,7 +27,7 @@ def is_allowed(builder: BuildContext, keys: Term, name: str) -> bool:
 
 
 def regions(builder: BuildContext, shape: Object) -> list[tuple[Node, Term]]:
-    """Declared names are not taken out of the sets."""
+    """Each set of undeclared keys, with the term of its values. A set may still hold declared names."""
     rules = _with_closure(builder, shape)
     if not rules or (len(rules) == 1 and rules[0].pattern is None and not rules[0].unless):
         value = rules[0].value if rules else TRUE

@@ -1,4 +1,4 @@
-"""Whitespace and punctuation. Each gap belongs to exactly one mark, so a text has one reading."""
+"""Whitespace and punctuation. Each run of whitespace belongs to one mark, so a text has one parse."""
 
 from __future__ import annotations
 

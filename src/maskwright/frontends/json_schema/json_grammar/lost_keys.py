@@ -13,7 +13,7 @@ from maskwright.ir.nodes import NOTHING
 
 def warn_of_lost_keys(builder: BuildContext) -> None:
     algebra, work = builder.algebra, builder.work
-    # Asking the core about every key would be slow, so one question covers all that could empty one.
+    # Asking the core about every key would be slow. So first ask once whether any doubtful part is empty.
     must_ask = bool(builder.suspect_keys and builder.doubtful) and (
         load_counted(chain(*builder.doubtful), work).is_empty
     )

@@ -35,7 +35,7 @@ from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
 MAX_TRAILING_ZEROS = 8
-"""After a constant. They do not change its value, and nothing else would stop a model that repeats them."""
+"""Zeros after a constant's fraction. Without a limit, a model could repeat them until `max_tokens`."""
 _MAX_STEP_DIGITS = 18
 _MAX_SCALED = 10**30 - 1
 _CACHED_DIGITS = 48
@@ -138,7 +138,7 @@ def _scientific_constants(values: list[Exact]) -> Node:
 
 
 def _capped(node: Node, cap: int, work: Work) -> Node:
-    """The cap gives way where the schema allows nothing so short."""
+    """Apply `max_digits`, but raise it if the schema allows no number that short."""
     while True:
         capped = Meet([node, _within_cap(min(cap, work.limits.max_repeat), integer=False)])
         if not load_counted(capped, work).is_empty:

@@ -97,7 +97,7 @@ class Strings:
     def limited(
         self, wanted: list[Node], unwanted: list[Node], low: int = 0, high: int | None = None
     ) -> Node:
-        """Texts in all of `wanted` and none of `unwanted`. The cap gives way where none is so short."""
+        """Texts in all of `wanted` and none of `unwanted`. The length cap is raised if none is that short."""
         most = self._work.limits.max_repeat
         if low > most:
             return NOTHING

@@ -6,7 +6,7 @@ from maskwright.frontends.json_schema.terms import Origin
 
 
 class UnenforceableKeyword(Exception):
-    """A keyword cannot be enforced on a shape, in any useful part."""
+    """A keyword cannot be enforced on a shape, and narrowing the shape would leave nothing useful."""
 
     def __init__(self, origin: Origin | None, reason: str) -> None:
         self.origin = origin
