@@ -14,10 +14,8 @@ def parts_after_reasoning(answer: Compilation, start: Any, is_optional: Any) -> 
     tools = next(_tool_lists(answer), None)
     if tools is None:
         return (answer,)
-    from maskwright.frontends.tools import (  # It is slow to import, and few grammars have tools.
-        STYLES,
-        listing,
-    )
+    # It is slow to import, and few grammars have tools.
+    from maskwright.frontends.tools import STYLES, listing
 
     options = tools.recipe.front_end.with_defaults(tools.recipe.options)
 

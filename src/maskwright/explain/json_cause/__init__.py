@@ -16,11 +16,11 @@ from maskwright.frontends.json_schema.options import CompileOptions, completed
 from maskwright.frontends.json_schema.references import Unresolved
 from maskwright.frontends.json_schema.repairs import repaired
 from maskwright.frontends.json_schema.source import pointer_of
+from maskwright.frontends.json_text import MAX_GAP
 from maskwright.frontends.observer import SchemaUse
 from maskwright.limits import Limits, Work
 
 _WHITESPACE = " \t\n\r"
-_LONGEST_GAP = 64
 _LONGEST_PATH = 120
 _RESTARTS = 64
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
@@ -122,10 +122,10 @@ def _layout(scanner: Scanner, options: CompileOptions, allowed: bytes) -> str | 
     if setting != "whitespace='flexible'":
         return f"{setting} does not allow this whitespace here"
     if (
-        not scanner.text[max(scanner.at - _LONGEST_GAP, 0) : scanner.at].strip(_WHITESPACE)
-        and scanner.at >= _LONGEST_GAP
+        not scanner.text[max(scanner.at - MAX_GAP, 0) : scanner.at].strip(_WHITESPACE)
+        and scanner.at >= MAX_GAP
     ):
-        return f"more than {_LONGEST_GAP} bytes of whitespace in one gap"
+        return f"more than {MAX_GAP} bytes of whitespace in one gap"
     return "no whitespace is allowed here"
 
 

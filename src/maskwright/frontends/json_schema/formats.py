@@ -17,7 +17,7 @@ from maskwright.limits import Work
 _MOST_DIGITS = 32
 """In any number inside a format, where the caller caps the digits of numbers."""
 _ANYTHING = r"[\s\S]*"
-_HEX = "[0-9A-Fa-f]"
+HEX = "[0-9A-Fa-f]"
 
 # RFC 3339. The year 0 and leap seconds are valid, but most date libraries refuse them.
 _MONTH_DAY = (
@@ -39,8 +39,8 @@ _DURATION = f"P(?:{_CALENDAR_SPAN}(?:{_CLOCK_SPAN})?|{_CLOCK_SPAN}|[0-9]+W)"
 # RFC 3986 and RFC 3987.
 OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9]{2}|[1-9]?[0-9])"
 IPV4 = rf"{OCTET}(?:\.{OCTET}){{3}}"
-_GROUP = f"{_HEX}{{1,4}}"
-_PERCENT = f"%{_HEX}{{2}}"
+_GROUP = f"{HEX}{{1,4}}"
+_PERCENT = f"%{HEX}{{2}}"
 _BASIC_PLANE = "\u00a0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
 _INTERNATIONAL = f"{_BASIC_PLANE}\U000e1000-\U000efffd" + "".join(
     f"{chr(plane << 16)}-{chr(plane << 16 | 0xFFFD)}" for plane in range(1, 14)
@@ -63,7 +63,7 @@ def _identifier(relative: bool, letters: str = "", in_query: str = "") -> str:
     def char(more: str) -> str:
         return rf"(?:[A-Za-z0-9._~!$&'()*+,;=\-{letters}{more}]|{_PERCENT})"
 
-    future = rf"[Vv]{_HEX}+\.[A-Za-z0-9._~!$&'()*+,;=:\-]+"
+    future = rf"[Vv]{HEX}+\.[A-Za-z0-9._~!$&'()*+,;=:\-]+"
     host = rf"(?:\[(?:{IPV6}|{future})\]|{char('')}*)"
     path = f"(?:/{char(':@/')}*)?"
     rooted = f"//(?:{char(':')}*@)?{host}(?::[0-9]*)?{path}|/(?:{char(':@')}{char(':@/')}*)?"
@@ -150,7 +150,7 @@ _FORMATS = {
     "iri": _Format(_identifier(False, _BASIC_PLANE), _identifier(False, _INTERNATIONAL, _PRIVATE)),
     "iri-reference": _Format(_identifier(True, _BASIC_PLANE), _identifier(True, _INTERNATIONAL, _PRIVATE)),
     "uri-template": _Format(_TEMPLATE, _ANYTHING),
-    "uuid": _Format(f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}"),
+    "uuid": _Format(f"{HEX}{{8}}(?:-{HEX}{{4}}){{3}}-{HEX}{{12}}"),
     "json-pointer": _Format(_POINTER),
     "relative-json-pointer": _Format(f"(?:0|[1-9]+0?)(?:#|{_POINTER})", f"[0-9]{_ANYTHING}"),
     "regex": _Format(_regular_expression(), _ANYTHING),

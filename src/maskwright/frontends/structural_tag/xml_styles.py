@@ -121,7 +121,7 @@ class NestedStyle:
     """The parser also reads an array or an object that is written as JSON."""
 
 
-_M3 = "]<]minimax[>["
+M3_PREFIX = "]<]minimax[>["
 _M3_NO_MARKUP = "(?!/|invoke$|invoke name=|tool_call$)"
 _M3_EXTRA_KEY = _M3_NO_MARKUP + _extra_key("<>")
 _COHERE_CLOSER = "</cofl:value>"
@@ -164,7 +164,7 @@ NESTED_STYLES = {
     "minimax_m3_xml": NestedStyle(
         KeySyntax(rf"{_M3_NO_MARKUP}(?=.*\S)[^>]+", _M3_EXTRA_KEY),
         r"\]<\]minimax\[>\[",
-        Elements(f"{_M3}<", ">", f"{_M3}</{{key}}>", f"{_M3}<item>", f"{_M3}</item>"),
+        Elements(f"{M3_PREFIX}<", ">", f"{M3_PREFIX}</{{key}}>", f"{M3_PREFIX}<item>", f"{M3_PREFIX}</item>"),
         guesses_types=True,
     ),
 }

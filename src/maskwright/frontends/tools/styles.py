@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from maskwright.frontends.structural_tag import unmarked_calls
+from maskwright.frontends.structural_tag.xml_styles import M3_PREFIX
 
 Phrase: TypeAlias = str
 """Fixed text, in which what stands between « and » is part of a regular expression."""
@@ -134,7 +135,6 @@ _CONTENT_TYPE = _maybe(" " + _maybe("<|constrain|>") + "json") + "<|message|>"
 _NEXT_MESSAGE = "<|end|><|start|>assistant"
 _RESPONSE = FramedText(_maybe("<|open|>response<|sep|>"), "<|close|>response<|sep|>")
 _END_OF_MESSAGE = _maybe("<|close|>message<|sep|>")
-_M3 = "]<]minimax[>["
 _HARMONY_MARKS = ("<|channel|>", "<|start|>", "<|end|>", "<|message|>", "<|call|>", "<|return|>")
 
 STYLES = {
@@ -185,14 +185,14 @@ STYLES = {
     "minimax_m3_xml": Style(
         (
             CallLayout(
-                f'{_M3}<invoke name="',
+                f'{M3_PREFIX}<invoke name="',
                 '">',
-                f"{_M3}</invoke>\n",
-                opening=f"{_M3}<tool_call>\n",
-                closing=f"{_M3}</tool_call>",
+                f"{M3_PREFIX}</invoke>\n",
+                opening=f"{M3_PREFIX}<tool_call>\n",
+                closing=f"{M3_PREFIX}</tool_call>",
             ),
         ),
-        (_M3,),
+        (M3_PREFIX,),
         "minimax_m3_xml",
         text_after=False,
     ),

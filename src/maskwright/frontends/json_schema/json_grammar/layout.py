@@ -33,8 +33,6 @@ class WhitespaceLayout:
         self.indent = indent
         self.step = 0 if indent is None else 1
         """What a container adds to the level of its members."""
-        self.has_gaps = gap is not EMPTY_TEXT
-        """Whether the whitespace around a punctuation mark may vary."""
         self._gap = gap
         self._fixed_gap = fixed_gap
         self._marks: dict[tuple[int, bool], Marks] = {}

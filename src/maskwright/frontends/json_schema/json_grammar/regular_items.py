@@ -9,6 +9,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from maskwright.frontends import regex
+from maskwright.frontends.json_schema.formats import HEX
 from maskwright.frontends.json_schema.json_grammar import keys
 from maskwright.frontends.json_schema.json_grammar.context import BuildContext
 from maskwright.frontends.json_schema.json_grammar.layout import MAX_INDENTED_DEPTH
@@ -41,9 +42,8 @@ _QUOTE = literal('"')
 _COLON = chain(Repeat(WHITESPACE), literal(":"))
 _UNESCAPED = Chars(UNESCAPED)
 _SHORT_ESCAPES = r'[^"\\\x00-\x1f]|\\["\\bfnrt]'
-_HEX = "[0-9a-fA-F]"
-_SURROGATE_PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
-_LONG_ESCAPES = rf"\\/|\\u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]){_HEX}{{2}}|{_SURROGATE_PAIR}"
+_SURROGATE_PAIR = rf"\\u[dD][89abAB]{HEX}{{2}}\\u[dD][c-fC-F]{HEX}{{2}}"
+_LONG_ESCAPES = rf"\\/|\\u(?:[0-9a-cefA-CEF]{HEX}|[dD][0-7]){HEX}{{2}}|{_SURROGATE_PAIR}"
 _PLAIN_BODY = f"(?:{_SHORT_ESCAPES})*"
 _ANY_BODY = f"(?:{_SHORT_ESCAPES}|{_LONG_ESCAPES})*"
 _SHORTEST_NUMBER = r"0|-?(?:[1-9][0-9]*(?:\.[0-9]*[1-9])?|0\.[0-9]*[1-9])"

@@ -7,22 +7,21 @@ from collections.abc import Mapping
 
 from maskwright.frontends import regex
 from maskwright.frontends.json_schema import formats
-from maskwright.frontends.json_schema.formats import ATOM_CHARS, IPV4, IPV6, NATIONAL_LETTERS
+from maskwright.frontends.json_schema.formats import ATOM_CHARS, HEX, IPV4, IPV6, NATIONAL_LETTERS
 from maskwright.ir.combine import chain, either, repeat
 from maskwright.ir.nodes import Meet, Node
 from maskwright.limits import Work
 
-_HEX = "[0-9A-Fa-f]"
 _NATIONAL_LABEL = formats.national_label("A-ZÀ-ÖØ-ÞА-Я")
 
 # The WHATWG's URL Standard, which pydantic follows. These schemes need a host, and have stricter ones.
 _SPECIAL_SCHEMES = ("http", "https", "ws", "wss", "ftp")
 # A label that begins with `xn--` must be valid Punycode, and a last one that is a number makes an address.
 _URL_LABEL = rf"(?![Xx][Nn]--)(?:[A-Za-z0-9_-]+|{_NATIONAL_LABEL})"
-_NUMBER_LAST = rf"(?:.*\.)?(?:[0-9]+|0[Xx]{_HEX}*)\.?"
+_NUMBER_LAST = rf"(?:.*\.)?(?:[0-9]+|0[Xx]{HEX}*)\.?"
 _PORT = "(?::(?:[0-9]{1,4}|[0-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5]))?"
 _USER = r"(?:[^\x00-\x20/\\?#@,:][^\x00-\x20/\\?#,]*@|:[^\x00-\x20/\\?#@,]+@)?"
-_STRICT_CHAR = rf"(?:[A-Za-z0-9!$&'()*+,./:;=?@_~\-\u00a0-\ud7ff]|%{_HEX}{{2}})"
+_STRICT_CHAR = rf"(?:[A-Za-z0-9!$&'()*+,./:;=?@_~\-\u00a0-\ud7ff]|%{HEX}{{2}})"
 
 
 def url(settings: Mapping[str, str]) -> Node:
@@ -93,12 +92,12 @@ def ip_network(settings: Mapping[str, str]) -> Node:
     version_6 = [f"{IPV6}(?:/128)?", f"::/{_lengths(0, 127)}"]
     for length in range(1, 128):
         whole, bits = divmod(length - 1, 16)
-        head, last = f"(?:{_HEX}{{1,4}}:){{{whole}}}", _group_ending_in_zeros(15 - bits)
+        head, last = f"(?:{HEX}{{1,4}}:){{{whole}}}", _group_ending_in_zeros(15 - bits)
         starts = [f"{head}{last}(?::0{{1,4}}){{{7 - whole}}}"]
         if whole < 7:
             starts.append(f"{head}{last}(?::0{{1,4}}){{0,{6 - whole}}}::")
         if whole:
-            starts.append(f"(?:{_HEX}{{1,4}}:){{1,{whole}}}:")
+            starts.append(f"(?:{HEX}{{1,4}}:){{1,{whole}}}:")
         version_6.append(f"(?:{'|'.join(starts)})/{length}")
     return _of_version(settings, "|".join(version_4), "|".join(version_6))
 
@@ -106,7 +105,7 @@ def ip_network(settings: Mapping[str, str]) -> Node:
 def _group_ending_in_zeros(bits: int) -> str:
     digits, rest = divmod(bits, 4)
     multiples = "".join(f"{value:x}{value:X}" for value in range(0, 16, 1 << rest))
-    return f"(?:{_HEX}{{0,{3 - digits}}}[{multiples}]0{{{digits}}}|0{{1,4}})"
+    return f"(?:{HEX}{{0,{3 - digits}}}[{multiples}]0{{{digits}}}|0{{1,4}})"
 
 
 def _lengths(low: int, high: int) -> str:

@@ -5,22 +5,22 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from maskwright.frontends import regex
+from maskwright.frontends.json_schema.formats import HEX
 from maskwright.ir.nodes import Node
 
-_HEX = "[0-9A-Fa-f]"
 _NUMBER = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]{1,3})?"
 
 
 def uuid(settings: Mapping[str, str]) -> Node:
-    version = variant = _HEX
+    version = variant = HEX
     if "version" in settings:
         version, variant = str(int(settings["version"]) % 10), "[89abAB]"
     groups = (
-        f"{_HEX}{{8}}",
-        f"{_HEX}{{4}}",
-        f"{version}{_HEX}{{3}}",
-        f"{variant}{_HEX}{{3}}",
-        f"{_HEX}{{12}}",
+        f"{HEX}{{8}}",
+        f"{HEX}{{4}}",
+        f"{version}{HEX}{{3}}",
+        f"{variant}{HEX}{{3}}",
+        f"{HEX}{{12}}",
     )
     usual = "-".join(groups)
     return regex.constant(rf"{usual}|{''.join(groups)}|\{{{usual}\}}|urn:uuid:{usual}")
