@@ -25,7 +25,7 @@ def instruction_for(constraint: Any) -> str:
 
 
 def instruction_if(wanted: bool | None, grammar: HasCompilation | None) -> str:
-    """What a door adds to a prompt. Unasked, that is nothing for a list of choices.
+    """The instruction to add to the prompt. A list of choices gets none unless the caller asks.
 
     Shown such a list, a small model leans to its first label, and is right less often than with none.
     """

@@ -57,7 +57,14 @@ def test_optional_tools_beside_a_response_format(server):
         ({"structured_outputs": {"choice": ["rain", "sun"]}}, "rain|sun"),
         ({"structured_outputs": {"grammar": 'root ::= "<" [a-c]{2} ">"'}}, "<[a-c]{2}>"),
         ({"structured_outputs": {"grammar": 'start: "<" /[a-c]{2}/ ">"'}}, "<[a-c]{2}>"),
-        ({"structured_outputs": {"json": {"const": 10**20}, "max_digits": 30}}, r"10{20}(\.0+)?"),
+        (
+            {
+                "structured_outputs": {
+                    "json": {"const": 10**20, "format": "x-bare-integer", "type": "integer"}
+                }
+            },
+            "10{20}",
+        ),
         ({"response_format": {"type": "json_object"}}, r"(?s)\s*\{.*\}\s*"),
         (
             {

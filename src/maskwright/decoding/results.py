@@ -53,7 +53,7 @@ class Result:
 
     text: str
     token_ids: tuple[int, ...]
-    """The output's tokens, with the end token or those that spell a stop string."""
+    """The output's tokens, with the end token or those of a stop string."""
     finish_reason: FinishReason
     recoveries: tuple[Recovery, ...]
     prompt_tokens: int

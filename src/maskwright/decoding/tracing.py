@@ -22,7 +22,7 @@ from maskwright.request.recovery import rule_of
 
 # Each takes a row of logits, which for a large vocabulary is half a megabyte.
 _POSITIONS_IN_A_PASS = 64
-_RESPELLED = "the text is held to the tokenizer's own spelling; natural_spelling=False allows any"
+_NOT_NATURAL = "the text is held to the tokenizer's own tokens; natural_spelling=False allows any"
 
 
 class TracedJob(Stepped):
@@ -136,7 +136,7 @@ class _Tracer:
         if violation is None and self._output.end_of_thought() is not None:
             return dataclasses.replace(step, reason="budget", explanation="the thought has reached its limit")
         if violation is None:
-            return dataclasses.replace(step, reason="spelling", explanation=_RESPELLED)
+            return dataclasses.replace(step, reason="spelling", explanation=_NOT_NATURAL)
         rule = rule_of(violation)
         return dataclasses.replace(step, reason=violation.reason, explanation=violation.message, rule=rule)
 

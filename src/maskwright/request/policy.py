@@ -71,7 +71,8 @@ def decide(
     options = {"for_writing": True, **under_defaults(settings.options, host_options or {})}
     answer, calls = request.constraint, request.tools
     if answer and calls:
-        calls = calls.required()  # Otherwise free text would be a way round the answer's constraint.
+        # If calls stayed optional, the model could avoid the answer's constraint by writing free text.
+        calls = calls.required()
     return Decision(
         dataclasses.replace(settings, **{"budget": budget, **request.overrides}),
         request.thinking_budget,

@@ -16,7 +16,7 @@ from maskwright.request.marks import mark_for
 from maskwright.request.recovery import GaveUp, Recoveries, TokenFault, rule_of
 from maskwright.request.thinking import HARMONY_THOUGHT, ThoughtLimit, marker_tokens
 
-# For one request. Each costs a prefill and, unlike a refused token, a client can bring one about.
+# The most tokens that one request may take back. Each costs a prefill, and a client can cause them.
 MAX_BACKTRACKS = 32
 
 

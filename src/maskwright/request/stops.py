@@ -1,7 +1,7 @@
 """Stop strings that never cut a match short: one ends an output only after a whole match.
 
 A `Transcript` keeps a matcher in step with the text. To judge a stop string it takes back the few tokens that
-spell it, and never matches the text again, so the work is linear in the output. Since it follows tokens and
+hold it, and never matches the text again, so the work is linear in the output. Since it follows tokens and
 not only their text, it also serves grammars that refer to tokens.
 """
 

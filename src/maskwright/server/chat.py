@@ -119,8 +119,8 @@ class ChatFormat:
         if self._marks is None:
             return None
         names = {token: name.encode() for name, token in vocab.special_tokens.items()}
-        spelled = [names.get(token) or vocab.decode([token]) for token in prompt[-_ENDING_TOKENS:]]
-        ending = b"".join(spelled).decode(errors="replace").rstrip()
+        pieces = [names.get(token) or vocab.decode([token]) for token in prompt[-_ENDING_TOKENS:]]
+        ending = b"".join(pieces).decode(errors="replace").rstrip()
         if ending.endswith(self._marks.end):
             return None
         return Thinking(self._marks, has_begun=ending.endswith(self._marks.start))

@@ -129,8 +129,8 @@ class Reply:
 
     def _ending(self, choice: _Choice) -> Json:
         scored = choice.result.logprobs if choice.result else None
-        spell = logprobs.for_chat if self._is_chat else logprobs.for_completion
-        return {"logprobs": None if scored is None else spell(scored), **choice.ending()}
+        formatted = logprobs.for_chat if self._is_chat else logprobs.for_completion
+        return {"logprobs": None if scored is None else formatted(scored), **choice.ending()}
 
     def _chunk(self, choices: list[Json]) -> Json:
         kind = "chat.completion.chunk" if self._is_chat else "text_completion"

@@ -136,7 +136,7 @@ def _json(text: str, start: int) -> Found | None:
 
 
 def _bracketed(style: NestedStyle, text: str, at: int) -> Found | None:
-    """Gemma's and Python's notations are JSON but for how single parts are spelled."""
+    """Gemma's and Python's notations are JSON but for how single parts are written."""
     parts, depth = [], 0
     while part := (_PYTHON_PART if style.is_python else _GEMMA_PART).match(text, at):
         at = part.end()

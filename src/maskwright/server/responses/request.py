@@ -30,7 +30,7 @@ _REFUSED = {
 }
 
 
-class _Part(Strict):
+class _ContentPart(Strict):
     type: Literal["input_text", "output_text", "reasoning_text"]
     text: str
     # Clients send a reply back as they hold it, with these.
@@ -47,7 +47,7 @@ class _Item(Strict):
 
 class _Message(_Item):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_Part]
+    content: str | list[_ContentPart]
     phase: str = ""
 
 
@@ -72,7 +72,7 @@ class _CustomCall(_AnyCall):
 
 
 class _Thought(_Item):
-    content: list[_Part] = Field([])
+    content: list[_ContentPart] = Field([])
     summary: Any = None
     encrypted_content: Any = None
 
@@ -82,7 +82,7 @@ class _CallOutput(_Item):
     # Some clients repeat these from the call.
     name: str = ""
     namespace: str = ""
-    output: str | list[_Part]
+    output: str | list[_ContentPart]
 
 
 class _Text(Strict):
@@ -182,5 +182,5 @@ def _messages(asked: Asked) -> list[Json]:
     return messages
 
 
-def _text(content: str | list[_Part]) -> str:
+def _text(content: str | list[_ContentPart]) -> str:
     return content if isinstance(content, str) else "\n".join(part.text for part in content)
