@@ -37,6 +37,7 @@ class PrefixCache:
             columns = max(map(len, source.sequences))
             for row, sequence in enumerate(source.sequences):
                 rows[sequence] = CachedPrefix(source, row, columns - len(sequence), len(sequence))
+        self.passes = list(passes)
         self._rows = rows
         self._sorted = sorted(rows)
 
@@ -44,9 +45,7 @@ class PrefixCache:
         """The longest cached prefix. In sorted order it belongs to a neighbour."""
         place = bisect_left(self._sorted, sequence)
         neighbours = self._sorted[max(0, place - 1) : place + 1]
-        length, best = max(
-            ((_shared_length(sequence, other), other) for other in neighbours), default=(0, ())
-        )
+        length, best = max(((shared_length(sequence, other), other) for other in neighbours), default=(0, ()))
         return self._rows[best]._replace(length=length) if length else None
 
 
@@ -91,7 +90,7 @@ def gather(reuses: Sequence[CachedPrefix | None]) -> DynamicCache:
     return cache
 
 
-def _shared_length(first: Tokens, second: Tokens) -> int:
+def shared_length(first: Tokens, second: Tokens) -> int:
     length = min(len(first), len(second))
     if first[:length] == second[:length]:
         return length

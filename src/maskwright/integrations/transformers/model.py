@@ -7,6 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from maskwright.integrations.transformers.kv_cache import (
     Tokens,
     gather,
     is_croppable,
+    shared_length,
 )
 from maskwright.integrations.transformers.rope import Frequencies, RopeScaling
 from maskwright.vocabulary.end_tokens import listed
@@ -137,17 +139,36 @@ class TransformersModel:
             groups.setdefault(self._rope.frequencies_at(len(sequence)), []).append(sequence)
         cached = {}
         for frequencies, group in groups.items():
-            passes = []
-            for rows in self._batches(self._rows(group, self._cached.get(frequencies, PrefixCache()))):
-                logits, cached_pass = self._forward(rows)
-                for row, own in zip(rows, logits, strict=True):
-                    answers |= {prefix: own[len(prefix) - len(row.sequence) - 1] for prefix in row.wanted}
-                # A NaN among the keys would spoil every later token.
-                if cached_pass is not None and not np.isnan(logits).any():
-                    passes.append(cached_pass)
-            cached[frequencies] = PrefixCache(passes)
+            cached[frequencies] = self._run(group, self._cached.get(frequencies, PrefixCache()), answers)
         self._cached = cached
         return np.stack([answers[sequence] for sequence in asked])
+
+    def _run(
+        self, sequences: list[Tokens], cache: PrefixCache, answers: dict[Tokens, NDArray[np.float32]]
+    ) -> PrefixCache:
+        """Put the logits after each sequence into `answers`, and return the cache of these sequences."""
+        rows = self._rows(sequences, cache)
+        if starts := self._shared_starts(rows):
+            rows = self._rows(sequences, PrefixCache([*cache.passes, *self._run(starts, cache, {}).passes]))
+        passes = []
+        for batch in self._batches(rows):
+            logits, cached_pass = self._forward(batch)
+            for row, own in zip(batch, logits, strict=True):
+                answers |= {prefix: own[len(prefix) - len(row.sequence) - 1] for prefix in row.wanted}
+            # A NaN among the keys would spoil every later token.
+            if cached_pass is not None and not np.isnan(logits).any():
+                passes.append(cached_pass)
+        return PrefixCache(passes)
+
+    def _shared_starts(self, rows: list[_BatchRow]) -> list[Tokens]:
+        """Texts not yet read with which several rows begin, such as an instruction. Each is read only once."""
+        starts = set()
+        for row, other in pairwise(row for row in rows if self._caches and row.new_count > _PASS_COST):
+            length, total = shared_length(row.sequence, other.sequence), len(row.sequence)
+            is_worth_a_pass = length - (total - row.new_count) >= _PASS_COST // 2
+            if is_worth_a_pass and self._rope.frequencies_at(length) == self._rope.frequencies_at(total):
+                starts.add(row.sequence[:length])
+        return list(starts)
 
     def _rows(self, sequences: list[Tokens], cache: PrefixCache) -> list[_BatchRow]:
         """A sequence that is one token short of another, as under a draft, shares its row."""
