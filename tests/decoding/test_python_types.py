@@ -1,6 +1,7 @@
 import dataclasses
 import datetime
 import enum
+import re
 from typing import Annotated, Literal, NewType, TypedDict
 
 import pydantic
@@ -9,6 +10,7 @@ from typing_extensions import NotRequired
 
 import maskwright as mw
 from benchmarks.scripted import PROMPT, wishful_model
+from maskwright.decoding.python_types import labels_of
 
 
 class Colour(enum.Enum):
@@ -85,6 +87,44 @@ def test_the_callers_validator_gets_a_number_without_the_object_around_it(byte_v
 
 def test_an_option_of_a_schema_applies_to_a_string_too(byte_vocab):
     assert mw.generate(wishful_model(byte_vocab, '"abc"', '"ab"'), PROMPT, str, max_string_length=2) == "ab"
+
+
+def test_a_compiled_pattern_gives_bare_text(byte_vocab):
+    model = wishful_model(byte_vocab, "a-", "aB")
+    assert mw.generate(model, PROMPT, re.compile("[a-z]{2}", re.IGNORECASE)) == "aB"
+
+
+def test_a_function_gives_its_arguments_and_is_not_called(byte_vocab):
+    def book(
+        day: "datetime.date",
+        seat: re.compile("[A-F][0-9]"),
+        *others,
+        bags: int = pydantic.Field(1, le=3),
+        meal: Colour = Colour.RED,
+    ):
+        raise AssertionError
+
+    wishes = [f'{{"day": "2030-01-02", "seat": "{seat}"}}' for seat in ("Z1", "B1")]
+    arguments = mw.generate(wishful_model(byte_vocab, *wishes), PROMPT, book)
+    assert arguments == {"day": datetime.date(2030, 1, 2), "seat": "B1", "bags": 1}
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (Colour, {"red": Colour.RED, "blue": Colour.BLUE}),
+        (Level, {"LOW": Level.LOW, "HIGH": Level.HIGH}),
+        (Literal["a", 2, True], {"a": "a", "2": 2, "true": True}),
+        (iter("ab"), {"a": "a", "b": "b"}),
+    ],
+)
+def test_a_type_gives_labels(labels, expected):
+    assert labels_of(labels) == expected
+
+
+def test_labels_that_are_written_alike_are_refused():
+    with pytest.raises(mw.GrammarError, match="written alike"):
+        labels_of(Literal[1, "1"])
 
 
 def test_a_type_that_pydantic_does_not_know_is_named(byte_vocab):

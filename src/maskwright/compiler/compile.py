@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from maskwright.compiler import embedded
 from maskwright.compiler.product import Product
 from maskwright.compiler.recipe import Part, Recipe
 from maskwright.errors import GrammarError
+from maskwright.frontends import text_formats
 from maskwright.frontends.observer import Observer
 from maskwright.ir.nodes import Compiled
 from maskwright.ir.table import flatten
 from maskwright.limits import Limits, Work
+
+text_formats.READERS[text_formats.RECIPE] = embedded.node_of
 
 
 def compile_recipe(recipe: Recipe, work: Work) -> Product:

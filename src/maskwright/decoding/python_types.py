@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import inspect
 import json
+import re
 import sys
 import typing
 from collections.abc import Callable
-from types import UnionType
-from typing import Annotated, Any, NamedTuple, Protocol, TypeVar, Union, get_args, get_origin
+from enum import Enum
+from typing import Annotated, Any, Literal, NamedTuple, Protocol, TypeVar, get_args, get_origin
 
 import typing_extensions
 
+from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError
 from maskwright.frontends.json_positions import span_of
 from maskwright.frontends.json_schema import load
@@ -27,7 +30,7 @@ class Adapter(Protocol[_Value_co]):
 
 class Typed(NamedTuple):
     constraint: Any
-    """A schema, a list of choices, or `None` for free text."""
+    """A schema, a `Grammar`, a list of choices, or `None` for free text."""
     read: Callable[[str], Any]
     """Makes the value of an output, or raises `ValueError` where the type's own validators refuse it."""
     unwrap: Callable[[str], str] = str
@@ -36,7 +39,8 @@ class Typed(NamedTuple):
 
 def is_python_type(constraint: Any) -> bool:
     return (
-        isinstance(constraint, type)
+        isinstance(constraint, type | re.Pattern)
+        or inspect.isroutine(constraint)
         or get_origin(constraint) is not None
         or type(constraint).__name__ in ("NewType", "TypeAliasType")
         or hasattr(constraint, "validate_json")
@@ -51,6 +55,8 @@ def typed(hint: Any, *, as_json: bool, wraps_numbers: bool) -> Typed:
     """
     if hint is str and not as_json:
         return Typed(None, str)
+    if isinstance(hint, re.Pattern) and not as_json:
+        return Typed(Grammar.from_regex(hint, for_writing=True), str)
     if get_origin(hint) is None and hasattr(hint, "model_validate_json"):
         return Typed(hint, hint.model_validate_json)
     adapter = _adapter_of(hint)
@@ -64,6 +70,31 @@ def typed(hint: Any, *, as_json: bool, wraps_numbers: bool) -> Typed:
     return Typed(schema, adapter.validate_json)
 
 
+def labels_of(labels: Any) -> dict[str, Any]:
+    """What each label stands for: a member of an `Enum`, a value of a `Literal`, or in a list itself.
+
+    A member whose value is no string goes by its name, since a number from `auto()` tells a model nothing.
+    """
+    if isinstance(labels, type) and issubclass(labels, Enum):
+        values = list(labels)
+    elif get_origin(labels) is Literal:
+        values = list(get_args(labels))
+    else:
+        listed = labels if isinstance(labels, str) else list(labels)
+        Grammar.from_choice(listed)  # It refuses anything but texts.
+        return {label: label for label in listed}
+    texts = {_label_of(value): value for value in values}
+    if len(texts) < len(values):
+        raise GrammarError(f"two values of {labels!r} are written alike; give each a text of its own")
+    return texts
+
+
+def _label_of(value: Any) -> str:
+    if isinstance(value, Enum):
+        return value.value if isinstance(value.value, str) else value.name
+    return value if isinstance(value, str) else json.dumps(value, default=bytes.decode)
+
+
 def _is_numeric(schema: Any) -> bool:
     branches = schema.get("anyOf", [schema]) if isinstance(schema, dict) else [{}]
     return all(
@@ -72,16 +103,36 @@ def _is_numeric(schema: Any) -> bool:
 
 
 def _adapter_of(hint: Any) -> Any:
-    try:
-        import pydantic
-    except ModuleNotFoundError:
-        raise ImportError("a Python type as the constraint needs pydantic: pip install pydantic") from None
+    import pydantic  # It is slow to import.
+
+    from maskwright.frontends.json_schema.pydantic_models.compiled_patterns import with_patterns
+
     if isinstance(hint, pydantic.TypeAdapter):
         return hint
     try:
-        return pydantic.TypeAdapter(hint if sys.version_info >= (3, 12) else _with_newer_typed_dicts(hint))
+        plain = with_patterns(_arguments_of(hint) if inspect.isroutine(hint) else hint)
+        return pydantic.TypeAdapter(plain if sys.version_info >= (3, 12) else _with_newer_typed_dicts(plain))
     except (pydantic.PydanticUserError, NameError) as error:
         raise GrammarError(f"{hint!r} has no JSON Schema: {str(error).splitlines()[0]}") from error
+
+
+def _arguments_of(function: Any) -> Any:
+    """A `TypedDict` of a function's parameters. pydantic's own reading of a function would call it."""
+    from pydantic.fields import FieldInfo
+
+    from maskwright.frontends.json_schema.pydantic_models.compiled_patterns import with_patterns
+
+    hints, fields = typing_extensions.get_type_hints(function, include_extras=True), {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            hint, default = with_patterns(hints.get(name, Any)), parameter.default
+            if isinstance(default, FieldInfo):
+                fields[name] = Annotated[hint, default]
+            else:
+                fields[name] = hint if default is parameter.empty else _NOT_REQUIRED[hint]
+    arguments = _TYPED_DICT(function.__name__, fields)
+    arguments.__doc__ = function.__doc__
+    return arguments
 
 
 def _with_newer_typed_dicts(hint: Any, within: tuple[Any, ...] = ()) -> Any:
@@ -103,12 +154,9 @@ def _with_newer_typed_dicts(hint: Any, within: tuple[Any, ...] = ()) -> Any:
         copy = _TYPED_DICT(hint.__name__, marked)
         copy.__doc__ = hint.__doc__
         return copy
-    origin, old = get_origin(hint), get_args(hint)
-    new = tuple(_with_newer_typed_dicts(argument, within) for argument in old)
-    if all(one is other for one, other in zip(old, new, strict=True)):
-        return hint
-    generic: Any = Union if origin is UnionType else origin
-    return generic[new if len(new) > 1 else new[0]]
+    from maskwright.frontends.json_schema.pydantic_models.compiled_patterns import with_arguments
+
+    return with_arguments(hint, tuple(_with_newer_typed_dicts(each, within) for each in get_args(hint)))
 
 
 def _is_marked(field: Any) -> bool:

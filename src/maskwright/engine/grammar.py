@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any
 
 from typing_extensions import Unpack
 
 from maskwright.cache.compilation import Compilation, HasCompilation
 from maskwright.engine.reasoning import parts_after_reasoning
-from maskwright.errors import GrammarError, GrammarWarning
+from maskwright.errors import GrammarWarning
 from maskwright.frontends.json_schema import Unenforced
 from maskwright.frontends.json_schema.options import SchemaOptions
 from maskwright.frontends.kinds.composed import ReasoningOptions
@@ -55,7 +56,11 @@ class Grammar(HasCompilation):
 
     @classmethod
     def from_regex(
-        cls, pattern: str, *, limits: Limits = DEFAULT_LIMITS, **options: Unpack[RegexOptions]
+        cls,
+        pattern: str | re.Pattern[str],
+        *,
+        limits: Limits = DEFAULT_LIMITS,
+        **options: Unpack[RegexOptions],
     ) -> Grammar:
         """Texts that match as a whole, or with `search=True` anywhere. `dialect` is `python` or `ecma`."""
         return cls._compile("regex", pattern, options, limits)
@@ -203,13 +208,17 @@ class Grammar(HasCompilation):
             raise TypeError(f"limits must be a Limits, not {type(limits).__name__}")
         return cls._around(Compilation.from_bytes(bytes(data), limits))
 
-    @staticmethod
-    def __get_pydantic_json_schema__(core_schema: object, handler: object) -> NoReturn:
-        """pydantic calls this for a `Grammar` inside `Annotated`, which it would otherwise ignore."""
-        raise GrammarError(
-            "a Grammar inside Annotated[...] is not enforced; use Field(pattern=...) there, "
-            "or pass the Grammar itself as the constraint"
-        )
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        """This and the next make a grammar a field's type, alone or as in `Annotated[str, grammar]`."""
+        from maskwright.engine import as_field  # pydantic is slow to import.
+
+        inner = None if source is self else handler(source)
+        return as_field.checked(inner, self._compilation.recipe, self.matches)
+
+    def __get_pydantic_json_schema__(self, schema: Any, handler: Any) -> dict[str, Any]:
+        from maskwright.engine import as_field
+
+        return as_field.described(handler(schema), self._compilation.recipe)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(Grammar.from_bytes, limits=self._compilation.limits), (self.to_bytes(),)

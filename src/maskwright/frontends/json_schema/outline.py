@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from maskwright.frontends import text_formats
 from maskwright.frontends.json_schema import pydantic_formats
 from maskwright.frontends.json_schema.keywords import REFERENCES
 from maskwright.frontends.json_schema.patterns import as_written
@@ -196,7 +198,9 @@ def _type_names(data: dict[str, Any]) -> str:
 def _limits(data: dict[str, Any]) -> Iterator[str]:
     name = one_line(data.get("format"))
     words = _FORMAT_NAMES.get(name) or pydantic_formats.described(name)
-    if name:
+    if grammar := text_formats.grammar_of(data.get("format")):
+        yield _described(grammar)
+    elif name:
         yield words or f"in {name} format"
     if isinstance(data.get("pattern"), str) and not words:
         yield f"matching {one_line(as_written(data['pattern']))}"
@@ -205,6 +209,18 @@ def _limits(data: dict[str, Any]) -> Iterator[str]:
             yield phrase.format(data[keyword])
     if data.get("uniqueItems") is True:
         yield "all different"
+
+
+def _described(grammar: text_formats.TextGrammar) -> str:
+    syntax, definition = grammar
+    if syntax == text_formats.RECIPE:
+        with suppress(ValueError, TypeError, RecursionError):  # A compile reports what is wrong with it.
+            syntax, definition, _ = json.loads(definition)
+    if syntax == "regex":
+        return f"matching {one_line(definition)}"
+    if syntax in ("gbnf", "lark"):
+        return f"in the grammar {one_line(definition)}"
+    return "a quotation" if syntax == "substring" else "in a fixed format"
 
 
 def _shown(value: Any) -> str:

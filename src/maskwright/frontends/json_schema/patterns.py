@@ -7,10 +7,10 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from maskwright.errors import GrammarError
-from maskwright.frontends import regex, text_formats
+from maskwright.frontends import quoting, regex, text_formats
 from maskwright.frontends.json_schema import pydantic_formats
 from maskwright.frontends.json_schema.formats import format_nodes
-from maskwright.ir.nodes import Compiled, Meet, Node, Words
+from maskwright.ir.nodes import ANY_TEXT, Compiled, Meet, Node, Words
 from maskwright.ir.program import load
 from maskwright.ir.table import flatten
 from maskwright.limits import Limits, Work
@@ -53,11 +53,13 @@ def as_written(source: str) -> str:
 class Pattern:
     """A set of strings that holds `inner` and lies within `outer`. The two differ for some formats."""
 
-    __slots__ = ("_programs", "_work", "inner", "outer", "prefix", "words")
+    __slots__ = ("_programs", "_work", "inner", "is_recursive", "outer", "prefix", "words")
 
     def __init__(self, inner: Node, outer: Node, work: Work) -> None:
         self.inner = inner
         self.outer = outer
+        self.is_recursive = False
+        """Whether `inner` is a grammar that is not regular, and so cannot be intersected with anything."""
         self.words: Collection[str] | None = None
         """All of its strings, where the pattern plainly lists them."""
         self.prefix = ""
@@ -117,12 +119,23 @@ class Patterns:
 
     def of_format(self, name: str) -> Pattern | None:
         if name not in self._formats:
+            if (grammar := text_formats.grammar_of(name)) and grammar.syntax in text_formats.READERS:
+                return self._formats.setdefault(name, self._of_grammar(grammar))
             own = self._own_format(name)
             nodes = format_nodes(name, cap_digits=self._cap_digits) if own is None else (own, own)
             if nodes is None:
                 return None
             self._formats[name] = Pattern(*nodes, self._work)
         return self._formats[name]
+
+    def _of_grammar(self, grammar: text_formats.TextGrammar) -> Pattern:
+        node = quoting.without_markup(
+            text_formats.READERS[grammar.syntax](grammar.definition, self._work), ()
+        )
+        is_regular = quoting.is_regular_text(node)
+        pattern = Pattern(node, node if is_regular else ANY_TEXT, self._work)
+        pattern.is_recursive = not is_regular
+        return pattern
 
     def _own_format(self, name: str) -> Node | None:
         """The strings of a format that Maskwright itself writes into schemas."""

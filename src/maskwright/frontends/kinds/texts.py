@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -22,6 +23,9 @@ class RegexOptions(WritingOption, total=False):
 class Regex(TextKind):
     name = "regex"
     declaration = RegexOptions
+
+    def read(self, source: Any, limits: Limits) -> str:
+        return super().read(regex.source_of(source) if isinstance(source, re.Pattern) else source, limits)
 
     def build(self, source: str, given: Given, work: Work, observer: Observer) -> Node:
         return regex.parse(source, work, **self.parser_options(given))

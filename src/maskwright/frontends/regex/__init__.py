@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from functools import cache
 from typing import Literal
 
+from maskwright.errors import GrammarError
 from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.regex.anchoring import anchor
 from maskwright.frontends.regex.dialects import ReParser, RustParser
@@ -14,10 +16,12 @@ from maskwright.ir.nodes import NOTHING, Node
 from maskwright.ir.table import flatten
 from maskwright.limits import Work
 
-__all__ = ["ENGINES", "build", "constant", "parse", "search_as"]
+__all__ = ["ENGINES", "build", "constant", "parse", "search_as", "source_of", "with_flags"]
 
 ENGINES = {"rust": RustParser, "re": ReParser}
 """The parsers of the engines that pydantic uses."""
+_FLAGS = {re.A: "a", re.I: "i", re.M: "m", re.S: "s", re.X: "x"}
+_NAMED_CLASS = re.compile(r"\[\[:\^?[a-z]+:\]")
 
 
 def parse(
@@ -32,6 +36,22 @@ def parse(
 def search_as(engine: str, pattern: str, work: Work) -> Node:
     """The texts in which one of the `ENGINES` finds `pattern`."""
     return build(pattern, Builder(work), ecma=False, search=True, parser=ENGINES[engine])
+
+
+def with_flags(pattern: re.Pattern[str]) -> str:
+    """The text of a compiled pattern, with its flags written at the start."""
+    if not isinstance(pattern.pattern, str):
+        raise TypeError("the pattern is compiled from bytes; compile it from a str")
+    flags = "".join(letter for flag, letter in _FLAGS.items() if pattern.flags & flag)
+    return (flags and f"(?{flags})") + pattern.pattern
+
+
+def source_of(pattern: re.Pattern[str]) -> str:
+    """A text for `parse` that means what the compiled pattern does."""
+    source = with_flags(pattern)
+    if named := _NAMED_CLASS.search(source):
+        raise GrammarError(f"`re` does not read {named[0][1:]} as a named class; list its characters")
+    return source
 
 
 @cache

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from maskwright.errors import GrammarError, LimitError
-from maskwright.frontends import json_schema, regex, text_formats
+from maskwright.frontends import json_schema, quoting, regex, text_formats
 from maskwright.frontends.json_schema import CompiledSchema, Unenforced
 from maskwright.frontends.json_schema.algebra import Algebra
 from maskwright.frontends.json_schema.json_grammar.layout import layout_for
@@ -19,12 +19,11 @@ from maskwright.frontends.json_schema.reader import Reader
 from maskwright.frontends.json_schema.repairs import with_repairs
 from maskwright.frontends.json_text import GAP
 from maskwright.frontends.observer import Observer, SchemaUse
-from maskwright.frontends.structural_tag import quoting
 from maskwright.frontends.structural_tag.nested import NestedWriter
 from maskwright.frontends.structural_tag.xml import XmlWriter
 from maskwright.frontends.structural_tag.xml_styles import NESTED_STYLES, XML_STYLES
-from maskwright.ir.combine import chain, repeat
-from maskwright.ir.nodes import ANY_TEXT, NOTHING, Chars, JsonObject, JsonString, Member, Node, literal
+from maskwright.ir.combine import repeat
+from maskwright.ir.nodes import ANY_TEXT, NOTHING, Chars, JsonObject, Member, Node
 from maskwright.limits import Work
 
 STYLES = ("json", *XML_STYLES, *NESTED_STYLES)
@@ -101,7 +100,7 @@ class ArgumentCompiler:
         return compiled._replace(root=label(compiled.root, use)) if label else compiled
 
     def _custom_tool(self, grammar: text_formats.TextGrammar, use: SchemaUse, style: str) -> CompiledSchema:
-        """Unlike any other string of a schema, a custom tool's may have a recursive grammar."""
+        """A custom tool's string may have a recursive grammar in any style, and not only in JSON."""
         try:
             root = self._text_argument(_parse(grammar, self.work), use, style)
             if load_counted(root, self.work).is_empty:
@@ -119,9 +118,7 @@ class ArgumentCompiler:
         text = quoting.without_markup(text, Strings(options, self.work).barred)
         if style != "json":
             return self._new_writer(style, dict(options), None).text_argument(text_formats.INPUT, text)
-        value: Node = JsonString(text, plain=Strings(options, self.work).plain_patterns)
-        if not quoting.is_regular_text(text):
-            value = chain(literal('"'), quoting.escaped(text, '"'), literal('"'))
+        value = quoting.json_string(text, plain=Strings(options, self.work).plain_patterns)
         marks = layout_for(options, self.work).marks(0)
         return JsonObject(marks.object, marks.colon, [Member(text_formats.INPUT, value, required=True)])
 

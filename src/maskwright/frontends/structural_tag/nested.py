@@ -24,9 +24,9 @@ from maskwright.frontends.json_schema.shapes import (
 )
 from maskwright.frontends.json_schema.terms import TRUE, Term
 from maskwright.frontends.observer import SchemaUse
+from maskwright.frontends.quoting import escaped
 from maskwright.frontends.structural_tag import looks
 from maskwright.frontends.structural_tag.entries import KeySyntax, bare_object, escaped_key
-from maskwright.frontends.structural_tag.quoting import escaped
 from maskwright.frontends.structural_tag.xml_styles import NestedStyle
 from maskwright.ir.combine import chain, either
 from maskwright.ir.nodes import (

@@ -12,7 +12,6 @@ import pydantic
 import pytest
 
 import maskwright as mw
-from maskwright.decoding.python_types import typed
 from tests.frontends.json_schema.support import check_values, walk
 
 
@@ -114,19 +113,6 @@ def test_a_model_is_told_of_bounds_and_patterns_as_their_author_wrote_them(byte_
         "- seats (integer)",
     ]
     assert r"`pattern` ^\w+$" in mw.Matcher(grammar, byte_vocab).explain('{"name": "a b"').message
-
-
-def test_a_grammar_inside_annotated_is_an_error():
-    digits = Annotated[str, mw.Grammar.from_regex("[0-9]+")]
-
-    class Model(pydantic.BaseModel):
-        code: digits
-
-    for constraint in (Model, pydantic.TypeAdapter(list[digits | None])):
-        with pytest.raises(mw.GrammarError, match="inside Annotated"):
-            mw.Grammar.from_json_schema(constraint)
-    with pytest.raises(mw.GrammarError, match="inside Annotated"):
-        typed(digits, as_json=False, wraps_numbers=False)
 
 
 def test_a_field_that_is_read_only_from_a_nested_path_is_an_error():

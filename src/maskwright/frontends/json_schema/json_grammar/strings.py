@@ -6,7 +6,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from maskwright.frontends import regex
+from maskwright.errors import GrammarError
+from maskwright.frontends import quoting, regex
 from maskwright.frontends.json_schema.options import CompileOptions
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.json_schema.scalars import has_string
@@ -59,6 +60,10 @@ class Strings:
         self.any_text: Node = made.text if self._cap is None else self.limited([], [])
 
     def build(self, shape: String) -> Node:
+        if len(shape.patterns) == 1 and shape.patterns[0].is_recursive and _has_only_patterns(shape):
+            return quoting.json_string(
+                quoting.without_markup(shape.patterns[0].inner, self.barred), plain=True
+            )
         text = self.text(shape)
         if text is self._free.text or text is NOTHING:
             return NOTHING if text is NOTHING else self._free.string
@@ -84,6 +89,12 @@ class Strings:
             return Words(tuple(shape.values))
         if shape is ANY_STRING:
             return self.any_text
+        if any(pattern.is_recursive for pattern in shape.patterns):
+            raise GrammarError(
+                "a recursive grammar must be the only constraint on a JSON string, which is no key and no "
+                "item of a set; put lengths and patterns into the grammar",
+                keyword="format",
+            )
         wanted = [pattern.inner for pattern in shape.patterns]
         unwanted = [pattern.outer for pattern in shape.not_patterns]
         if shape.excluded:
@@ -113,6 +124,11 @@ class Strings:
         if shortest is None:
             return NOTHING
         return _meet(wanted, unwanted, low, lower_limit(high, len(shortest.decode())))
+
+
+def _has_only_patterns(shape: String) -> bool:
+    has_length = shape.low or shape.high is not None
+    return shape.values is None and not (has_length or shape.not_patterns or shape.excluded)
 
 
 def _meet(wanted: list[Node], unwanted: list[Node], low: int, high: int | None) -> Node:

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from maskwright.errors import GrammarError
+from maskwright.frontends.json_schema.pydantic_models.compiled_patterns import with_patterns
 from maskwright.frontends.json_schema.pydantic_models.generator import ExactGenerator, generator_for
 
 
@@ -34,6 +35,9 @@ def schema_of(model: Any) -> dict[str, Any]:
 
 def _generated(model: Any) -> Any:
     if isinstance(model, TypeAdapter):
+        given = vars(model)["_type"]
+        if (hint := with_patterns(given)) is not given:
+            model = TypeAdapter(hint, config=model._config)
         return model.json_schema(schema_generator=generator_for(model._config or {}))
     is_standard = (
         getattr(model.model_json_schema, "__func__", None) is vars(BaseModel)["model_json_schema"].__func__

@@ -9,6 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from maskwright.errors import GrammarError
 from maskwright.frontends.json_schema.pydantic_formats import kind_of, named, with_settings
 
 Json = dict[str, Any]
@@ -39,6 +40,19 @@ def add(emitted: Json, keywords: Json) -> Json:
         also(emitted, replaced)
     emitted |= keywords
     return emitted
+
+
+def on_strings(emitted: Json, keywords: Json) -> Json:
+    """A copy with the keywords on its strings. A union's other branches stay as they are."""
+    if "anyOf" in emitted and any(branch.get("type") == "string" for branch in emitted["anyOf"]):
+        branches = emitted["anyOf"]
+        held = [add(dict(each), keywords) if each.get("type") == "string" else each for each in branches]
+        return emitted | {"anyOf": held}
+    if emitted.get("type") != "string":
+        raise GrammarError(
+            "a grammar or a compiled pattern is for a text; write Annotated[str, ...] around it"
+        )
+    return add(dict(emitted), keywords)
 
 
 def at_most_bytes(emitted: Json, most: int | None) -> Json:

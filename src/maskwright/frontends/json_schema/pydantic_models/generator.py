@@ -15,18 +15,20 @@ from typing import Any
 from pydantic import ByteSize, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from maskwright.frontends import regex
 from maskwright.frontends.json_schema import patterns
 from maskwright.frontends.json_schema.keywords import BARE_INTEGER
 from maskwright.frontends.json_schema.pydantic_formats import named
 from maskwright.frontends.json_schema.pydantic_models import constraints
+from maskwright.frontends.json_schema.pydantic_models.compiled_patterns import with_field_patterns
 from maskwright.frontends.json_schema.pydantic_models.constraints import Json, also
 
-_PYTHON_FLAGS = {re.A: "a", re.I: "i", re.M: "m", re.S: "s", re.X: "x"}
 _NO_SPACE_AT_AN_END = patterns.in_dialect("rust", r"(?s)^(?:\S(?:.*\S)?)?$")
 _LARGEST_FLOAT = 1e308
 # pydantic reads a number with a point or an exponent through a float, whatever the field's type.
 _EXACT_IN_A_FLOAT = 10**15
 _LONGEST_EMAIL = 254
+_WITH_FIELDS = ("model-fields", "dataclass-args", "typed-dict")
 _TIME_TYPES = {"date": date, "time": time, "datetime": datetime, "timedelta": timedelta}
 _FORMATS = {
     "email": named("email"),
@@ -53,14 +55,22 @@ def generator_for(config: Mapping[str, Any]) -> type[GenerateJsonSchema]:
 class ExactGenerator(GenerateJsonSchema):
     config: Mapping[str, Any] = {}
     """That of the innermost class, by which pydantic's validators go."""
+    _classes: tuple[Any, ...] = ()
+    """The core schemas of the classes that are being written, the innermost last."""
 
     def generate_inner(self, schema: Any) -> Json:
-        outer = self.config
-        self.config = schema.get("config", outer)
+        if "ref" in schema and any(schema["ref"] == each.get("ref") for each in self._classes):
+            # A field's schema that was made again for its pattern has its own copy of a recursive class.
+            return self.definition_ref_schema({"type": "definition-ref", "schema_ref": schema["ref"]})
+        outer = self.config, self._classes
+        self.config = schema.get("config", self.config)
+        self._classes += (schema,) if "cls" in schema else ()
+        if self._classes and (schema["type"] in _WITH_FIELDS or schema.get("root_model")):
+            schema = with_field_patterns(schema, self._classes[-1]["cls"])
         try:
             emitted: Json = super().generate_inner(schema)
         finally:
-            self.config = outer
+            self.config, self._classes = outer
         metadata = schema.get("metadata") or {}
         if metadata.get("pydantic_js_functions") or metadata.get("pydantic_js_annotation_functions"):
             _read_own_hook(emitted)
@@ -79,8 +89,7 @@ class ExactGenerator(GenerateJsonSchema):
         emitted = super().str_schema(schema)
         pattern = schema.get("pattern")
         if isinstance(pattern, re.Pattern):
-            flags = "".join(letter for flag, letter in _PYTHON_FLAGS.items() if pattern.flags & flag)
-            emitted["pattern"] = patterns.in_dialect("re", (flags and f"(?{flags})") + pattern.pattern)
+            emitted["pattern"] = patterns.in_dialect("re", regex.with_flags(pattern))
         elif pattern is not None:
             is_python = self._setting(schema, "regex_engine") == "python-re"
             emitted["pattern"] = patterns.in_dialect("re" if is_python else "rust", pattern)

@@ -1,4 +1,4 @@
-"""Fits a grammar of texts into a string argument: keeps markup out of it, and escapes what needs that."""
+"""Fits a grammar of texts into a string: keeps markup out of it, and escapes what needs that."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def without_markup(root: Node, barred: Sequence[Node]) -> Node:
         if isinstance(node, _OF_A_LEXER):
             return False
         if not isinstance(node, (Rule, *_STRUCTURE, *_REGULAR)):
-            raise GrammarError("tokens and `%json` cannot be enforced inside a string argument")
+            raise GrammarError("tokens and `%json` cannot be enforced inside a string")
         return (
             all(map(is_regular, children(node))) if isinstance(node, _STRUCTURE) else type(node) is not Rule
         )
@@ -65,6 +65,13 @@ def without_markup(root: Node, barred: Sequence[Node]) -> Node:
 def is_regular_text(root: Node) -> bool:
     """Whether what `without_markup` returned has no recursion."""
     return _holds_only(root, (*_STRUCTURE, *_REGULAR, nodes.Look, nodes.Compiled))
+
+
+def json_string(text: Node, *, plain: bool) -> Node:
+    """The JSON strings whose values are texts of what `without_markup` returned."""
+    if is_regular_text(text):
+        return nodes.JsonString(text, plain)
+    return chain(nodes.literal('"'), escaped(text, '"'), nodes.literal('"'))
 
 
 def escaped(root: Node, quote: str) -> Node:
