@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from dataclasses import dataclass, fields
 
 from maskwright.errors import LimitError
@@ -57,3 +58,37 @@ class Work:
         self.left -= steps
         if self.left < 0:
             raise LimitError.past("max_compile_work", self.limits.max_compile_work)
+
+
+class Overrun(BaseException):
+    """A `Trial` has used its steps. It is no `Exception`, so that no front end takes it for a limit."""
+
+
+class Trial(Work):
+    """The work of a compile that is given up after `steps`, to be started again somewhere else.
+
+    The limits stay as they are, so a trial that ends in time has the same result as any other compile. Within
+    `with`, it also bounds each table that the core is given.
+    """
+
+    __slots__ = ("_spare", "_token", "steps")
+
+    def __init__(self, limits: Limits, steps: int) -> None:
+        super().__init__(limits)
+        self.steps = self._spare = steps
+
+    def spend(self, steps: int = 1) -> None:
+        self._spare -= steps
+        if self._spare < 0:
+            raise Overrun
+        super().spend(steps)
+
+    def __enter__(self) -> Trial:
+        self._token = current_trial.set(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        current_trial.reset(self._token)
+
+
+current_trial: ContextVar[Trial | None] = ContextVar("maskwright_trial", default=None)

@@ -113,7 +113,7 @@ def test_a_folder_that_cannot_be_made_fails_no_request_and_is_logged_once(folder
 
 def test_a_write_that_runs_out_of_room_fails_no_request_and_leaves_nothing(folder):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    store().disk.errors = 1  # The first error is logged, and the log is a file too.
+    store().disk.counts["errors"] = 1  # The first error is logged, and the log is a file too.
     resource.setrlimit(resource.RLIMIT_FSIZE, (50, before[1]))
     try:
         grammar = Grammar.from_regex("a")
@@ -122,6 +122,7 @@ def test_a_write_that_runs_out_of_room_fails_no_request_and_leaves_nothing(folde
     assert grammar.matches("a")
     assert figure("errors") == 2
     assert [path.name for path in folder.iterdir()] == ["maskwright.ledger"]
+    assert figure("bytes") == disk._FIXED_BYTES
 
 
 @pytest.mark.parametrize("ledger", [b"", b"garbage", None])

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from maskwright.cache.memory import MemoryCache
+from maskwright.errors import GrammarError
 
 LIMIT = 1_000_000
 
@@ -113,19 +114,21 @@ def test_threads_that_miss_together_build_once_and_block_no_other_key():
     assert len(builds) == len({id(future.result()[0]) for future in futures}) == 1
 
 
-def test_each_thread_gets_its_own_error_and_none_is_cached():
+def test_an_error_is_shared_by_threads_with_the_same_source_and_is_not_cached():
     cache = MemoryCache(LIMIT)
-    everyone = threading.Barrier(4)
+    everyone, builds = threading.Barrier(6), []
 
     def ask(number):
         def build():
-            threading.Event().wait(0.05)
-            raise ValueError(number)
+            builds.append(number)
+            threading.Event().wait(0.3)
+            raise GrammarError(f"in source {number}")
 
         everyone.wait(30)
-        with pytest.raises(ValueError, match=str(number)):
-            cache.get("key", build)
+        with pytest.raises(GrammarError, match=str(number)):
+            cache.get("key", build, number)
 
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(ask, range(4)))
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(ask, [1, 2] * 3))
+    assert sorted(builds) == [1, 2]
     assert [use(cache, "key"), use(cache, "key")] == [False, True]

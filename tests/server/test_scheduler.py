@@ -2,10 +2,14 @@
 
 import json
 import re
+import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
+
+from tests.request.workers import LARGE, large_worker_stopped, long_enum
 
 ENDLESS = {"prompt": "Count:", "guided_regex": "[0-9]{2000}", "max_tokens": 4000}
 
@@ -19,9 +23,10 @@ def ask(server, prompt):
     return server.http.post("/v1/completions", json=body)
 
 
-def connect(server, body):
+def connect(server, body, key="k"):
     text = json.dumps(body)
     head = "POST /v1/completions HTTP/1.1\r\nHost: test\r\nContent-Type: application/json\r\n"
+    head += f"Authorization: Bearer {key}\r\n"
     connection = socket.create_connection(server.address, timeout=60)
     connection.sendall(f"{head}Content-Length: {len(text)}\r\n\r\n{text}".encode())
     return connection
@@ -76,3 +81,25 @@ def test_refused_requests_give_their_places_back(start_server):
     for fields in ({"guided_regex": "("}, {"top_p": 9}, {"logit_bias": {"999999": 1}}, {"n": 2}):
         assert server.http.post("/v1/completions", json={"prompt": "a", **fields}).status_code == 400
     assert ask(server, "Now: ").status_code == 200
+
+
+def test_large_compiles_hold_up_no_other_request_and_end_with_their_clients(start_server, wait_until):
+    server = start_server(max_batch=1, max_queue=2)
+
+    def send_large(key):
+        return connect(server, {"prompt": "a", "guided_json": long_enum(), "max_tokens": 1}, key)
+
+    with large_worker_stopped() as worker, ExitStack() as clients:
+        flood = []
+        for count in (1, 2, 3):
+            flood.append(clients.enter_context(send_large("flooder")))
+            wait_until(lambda count=count: len(LARGE.lane) == count)
+        assert ask(server, "Now: ").status_code == 200
+        other = clients.enter_context(send_large("another"))
+        refusal = flood[-1].recv(1000)
+        assert refusal.startswith(b"HTTP/1.1 429")
+        assert b"retry-after: 1" in refusal
+        for connection in flood:
+            connection.close()
+        assert other.recv(100).startswith(b"HTTP/1.1 200")
+        assert worker.returncode == -signal.SIGKILL

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from maskwright import _core
+from maskwright.cache import deferral
 from maskwright.cache.loaded import LoadedGrammar
 from maskwright.cache.store import Store, store
 from maskwright.compiler import saved
@@ -23,18 +24,26 @@ class Compilation:
     # The recipe is not shared with other callers: explanations quote each one's own text.
     __slots__ = ("__weakref__", "_shared", "fingerprint", "is_for_writing", "limits", "parts", "recipe")
 
-    def __init__(self, kind: str, source: Any, options: Mapping[str, Any], limits: Limits) -> None:
+    def __init__(
+        self, kind: str, source: Any, options: Mapping[str, Any], limits: Limits, *, is_saved: bool = False
+    ) -> None:
         self._shared: LoadedGrammar | None = None
         self.limits = limits
-        try:
-            self.recipe = read(kind, source, options, limits)
-            self.fingerprint = fingerprint_of(self.recipe)
-        except RecursionError:
-            raise LimitError.past("max_nesting", limits.max_nesting) from None
+        order = None if is_saved else deferral.order_for(kind, source, options, limits)
+        if order and (outcome := deferral.outcome_of(order)):
+            self.recipe, self.fingerprint, self._shared = outcome.opened()
+        else:
+            try:
+                self.recipe = read(kind, source, options, limits)
+                self.fingerprint = fingerprint_of(self.recipe)
+            except RecursionError:
+                raise LimitError.past("max_nesting", limits.max_nesting) from None
         self.parts: tuple[Compilation, ...] = self.recipe.source if self.recipe.front_end.has_parts else ()
         self.is_for_writing: bool = "for_writing" in self.recipe.options
         if self.parts:
             self.is_for_writing = any(part.is_for_writing for part in self.parts)
+        if order and self._shared is None:
+            deferral.try_here(order, limits, self.load)
 
     @property
     def program(self) -> _core.Program:
@@ -102,7 +111,7 @@ class Compilation:
                     raise TypeError
                 if KINDS[kind].has_parts:
                     source = tuple(made[index] for index in source)
-                made.append(cls(kind, source, restored_options(KINDS[kind], options), limits))
+                made.append(cls(kind, source, restored_options(KINDS[kind], options), limits, is_saved=True))
                 if compile_now:
                     made[-1].load(work)
         except GrammarError:

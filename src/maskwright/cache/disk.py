@@ -1,8 +1,8 @@
 """A folder of compiled grammars that processes share, and that never passes its limit in bytes.
 
 Readers take no lock, since an entry appears by a rename. A writer holds a lock on the ledger, which the
-system frees if the writer dies, and adds an entry's size to the ledger before writing it. So the ledger may
-overstate what is there, until a walk of the folder counts again, but it never understates it.
+system frees if the writer dies, and adds an entry's size to the ledger before writing it. So after a crash
+the ledger may overstate what is there, until a walk of the folder counts again, but it never understates it.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import re
 import shutil
 import stat
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -60,7 +61,7 @@ class DiskCache:
         self.directory = directory
         self.limit = limit
         self.min_free = min_free
-        self.hits = self.misses = self.evictions = self.errors = 0
+        self.counts = Counter(hits=0, misses=0, evictions=0, errors=0)
 
     def read(self, name: str) -> bytes | None:
         try:
@@ -87,12 +88,16 @@ class DiskCache:
                 if used is None or used + cost > self.limit:
                     used = self._shrink_for(cost, used, ledger)
                 _write_ledger(ledger, used + cost)
-                self._publish(name, data)
+                try:
+                    self._publish(name, data)
+                except OSError:
+                    _write_ledger(ledger, used)
+                    raise
         except TimeoutError:
             pass  # Another process is evicting. A request should not wait for that.
         except OSError as error:
-            self.errors += 1
-            if self.errors == 1:
+            self.counts["errors"] += 1
+            if self.counts["errors"] == 1:
                 _log.warning("Not saving grammars in %s: %s", printable(str(self.directory)), error)
 
     def recorded_bytes(self) -> int:
@@ -147,7 +152,7 @@ class DiskCache:
                 os.unlink(file.path)
             used -= file.cost
             evicted.append(file)
-        self.evictions += len(evicted)
+        self.counts["evictions"] += len(evicted)
         _write_ledger(ledger, used)
         return _usage_of(evicted)
 

@@ -22,13 +22,19 @@ class LoadedGrammar:
         self.program = load(product.node, limits, state_bytes)
         self.marked_at = -math.inf
         """When the disk cache was last told that this is in use."""
-        self._fixed_bytes = _BOOKKEEPING_BYTES + len(product.node.table)
-        if product.unenforced or product.warnings:
-            self._fixed_bytes += _text_bytes(product.warnings) + sum(map(_text_bytes, product.unenforced))
+        self._fixed_bytes = held_bytes(product)
 
     def weigh(self) -> int:
         """The bytes held now. They grow as matchers reach new states."""
         return self._fixed_bytes + self.program.memory_bytes
+
+
+def held_bytes(product: Product) -> int:
+    """What an entry of the cache takes for a product, without native memory."""
+    held = _BOOKKEEPING_BYTES + len(product.node.table)
+    if product.unenforced or product.warnings:
+        held += _text_bytes(product.warnings) + sum(map(_text_bytes, product.unenforced))
+    return held
 
 
 def _text_bytes(texts: Iterable[str]) -> int:

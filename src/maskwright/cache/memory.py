@@ -7,10 +7,14 @@ limit. Each use earns one a credit, and one that has none left when room is need
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
+
+from maskwright.errors import GrammarError
+from maskwright.limits import Overrun
 
 _MAX_CREDIT = 15
 _PROTECTED_SHARE = 0.8
@@ -37,10 +41,12 @@ class _Slot(Generic[Value]):
 class _Flight(Generic[Value]):
     """A build in progress. Its builder holds `running`."""
 
-    __slots__ = ("running", "value")
+    __slots__ = ("error", "running", "source", "value")
 
-    def __init__(self) -> None:
+    def __init__(self, source: object) -> None:
+        self.source = source
         self.value: Value | None = None
+        self.error: BaseException | None = None
         self.running = threading.Lock()
         self.running.acquire()
 
@@ -61,28 +67,49 @@ class MemoryCache(Generic[Value]):
         self._lock = threading.Lock()
         self._flights: dict[str, _Flight[Value]] = {}
 
-    def get(self, key: str, build: Callable[[], Value]) -> tuple[Value, bool]:
-        """The value, and whether it was a hit. Of the threads that miss one key together, one builds it."""
-        with self._lock:
-            slot = self._use(key)
-            if slot is not None:
-                self._hits += 1
-                return slot.value, True
-            theirs = self._flights.get(key)
-            if theirs is None:
-                self._misses += 1
-                flight = self._flights[key] = _Flight()
-        if theirs is not None:
-            return self._wait(key, theirs, build)
+    def get(self, key: str, build: Callable[[], Value], source: object = None) -> tuple[Value, bool]:
+        """The value, and whether it was a hit. Of the threads that miss one key together, one builds it.
+
+        An error may point into the `source` that was built, so only threads with an equal one share it.
+        """
+        while True:
+            with self._lock:
+                slot = self._use(key)
+                if slot is not None:
+                    self._hits += 1
+                    return slot.value, True
+                theirs = self._flights.get(key)
+                if theirs is None:
+                    self._misses += 1
+                    flight = self._flights[key] = _Flight(source)
+                    break
+            if (value := self._wait(key, theirs, source)) is not None:
+                return value, True
         try:
             flight.value = build()
             return flight.value, False
+        except (GrammarError, Overrun) as error:
+            flight.error = copy.copy(error)  # Callers add to an error on its way up.
+            raise
         finally:
             with self._lock:
                 flight.running.release()
                 self._flights.pop(key, None)
                 if flight.value is not None:
                     self._insert(key, _Slot(flight.value))
+
+    def find(self, key: str) -> Value | None:
+        """The value, if there is one. This is a use of it, but neither a hit nor a miss."""
+        with self._lock:
+            slot = self._use(key)
+            return None if slot is None else slot.value
+
+    def put(self, key: str, value: Value) -> None:
+        """Add a value that was built elsewhere, in place of any other."""
+        with self._lock:
+            if key in self._probation or key in self._protected:
+                self._remove(key)
+            self._insert(key, _Slot(value))
 
     def reweigh(self, key: str) -> None:
         """Take note that a value may have grown. It never blocks, so a finaliser may call it."""
@@ -118,17 +145,16 @@ class MemoryCache(Generic[Value]):
                 "evictions": self._evictions,
             }
 
-    def _wait(self, key: str, flight: _Flight[Value], build: Callable[[], Value]) -> tuple[Value, bool]:
+    def _wait(self, key: str, flight: _Flight[Value], source: object) -> Value | None:
         with flight.running:
             value = flight.value
-        with self._lock:
-            if value is not None:
+        if flight.error is not None and flight.source == source:
+            raise copy.copy(flight.error)
+        if value is not None:
+            with self._lock:
                 self._hits += 1
                 self._use(key)
-                return value, True
-            self._misses += 1
-        # An error is not shared: it points into the source of the thread that met it.
-        return build(), False
+        return value
 
     def _use(self, key: str) -> _Slot[Value] | None:
         slot = self._protected.get(key)
@@ -187,13 +213,16 @@ class MemoryCache(Generic[Value]):
             self._evict(next(iter(self._probation)))
 
     def _evict(self, key: str) -> None:
+        self._remove(key)
+        self._evictions += 1
+        self._remember(key)
+
+    def _remove(self, key: str) -> None:
         slot = self._probation.pop(key, None)
         if slot is None:
             slot = self._protected.pop(key)
             self._protected_bytes -= slot.weight
         self._bytes -= slot.weight
-        self._evictions += 1
-        self._remember(key)
 
     def _update_weight(self, key: str) -> None:
         slot = self._probation.get(key) or self._protected.get(key)

@@ -30,7 +30,8 @@ _MARK_INTERVAL_SECONDS = 60
 
 class Store:
     def __init__(self, settings: CacheSettings) -> None:
-        self.memory: MemoryCache[LoadedGrammar] = MemoryCache(settings.memory_bytes)
+        self.memory: MemoryCache[Any] = MemoryCache(settings.memory_bytes)
+        """It holds `LoadedGrammar`s and, in a server, the `Outcome`s of large compiles."""
         self._vocabularies: dict[int, _core.Vocabulary] = {}
         self.apply(settings)
 
@@ -62,7 +63,12 @@ class Store:
         key = digest(
             "saved", sha256(product.node.table).hexdigest(), product.unenforced, product.warnings, limits
         )
-        return self.memory.get(key, partial(self._restore, key, product, limits))[0]
+        return self.adopted(key, product, limits)
+
+    def adopted(self, key: str, product: Product, limits: Limits) -> LoadedGrammar:
+        """The entry for what has been compiled elsewhere. The caller answers for the key."""
+        entry: LoadedGrammar = self.memory.get(key, partial(self._restore, key, product, limits))[0]
+        return entry
 
     def stats(self) -> dict[str, dict[str, int]]:
         masks = [vocabulary.stats() for vocabulary in self.vocabularies()]
@@ -75,12 +81,15 @@ class Store:
             },
         }
         if disk := self.disk:
-            counts = {name: getattr(disk, name) for name in ("hits", "misses", "evictions", "errors")}
-            stats["disk"] = {"bytes": disk.recorded_bytes(), "limit_bytes": disk.limit, **counts}
+            stats["disk"] = {"bytes": disk.recorded_bytes(), "limit_bytes": disk.limit, **disk.counts}
         return stats
 
     def _get(self, key: str, recipe: Recipe, work: Work) -> LoadedGrammar:
-        entry, hit = self.memory.get(key, partial(self._build, key, recipe, work))
+        attempt = recipe, type(work), work.left
+        found: tuple[LoadedGrammar, bool] = self.memory.get(
+            key, partial(self._build, key, recipe, work), attempt
+        )
+        entry, hit = found
         if hit and self.disk and time.monotonic() - entry.marked_at > _MARK_INTERVAL_SECONDS:
             entry.marked_at = time.monotonic()
             self.disk.mark_used(_file_name(key))
@@ -95,8 +104,10 @@ class Store:
             entry = LoadedGrammar(key, compile_recipe(recipe, work), work.limits, self.settings.state_bytes)
             if entry.program.is_empty:
                 raise why_empty(recipe, work.limits)
-        finally:
+        except GrammarError:
             metrics.record_compile(time.perf_counter() - started)
+            raise
+        metrics.record_compile(time.perf_counter() - started)
         if disk:
             name = _file_name(key)
             disk.write(name, saved.pack(entry.product, name=name))
@@ -110,11 +121,11 @@ class Store:
             if found and found.product and found.header.get("name") == name:
                 entry = self._restore(key, found.product, limits)
                 disk.mark_used(name)
-                disk.hits += 1
+                disk.counts["hits"] += 1
                 return entry
         except GrammarError:
             pass
-        disk.misses += 1
+        disk.counts["misses"] += 1
         return None
 
     def _restore(self, key: str, product: Product, limits: Limits) -> LoadedGrammar:

@@ -39,8 +39,10 @@ class Saved(NamedTuple):
 def pack(product: Product, **header: Any) -> bytes:
     notes = {"unenforced": product.unenforced, "warnings": product.warnings}
     text = exact_json.dumps(header | notes, separators=(",", ":")).encode()
-    body = _PREFIX.pack(MAGIC, FORMAT, TABLE_VERSION, len(text)) + text + product.node.table
-    return body + sha256(body).digest()
+    head = _PREFIX.pack(MAGIC, FORMAT, TABLE_VERSION, len(text)) + text
+    checksum = sha256(head)
+    checksum.update(product.node.table)
+    return b"".join((head, product.node.table, checksum.digest()))
 
 
 def unpack(data: bytes) -> Saved:
@@ -52,21 +54,21 @@ def unpack(data: bytes) -> Saved:
     _, file_format, table_version, header_length = _PREFIX.unpack_from(data)
     if file_format > FORMAT:
         raise GrammarError(f"this grammar was saved in format {file_format}; upgrade Maskwright to read it")
-    body, checksum = data[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
+    body, checksum = memoryview(data)[:-_CHECKSUM_BYTES], data[-_CHECKSUM_BYTES:]
     if sha256(body).digest() != checksum:
         raise damaged("its checksum is wrong")
     table_start = _PREFIX.size + header_length
     if file_format < 1 or table_start > len(body):
         raise damaged("its prefix is wrong")
     try:
-        header = json.loads(body[_PREFIX.size : table_start].decode(), parse_float=Decimal)
+        header = json.loads(str(body[_PREFIX.size : table_start], "utf-8"), parse_float=Decimal)
         unenforced = tuple(Unenforced(*_strings(item)) for item in header["unenforced"])
         warnings = _strings(header["warnings"])
     except (ValueError, TypeError, KeyError, ArithmeticError, RecursionError):
         raise damaged("its header cannot be read") from None
     if table_version != TABLE_VERSION:
         return Saved(header, None)
-    table = body[table_start:]
+    table = bytes(body[table_start:])
     return Saved(header, Product(Compiled(table, _count_records(table)), unenforced, warnings))
 
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from maskwright.frontends import exact_json
 from maskwright.guard.identity import first_header
 from maskwright.guard.keys import DECODER, key_of
+from maskwright.request.compile_queue import count_values
 from maskwright.request.constraint import Constraint, RequestError
 from maskwright.request.fields import find_constraints, upgrade_guided_fields
 from maskwright.request.fields.sglang import find_sglang_constraints
@@ -115,12 +116,8 @@ def _constraints_in(data: dict[str, Any]) -> list[Constraint]:
 def _check_size(texts: Sequence[bytes | str], limit: int) -> None:
     """Bound the number of values before parsing: 32 MB of `{},` would take seconds and a gigabyte."""
     most = max(limit // _BYTES_PER_VALUE, _VALUES_ALWAYS_ALLOWED)
-    if sum(map(len, texts)) > most and sum(map(_count_values, texts)) > most:
+    if sum(map(len, texts)) > most and sum(map(count_values, texts)) > most:
         raise TooLarge(most, "commas and opening brackets")
-
-
-def _count_values(text: bytes | str) -> int:
-    return sum(map(text.count, ",[{")) if isinstance(text, str) else sum(map(text.count, b",[{"))
 
 
 def _parse(body: bytes, limit: int) -> Any:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from maskwright.guard import instruments
 from maskwright.guard.bodies import Findings, Message, Send
-from maskwright.guard.identity import Sender
 from maskwright.guard.keys import key_of_compiled
 from maskwright.guard.ledger import Ledger, Reservation
 from maskwright.guard.refusals import explain, refuse_for_now
+from maskwright.request import compile_queue
 from maskwright.request.compiles import OverQuota
 from maskwright.request.constraint import Constraint
+from maskwright.request.turns import Sender
 
 # A request with one of these statuses does not count against a quota. The first ones need no valid key:
 # authentication errors, and the router's errors and redirects. The last two come from a busy app, which has
@@ -26,6 +27,7 @@ class Exchange:
     def __init__(
         self, ledger: Ledger, identify: Callable[[], Sender | None], send: Send, *, enforces: bool
     ) -> None:
+        self.has_large_body = False
         self._ledger = ledger
         self._identify = identify
         self._send = send
@@ -53,7 +55,7 @@ class Exchange:
         """Count a constraint that the host is about to compile, unless it was counted with the body."""
         if (sender := self._identify()) is None:
             return
-        key = await asyncio.to_thread(key_of_compiled, constraints)
+        key = await compile_queue.read(partial(key_of_compiled, constraints), is_large=self.has_large_body)
         if key in self._compiled or (self._reservation and self._ledger.pays_for(self._reservation, key)):
             return
         reservation = await self._ledger.open(sender, frozenset([key]), beside=self._reservation)

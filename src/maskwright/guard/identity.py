@@ -6,22 +6,17 @@ import functools
 import hashlib
 import ipaddress
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from maskwright.request.turns import UNKNOWN, Sender
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Headers = Iterable[tuple[bytes, bytes]]
 
-_UNKNOWN = "ip:unknown"
 _KEY_ID = re.compile(r"key:[0-9a-f]{16}")
 _FORWARDED_FOR = re.compile(r'(?:^|;)\s*for="?([^";]*)', re.IGNORECASE)
 _WITH_PORT = re.compile(r"\[(.*)\](?::\d+)?|([^:]*):\d+")
-
-
-class Sender(NamedTuple):
-    client: str
-    address: str
-    """The name that the client would have without its key."""
 
 
 def client_id(api_key: str | bytes) -> str:
@@ -32,7 +27,7 @@ def client_id(api_key: str | bytes) -> str:
 
 def normalise_id(name: str) -> str | None:
     """A client's name in the form that reports use, or `None` if it is not a valid name."""
-    if name == _UNKNOWN or _KEY_ID.fullmatch(name):
+    if name == UNKNOWN or _KEY_ID.fullmatch(name):
         return name
     address = _parse_address(name.removeprefix("ip:").removesuffix("/64"))
     return None if address is None else _address_id(address)
@@ -48,6 +43,11 @@ class Identifier:
         self._proxies = [ipaddress.ip_network(proxy) for proxy in trusted_proxies]
         self._forwarded_header = forwarded_header.lower().encode()
 
+    def sender_of(self, scope: Mapping[str, Any]) -> Sender:
+        """Who sent the request with this ASGI scope."""
+        peer = scope.get("client")
+        return self.identify(scope["headers"], peer[0] if peer else None)
+
     def identify(self, headers: Headers, peer: str | None) -> Sender:
         address = self._address_of(headers, peer)
         for name in self._key_headers:
@@ -62,7 +62,7 @@ class Identifier:
     def _address_of(self, headers: Headers, peer: str | None) -> str:
         address = _parse_address(peer or "")
         if address is None:
-            return _UNKNOWN
+            return UNKNOWN
         return _address_id(self._origin(address, headers) if self._is_proxy(address) else address)
 
     def _is_proxy(self, address: Address) -> bool:

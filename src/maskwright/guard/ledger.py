@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from maskwright.guard import instruments
 from maskwright.guard.clients import Client, ClientMemory
 from maskwright.guard.detection import Detector
-from maskwright.guard.identity import Sender
 from maskwright.guard.one_offs import OneOffKeys
 from maskwright.guard.quota import DISTINCT, RATE, QuotaRefusal
 from maskwright.guard.reports import FLOOD, Reporter
 from maskwright.guard.settings import GuardSettings
 from maskwright.guard.shared import SharedQuotas, Unavailable
+from maskwright.request.turns import Sender
 
 
 @dataclass(slots=True)

@@ -6,25 +6,31 @@ import asyncio
 import os
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from typing import Any
 
 from maskwright import cache, metrics
 from maskwright.guard import bodies, startup
 from maskwright.guard.bodies import Message, Receive, Scope, Send
 from maskwright.guard.exchange import Exchange
-from maskwright.guard.identity import Identifier, Sender
+from maskwright.guard.identity import Identifier
 from maskwright.guard.ledger import Ledger
 from maskwright.guard.monitor import DirectoryMonitor
 from maskwright.guard.refusals import refuse
 from maskwright.guard.reports import DIRECTORY, ReportCallback, Reporter
 from maskwright.guard.settings import GuardSettings, SettingsError, load_settings
-from maskwright.request import compiles
+from maskwright.request import compile_queue, compiles
 from maskwright.request.constraint import RequestError
+from maskwright.request.turns import Sender, sent_by
 
 App = Callable[[Scope, Receive, Send], Awaitable[None]]
 
 # Larger bodies are read on a thread, so that fingerprinting them does not hold up other requests.
 _INLINE_BYTES = 64 * 1024
+_BY_DEFAULT = Identifier(
+    GuardSettings.key_headers, GuardSettings.trusted_proxies, GuardSettings.forwarded_header
+)
 
 
 class GuardMiddleware:
@@ -70,7 +76,7 @@ class GuardMiddleware:
         await self._ledger.report_if_due()
         enforces = self.settings.mode == "enforce"
         exchange = Exchange(self._ledger, lambda: self._sender_of(scope), send, enforces=enforces)
-        with compiles.HeardBy(exchange.count_compile):
+        with compiles.HeardBy(exchange.count_compile), sent_by(partial(self._identifier.sender_of, scope)):
             if scope["type"] == "http" and scope["method"] == "POST" and self._is_guarded(scope["path"]):
                 return await self._guard(exchange, scope, receive, send)
             await self.app(scope, receive, send)
@@ -97,7 +103,11 @@ class GuardMiddleware:
             if body is None:
                 return
             if len(body) > _INLINE_BYTES or bodies.is_packed(body):
-                findings = await asyncio.to_thread(bodies.inspect, body, limit)
+                # A packed body may hold any number of values.
+                is_large = exchange.has_large_body = bodies.is_packed(body) or await compile_queue.is_large(
+                    body
+                )
+                findings = await compile_queue.read(partial(bodies.inspect, body, limit), is_large=is_large)
             else:
                 findings = bodies.inspect(body, limit)
         except bodies.TooLarge as error:
@@ -116,8 +126,7 @@ class GuardMiddleware:
 
     def _sender_of(self, scope: Scope) -> Sender | None:
         """The sender of the request, or `None` if the sender is exempt."""
-        peer = scope.get("client")
-        sender = self._identifier.identify(scope["headers"], peer[0] if peer else None)
+        sender = self._identifier.sender_of(scope)
         return None if sender.client in self._exempt else sender
 
     def _closing_first(self, send: Send) -> Send:
@@ -134,6 +143,11 @@ class GuardMiddleware:
                 if alert := await asyncio.to_thread(monitor.check):
                     self._reporter.deliver(DIRECTORY, alert)
             await asyncio.sleep(self.settings.watch_interval_seconds)
+
+
+def taking_turns_as(scope: Scope | None) -> AbstractContextManager[None]:
+    """For a host that may run without the guard: tells clients apart as its default settings would."""
+    return nullcontext() if scope is None else sent_by(partial(_BY_DEFAULT.sender_of, scope))
 
 
 def _directories(settings: GuardSettings) -> list[str]:

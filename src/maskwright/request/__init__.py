@@ -8,4 +8,7 @@
 Our own decoder sees the logits, so it searches where `progress` can only judge. Both use the same parts:
 `recovery` for tokens that do not fit, `stops` for stop strings, `thinking` to end a thought in time, and
 `marks` to say that an output was shortened. `compiles` lets the guard count what a host is about to compile.
+
+A server runs steps 2 and 3 through `compile_queue`, which sends large compiles to other processes, where
+clients take `turns`.
 """

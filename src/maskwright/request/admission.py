@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from maskwright.engine.bitmask import allocate_bitmask
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher, allows_leading_space
 from maskwright.errors import BudgetError, GrammarError, LimitError
@@ -121,6 +123,12 @@ class Requirements:
         except GrammarError:
             return False
         return True
+
+
+def compute_first_mask(matcher: Matcher) -> None:
+    """Have it cached. It is often the slowest mask, and in a server's loop it would stall the whole batch."""
+    with suppress(LimitError):  # The loop meets it again, and fails the request there.
+        matcher.fill_bitmask(allocate_bitmask(1, matcher.vocab.size))
 
 
 def conflict(parameters: Sequence[str], outcome: str) -> RequestError:

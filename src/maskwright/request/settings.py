@@ -49,6 +49,8 @@ class ServingSettings:
     """Tokens that thinking must leave for the answer. Under a budget, it is half of them all by default."""
     max_resamples: Annotated[int, whole_number(0)] = 8
     """Times that one position of the output may be sampled again."""
+    max_compile_queue: Annotated[int, whole_number(0)] = 64
+    """Different large constraints that may wait for one worker process."""
     log_output: Switch = False
     """Quote the output in the log of a refused token. It is the user's data."""
     limits: Limits = DEFAULT_LIMITS

@@ -7,9 +7,10 @@ import dataclasses
 import hmac
 import json
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import StreamingResponse
@@ -20,11 +21,12 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from maskwright import metrics
 from maskwright.guard import GuardMiddleware, GuardSettings, load_settings
+from maskwright.request import compile_queue
 from maskwright.request.settings import ServingSettings
 from maskwright.server import playground
 from maskwright.server.bodies import Body, ChatBody, CompletionBody
 from maskwright.server.errors import ApiError
-from maskwright.server.planning import DEFAULT_SETTINGS, Planner
+from maskwright.server.planning import DEFAULT_SETTINGS, Plan, Planner
 from maskwright.server.replies import Reply
 from maskwright.server.responses import ResponsesBody, ResponsesReply
 from maskwright.server.scheduler import Scheduler, Ticket, Update
@@ -35,10 +37,15 @@ if TYPE_CHECKING:
     from maskwright.integrations.transformers import TransformersModel
 
 _Reply = Reply | ResponsesReply
+_Result = TypeVar("_Result")
 
 # A browser cannot send a key with a page's address. The page holds no data, and asks for the key itself.
 _NEED_NO_KEY = frozenset({"/health", "/metrics", *playground.PAGES})
-_HEADERS_OF_STATUS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS_OF_STATUS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
 
 
 def create_app(
@@ -55,6 +62,7 @@ def create_app(
 ) -> ASGIApp:
     build_encoder(model.vocab)
     scheduler = Scheduler(model, max_batch, max_queue)
+    settings = dataclasses.replace(settings, max_compile_queue=max_queue)
     planner = Planner(model, name, max_batch, max_tokens, settings, tool_style)
     routes = _Routes(scheduler, planner)
 
@@ -122,21 +130,20 @@ class _Routes:
 
     async def playground_answer(self, request: Request) -> Response:
         raw = await _json_body(request)
-        # It needs no model, but a place in the queue bounds how many compile at once.
-        ticket = self._scheduler.reserve()
+        work = self._compiled(partial(playground.answer, raw, self._planner.settings))
         try:
-            return _json(*await asyncio.to_thread(playground.answer, raw, self._planner.settings))
+            return _json(*await compile_queue.unless_gone(work, request.receive))
         except Exception as error:
             raise ApiError.of(error) from None
-        finally:
-            self._scheduler.cancel(ticket)
 
     async def _generate(self, request: Request, shape: type[Body], form: type[_Reply] = Reply) -> Response:
         raw = await _json_body(request)
-        ticket = self._scheduler.reserve()
         try:
-            plan = await asyncio.to_thread(self._planner.plan, shape, raw)
-            self._scheduler.submit(ticket, plan.samples)
+            plan = await compile_queue.unless_gone(self._plan(shape, raw), request.receive)
+        except Exception as error:
+            raise ApiError.of(error) from None
+        ticket = self._scheduler.submit(plan.samples)
+        try:
             self._cancel_on_disconnect(request, ticket)
             reply = form(plan, self._planner.name)
             # A stream too waits for its first text, so that most failures can still have their status.
@@ -153,6 +160,25 @@ class _Routes:
             if isinstance(error, Exception):
                 raise ApiError.of(error) from None
             raise
+
+    async def _plan(self, shape: type[Body], raw: bytes) -> Plan:
+        self._scheduler.check_room()
+        is_large = await compile_queue.is_large(raw)
+        body, decision = await compile_queue.read(partial(self._planner.read, shape, raw), is_large=is_large)
+
+        def plan_and_prepare() -> Plan:
+            plan = self._planner.plan(body, decision)
+            self._scheduler.prepare(plan.samples[0])
+            return plan
+
+        return await self._compiled(plan_and_prepare)
+
+    async def _compiled(self, work: Callable[[], _Result]) -> _Result:
+        def work_if_room() -> _Result:
+            self._scheduler.check_room()
+            return work()
+
+        return await compile_queue.run(work_if_room, self._planner.settings.max_compile_queue)
 
     async def _events(self, reply: _Reply, ticket: Ticket, update: Update | None) -> AsyncIterator[str]:
         try:
@@ -223,8 +249,6 @@ async def _handle(_: Request, error: Exception) -> Response:
             "GET /v1/models, /playground, /health and /metrics"
         )
         error = ApiError(error.status_code, f"{error.detail}; this server answers {routes}")
-    elif isinstance(error, ClientDisconnect):
-        error = ApiError(499, "the client has left")
     return _refusal(ApiError.of(error))
 
 

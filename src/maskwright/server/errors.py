@@ -5,9 +5,13 @@ from __future__ import annotations
 import logging
 from typing import Any
 
+from starlette.requests import ClientDisconnect
+
 from maskwright.decoding import GenerationError
 from maskwright.errors import GrammarError
 from maskwright.guard.refusals import error_body
+from maskwright.request.compile_queue import ClientGone
+from maskwright.request.turns import QueueFull
 
 _log = logging.getLogger("maskwright.server")
 
@@ -26,6 +30,11 @@ class ApiError(Exception):
         """What to tell the client of an error met while decoding its request."""
         if isinstance(error, ApiError):
             return error
+        if isinstance(error, QueueFull):
+            return cls(error.status, str(error), code=error.code)
+        if isinstance(error, ClientDisconnect | ClientGone):
+            # nginx's status for this. Only the access log can see it.
+            return cls(499, "the client has left")
         if isinstance(error, GenerationError):
             return cls(400, f"no valid output was reached: {error}", code="generation_failed")
         if isinstance(error, GrammarError):

@@ -9,13 +9,14 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from maskwright.cache.compilation import compilation_of
+from maskwright.cache.deferral import SMALL_STEPS
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, LimitError
 from maskwright.frontends.json_schema.patterns import load_counted
 from maskwright.frontends.observer import Observer
 from maskwright.ir import nodes
 from maskwright.ir.combine import holding
-from maskwright.limits import Work
+from maskwright.limits import Overrun, Trial, Work
 
 
 def needs_a_stop_string(grammar: Grammar, stops: Collection[str]) -> bool:
@@ -24,11 +25,12 @@ def needs_a_stop_string(grammar: Grammar, stops: Collection[str]) -> bool:
     recipe = compilation.recipe
     if not stops or recipe.front_end.has_parts:
         return False
-    work = Work(compilation.limits)
     try:
-        root = recipe.front_end.build(recipe.source, recipe.options, work, Observer())
-        return _Needs(stops, work).in_every_text(root)
-    except (LimitError, RecursionError):
+        # This builds the grammar again, under the server's GIL, so a large one is not worth it.
+        with Trial(compilation.limits, SMALL_STEPS) as work:
+            root = recipe.front_end.build(recipe.source, recipe.options, work, Observer())
+            return _Needs(stops, work).in_every_text(root)
+    except (Overrun, LimitError, RecursionError):
         return False
 
 

@@ -1,10 +1,11 @@
-"""Turns a request's body into work for the decoder. It tokenizes and compiles, so it runs in a thread."""
+"""Turns a request's body into work for the decoder. It tokenizes and compiles, so it runs on a thread."""
 
 from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -70,20 +71,19 @@ class Planner:
         self._chat = ChatFormat(model.chat_template, tool_style)
         self._longest_token = max(len(token or b"") for token in model.vocab.tokens)
 
-    def plan(self, shape: type[Body], raw: bytes) -> Plan:
+    def read(self, shape: type[Body], raw: bytes) -> tuple[Body, Decision]:
         body = bodies.validate(shape, bodies.parse_json(raw))
         if body.model not in (None, self.name):
             message = f"this server has only the model {self.name!r}"
             raise ApiError(404, message, param="model", code="model_not_found")
-        try:
+        with _as_bad_request():
             # A schema's bounds mean what their digits say, which a float may not hold.
-            return self._plan(body, self._decide(body, bodies.parse_json(raw, Decimal)))
-        except RequestError as error:
-            raise ApiError(400, str(error), param=error.field, code="invalid_constraint") from None
-        except ValueError as error:
-            raise ApiError(400, printable(str(error))) from None
-        except RecursionError:
-            raise ApiError(400, "the request is nested too deeply") from None
+            return body, self._decide(body, bodies.parse_json(raw, Decimal))
+
+    def plan(self, body: Body, decision: Decision) -> Plan:
+        """It changes nothing, so `compile_queue.run` may break it off and run it again."""
+        with _as_bad_request():
+            return self._plan(body, decision)
 
     def _decide(self, body: Body, data: dict[str, Any]) -> Decision:
         """This server takes some settings at the top of the body too."""
@@ -202,6 +202,18 @@ class Planner:
         if prompts * max(body.n, body.beams) > self.max_batch:
             message = f"prompts times `n` or `beams` may be at most {self.max_batch}, this server's batch"
             raise ApiError(400, message, param="beams" if body.beams > 1 else "n")
+
+
+@contextmanager
+def _as_bad_request() -> Iterator[None]:
+    try:
+        yield
+    except RequestError as error:
+        raise ApiError(400, str(error), param=error.field, code="invalid_constraint") from None
+    except ValueError as error:
+        raise ApiError(400, printable(str(error))) from None
+    except RecursionError:
+        raise ApiError(400, "the request is nested too deeply") from None
 
 
 def _compile(decision: Decision) -> Grammar | None:

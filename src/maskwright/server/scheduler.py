@@ -12,7 +12,10 @@ from typing import NamedTuple
 from maskwright import metrics
 from maskwright.decoding import Decoder, Job, Model, Options, Result
 from maskwright.engine.grammar import Grammar
+from maskwright.engine.matcher import Matcher
 from maskwright.errors import BudgetError, GrammarError
+from maskwright.request.admission import compute_first_mask
+from maskwright.request.compile_queue import ClientGone
 from maskwright.request.thinking import ThoughtLimit
 from maskwright.server.errors import ApiError
 
@@ -41,9 +44,9 @@ class Update(NamedTuple):
 class Ticket:
     """A request's place in the queue. `updates` ends with `None` or an error."""
 
-    def __init__(self) -> None:
+    def __init__(self, samples: Sequence[Sample]) -> None:
         self.updates: asyncio.Queue[Update | Exception | None] = asyncio.Queue()
-        self.samples: Sequence[Sample] = ()
+        self.samples = samples
         self.jobs: dict[Job, int] = {}
         """The jobs under way, each with the index of its first choice."""
         self.cancelled = False
@@ -63,6 +66,7 @@ class Scheduler:
 
     def __init__(self, model: Model, max_batch: int, max_queue: int) -> None:
         self._decoder = Decoder(model)
+        self._vocab = model.vocab
         self._max_batch = max_batch
         self._capacity = max_batch + max_queue
         self._tickets: set[Ticket] = set()
@@ -87,29 +91,33 @@ class Scheduler:
             self._changed.notify()
         self._thread.join()
 
-    def reserve(self) -> Ticket:
-        """A place, taken before compiling so that a full server spends nothing on a request it refuses."""
+    def check_room(self) -> None:
+        """Asked before parsing and compiling too, so that a full server spends nothing on a request."""
+        if len(self._tickets) >= self._capacity or self._stopping:
+            metrics.record_refusal("queue_full")
+            raise ApiError(503, "the server's queue is full; try again shortly", code="queue_full")
+
+    def prepare(self, sample: Sample) -> None:
+        """Make a first matcher on the caller's thread. On the decoder's, it would stall every stream."""
+        if sample.grammar is not None:
+            matcher = Matcher(sample.grammar, self._vocab, natural_spelling=sample.options.natural_spelling)
+            compute_first_mask(matcher)
+
+    def submit(self, samples: Sequence[Sample]) -> Ticket:
+        """Only now does a request take a place, so those that wait for a compile crowd out no others."""
         with self._changed:
-            if len(self._tickets) >= self._capacity or self._stopping:
-                metrics.record_refusal("queue_full")
-                raise ApiError(503, "the server's queue is full; try again shortly", code="queue_full")
-            ticket = Ticket()
+            self.check_room()
+            ticket = Ticket(samples)
             self._tickets.add(ticket)
             _REQUESTS.set(len(self._tickets))
-        return ticket
-
-    def submit(self, ticket: Ticket, samples: Sequence[Sample]) -> None:
-        with self._changed:
-            ticket.samples = samples
             self._waiting.append(ticket)
             self._changed.notify()
+        return ticket
 
     def cancel(self, ticket: Ticket) -> None:
         """Stop a request's work and free its place. It does nothing to one that has ended."""
         with self._changed:
             ticket.cancelled = True
-            if not ticket.samples:
-                self._end(ticket, None)
             self._changed.notify()
 
     def _work(self) -> None:
@@ -171,8 +179,7 @@ class Scheduler:
 
     def _end_cancelled(self, ticket: Ticket) -> None:
         _CANCELLED.add()
-        # nginx's status for this. Only the access log can see it.
-        self._end(ticket, ApiError(499, "the client has left"))
+        self._end(ticket, ClientGone())
 
     def _end(self, ticket: Ticket, error: Exception | None) -> None:
         for job in ticket.jobs:

@@ -165,6 +165,10 @@ def _offset_of(duplicate: str | None, text: str) -> int:
     return scanner.stopped_at or 0
 
 
+# Past this length, it pays to check a list of strings, such as an `enum`, without a loop in Python.
+_LONG_LIST = 32
+
+
 class Copier:
     """Checks Python data while copying it. Shared parts count each time, as they would in text."""
 
@@ -180,6 +184,9 @@ class Copier:
             raise LimitError.past("max_nesting", self.limits.max_nesting, pointer="")
         is_array = type(value) is not dict and isinstance(value, (list, tuple))
         copied: Any = list(value) if is_array else dict(value)
+        if is_array and len(copied) > _LONG_LIST and set(map(type, copied)) == {str}:
+            self._count(len(copied) + 2, sum(map(len, copied)))
+            return copied
         characters = 0
         for key, item in enumerate(copied) if is_array else copied.items():
             if type(key) is str:

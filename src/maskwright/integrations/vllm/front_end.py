@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
 import copy
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from http import HTTPStatus
-from typing import Any
+from typing import Any, TypeVar
 
 from maskwright.engine.matcher import allows_leading_space
 from maskwright.errors import GrammarError
 from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.vllm.admitted import Admitted, decide_on, is_admitted, structured_fields
-from maskwright.integrations.vllm.common import BACKEND, HOST, is_chosen
+from maskwright.integrations.vllm.common import BACKEND, HOST, is_chosen, server_settings
 from maskwright.integrations.vllm.failures import client_error, http_error
-from maskwright.request import compiles
+from maskwright.request import compile_queue, compiles
 from maskwright.request.constraint import RequestError
 from maskwright.request.fields import find_in_parameters
+from maskwright.request.turns import QueueFull
+
+Result = TypeVar("Result")
 
 patches = Patches(
     {
@@ -27,8 +29,6 @@ patches = Patches(
         "vllm.sampling_params:StructuredOutputsParams": "_backend",
     }
 )
-# Its own pool: in vLLM's or asyncio's, slow compiles would hold up other requests' work.
-_compilers = ThreadPoolExecutor(16, "maskwright-compile")
 
 
 @contextmanager
@@ -110,7 +110,15 @@ async def tell_guard(params: Any) -> None:
 async def admit_off_loop(processor: Any, params: Any, prompt: Any = None) -> Any:
     """vLLM calls `process_inputs` on the event loop, where a compile would stall every stream."""
     await tell_guard(params)
-    return await asyncio.wrap_future(_compilers.submit(admit, processor, params, prompt))
+    return await compile_off_loop(partial(admit, processor, params, prompt))
+
+
+async def compile_off_loop(work: Callable[[], Result]) -> Result:
+    """`work` may be run several times, as `compile_queue.run` says."""
+    try:
+        return await compile_queue.run(work, server_settings().max_compile_queue)
+    except QueueFull as error:
+        raise http_error(str(error), error.status) or client_error(str(error)) from None
 
 
 @patches.around("vllm.sampling_params:SamplingParams._validate_structured_outputs")

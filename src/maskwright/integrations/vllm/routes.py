@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import dataclasses
 import warnings
 from collections.abc import Awaitable, Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any
 
 from maskwright import metrics
 from maskwright.errors import GrammarError, GrammarWarning
+from maskwright.guard.middleware import taking_turns_as
 from maskwright.instruction import with_instruction
 from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.vllm import tool_calls
@@ -27,6 +27,7 @@ from maskwright.integrations.vllm.common import (
 from maskwright.integrations.vllm.front_end import (
     admit_off_loop,
     as_bad_request,
+    compile_off_loop,
     needs_admission,
     resending_media_if_refused,
     tell_guard,
@@ -84,6 +85,11 @@ def start(engine_client: Any) -> None:
 )
 async def _create(original: Any, self: Any, request: Any, raw_request: Any = None, **kwargs: Any) -> Any:
     """These are the inner functions: around them, vLLM frees a remote prefill's cache if we refuse."""
+    with taking_turns_as(getattr(raw_request, "scope", None)):
+        return await _answer(original, self, request, raw_request, **kwargs)
+
+
+async def _answer(original: Any, self: Any, request: Any, raw_request: Any, **kwargs: Any) -> Any:
     processor = self.engine_client.input_processor
     if request.structured_outputs is not None and raw_request is not None:
         with as_bad_request():
@@ -207,7 +213,7 @@ async def _instruction_for(request: Any) -> str:
     with suppress(GrammarError):  # Admission reports it.
         if read_overrides(arguments, HOST).get("instruction", server_settings().instruction) is not False:
             asked = read_parameters(structured_fields(request.extract_structured_outputs()), arguments, HOST)
-            return await asyncio.to_thread(decide(asked, server_settings()).instruction)
+            return await compile_off_loop(decide(asked, server_settings()).instruction)
     return ""
 
 
