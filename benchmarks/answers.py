@@ -1,65 +1,33 @@
 """How many answers are right, and not merely valid, with a real model under each engine.
 
-    python -m benchmarks.answers QUESTIONS [--first N] [--only NAME ...] [--logits FILE]
+    python -m benchmarks.answers FOLDER [--model NAME] [--tasks TASK ...] [--only ENTRANT ...] [--first N]
 
-Each line of QUESTIONS has a `prompt`, and either a `schema` and `right` (for each key, the values that count;
-"" means that it may be left out) or `choices` and the one that is `right`. `labels.jsonl`, beside this file,
-is of the second sort; it is model-written and model-labelled.
+FOLDER holds `TASK.jsonl` or `TASK.jsonl.xz` for each task; `benchmarks/tasks.py` has their format.
 """
 
 import argparse
-import hashlib
 import json
 import re
-import shelve
-import sys
-from collections.abc import Callable
+import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from transformers import AutoModelForCausalLM
 
 import maskwright as mw
-from benchmarks import report
+from benchmarks import report, tasks
 from maskwright.decoding import Decoder, Options
-from maskwright.instruction import instruction_if, with_instruction
+from maskwright.decoding.task import Task
+from maskwright.instruction import with_instruction
 from maskwright.integrations.transformers import TransformersModel
+from maskwright.server.bodies import ChatMessage
+from maskwright.server.chat import ChatFormat
 
-MAX_TOKENS = 80
-QUESTIONS_AT_ONCE = 32
-
-
-class SharedLogits:
-    """A model that answers a sequence the same way each time, so that only the masks set engines apart.
-
-    In 16 bits, logits otherwise depend on what else is in the batch.
-    """
-
-    def __init__(self, name, known):
-        network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).eval()
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.Linear):
-                # The same sums as a 16-bit product, which most CPUs emulate at a fifth of this speed.
-                layer.forward = partial(_linear, layer.weight.float(), layer.bias)
-        self.inner, self._name, self._known = TransformersModel(network), name, known
-        self.vocab, self.max_length = self.inner.vocab, self.inner.max_length
-
-    def logits(self, sequences):
-        keys = [hashlib.sha256(f"{self._name} {ids}".encode()).hexdigest() for ids in sequences]
-        missing = {key: ids for key, ids in zip(keys, sequences, strict=True) if key not in self._known}
-        if missing:
-            for key, row in zip(missing, self.inner.logits(list(missing.values())), strict=True):
-                self._known[key] = (row.view(np.uint32) >> 16).astype(np.uint16)
-        return (np.stack([self._known[key] for key in keys]).astype(np.uint32) << 16).view(np.float32)
-
-
-def _linear(weight, bias, inputs):
-    return torch.nn.functional.linear(
-        inputs.float(), weight, bias if bias is None else bias.float()
-    ).bfloat16()
+MAX_TOKENS = 400
+ROWS_AT_ONCE = 40
+SURE = 0.8
 
 
 class PeerMasks:
@@ -113,129 +81,144 @@ def _any_of(choices):
     return "|".join(map(re.escape, choices))
 
 
-def constraint_of(question):
-    return question["choices"] if "choices" in question else question["schema"]
-
-
-def listed(question):
-    return with_instruction(question["prompt"], mw.instruction_for(constraint_of(question)))
-
-
-def usual(question):
-    """As `generate` prompts when it is not told otherwise."""
-    make = mw.Grammar.from_choice if "choices" in question else mw.Grammar.from_json_schema
-    return with_instruction(question["prompt"], instruction_if(None, make(constraint_of(question))))
-
-
-def listed_last(question):
-    return f"{question['prompt']}\n\n{mw.instruction_for(constraint_of(question))}"
-
-
-def bare(question):
-    return question["prompt"]
-
-
 class Entrant(NamedTuple):
-    prompt: Callable[[dict], str]
+    tasks: tuple[str, ...]
     options: dict | None = None
-    """Maskwright's, beside `for_writing=True`. `None` for a peer, or for no constraint."""
+    """Those of `generate`. `None` is for a peer, or for no constraint."""
     peer: str | None = None
+    is_instructed: bool = False
+    """A peer gets Maskwright's instruction."""
+    reshape: object = None
+    """Changes the question's schema."""
 
 
+def as_quotes(schema):
+    return {
+        **schema,
+        "properties": {key: {**each, "x-quote": True} for key, each in schema["properties"].items()},
+    }
+
+
+def with_a_reason(schema):
+    properties = {"reasoning": {"type": "string"}, **schema["properties"]}
+    return {**schema, "properties": properties, "required": list(properties)}
+
+
+CONSTRAINED = ("maths", "labels", "slots", "answers")
 ENTRANTS = {
-    "default": Entrant(usual, {}),
-    "no-instruction": Entrant(bare, {}),
-    "xgrammar": Entrant(bare, peer="xgrammar"),
-    "llguidance": Entrant(bare, peer="llguidance"),
-    "unconstrained": Entrant(bare),
-    "instructed-unconstrained": Entrant(listed),
-    "instructed-xgrammar": Entrant(listed, peer="xgrammar"),
-    "instructed-llguidance": Entrant(listed, peer="llguidance"),
-    "instructed": Entrant(listed, {}),
-    "instruction-last": Entrant(listed_last, {}),
-    "not-for-writing": Entrant(bare, {"for_writing": False}),
-    "declared-order": Entrant(listed, {"property_order": "declared"}),
-    "any-order": Entrant(listed, {"property_order": "any"}),
-    "compact": Entrant(listed, {"whitespace": "compact"}),
+    "default": Entrant(tasks.TASKS, {}),
+    "quotes": Entrant(("slots",), {}, reshape=as_quotes),
+    "unconstrained": Entrant(("maths", "calls")),
+    "xgrammar": Entrant(CONSTRAINED, peer="xgrammar"),
+    "instructed-xgrammar": Entrant(CONSTRAINED, peer="xgrammar", is_instructed=True),
+    "llguidance": Entrant(CONSTRAINED, peer="llguidance"),
+    "no-thinking": Entrant(("maths", "answers"), {"think": False}),
+    "no-instruction": Entrant(CONSTRAINED, {"instruction": False}),
+    "reason": Entrant(("maths",), {"think": False}, reshape=with_a_reason),
+    "reason-no-instruction": Entrant(
+        ("maths",), {"think": False, "instruction": False}, reshape=with_a_reason
+    ),
 }
-DEFAULT_ENTRANTS = list(ENTRANTS)[:6]
+DEFAULT_ENTRANTS = list(ENTRANTS)[:5]
 
 
-def submit(decoder, model, peers, entrant, question):
-    prompt = model.encode_prompt(entrant.prompt(question))
-    grammar, settings = None, {}
+def start(decoder, model, peers, entrant, question):
+    """The job of one question. Those with tools go as they do on a server."""
+    prompt, options = question["prompt"], Options(max_tokens=MAX_TOKENS)
+    if "tools" in question:
+        chat = ChatFormat(model.chat_template)
+        ids = model.encode_chat(*chat.turns([ChatMessage(role="user", content=prompt)], question["tools"]))
+        is_free = entrant.options is None
+        grammar = (
+            None if is_free else mw.Grammar.from_tools(question["tools"], style=chat.style, for_writing=True)
+        )
+        return decoder.submit(ids, grammar, options)
+    constraint = question.get("choices") or (entrant.reshape or dict)(question["schema"])
     if entrant.options is not None:
-        make = mw.Grammar.from_choice if "choices" in question else mw.Grammar.from_json_schema
-        options = {"for_writing": True, **entrant.options}
-        grammar = make(constraint_of(question), **options)
-        settings = {"natural_spelling": options["for_writing"]}
-    elif entrant.peer:
-        settings = {"processors": [PeerMasks(*getattr(peers, entrant.peer)(question), len(prompt))]}
-    return decoder.submit(prompt, grammar, Options(max_tokens=MAX_TOKENS, **settings))
-
-
-def _plain(value):
-    if isinstance(value, str):
-        return re.sub(r"[ ,./\-_*^]", "", value).lower()
-    return [_plain(item) for item in value] if isinstance(value, list) else value
-
-
-def is_right(text, question):
-    right = question["right"]
-    if "choices" in question:
-        return _plain(text.strip('"')) == _plain(right)
-    try:
-        # Unconstrained output may have words or a code fence around its object.
-        answer = json.JSONDecoder().raw_decode(text, text.index("{"))[0]
-    except ValueError:
-        return False
-    if answer.keys() - right.keys():
-        return False
-    return all(
-        _plain(answer[key]) in _plain(values) if key in answer else "" in values
-        for key, values in right.items()
+        return decoder.add(
+            Task(constraint, {"max_tokens": MAX_TOKENS, **entrant.options}).start(model, prompt).job
+        )
+    ids = model.encode_prompt(
+        with_instruction(prompt, mw.instruction_for(constraint) * entrant.is_instructed)
     )
+    masks = [PeerMasks(*getattr(peers, entrant.peer)(question), len(ids))] if entrant.peer else []
+    return decoder.submit(ids, None, Options(max_tokens=MAX_TOKENS, processors=masks))
 
 
-def run(model, names, questions):
-    """Each question's result under each entrant, as the questions finish."""
-    decoder, peers = Decoder(model), Peers(model.inner) if any(ENTRANTS[n].peer for n in names) else None
-    waiting, running = questions[::-1], []
-    while waiting or running:
+def run(model, entrant, questions):
+    """A `Result` for each question. Like constraints go together, so that they share their instruction."""
+    decoder, peers = Decoder(model), Peers(model) if entrant.peer else None
+    waiting = sorted(
+        range(len(questions)), key=lambda at: str(questions[at].get("choices", questions[at].get("schema")))
+    )
+    jobs = {}
+    while waiting or len(decoder):
         # Prompts are let in a few at a time, since a pass for one alone costs nearly as much.
-        if len(running) <= QUESTIONS_AT_ONCE * 3 // 4:
-            while waiting and len(running) < QUESTIONS_AT_ONCE:
-                question = waiting.pop()
-                jobs = {name: submit(decoder, model.inner, peers, ENTRANTS[name], question) for name in names}
-                running.append((question, jobs))
+        if sum(job.rows for job in jobs.values() if not job.done) <= ROWS_AT_ONCE * 3 // 4:
+            while waiting and len(decoder) < (
+                3 if "choices" in questions[0] and entrant.options == {} else ROWS_AT_ONCE
+            ):
+                at = waiting.pop()
+                jobs[at] = start(decoder, model, peers, entrant, questions[at])
         decoder.step()
-        for question, jobs in [each for each in running if all(job.done for job in each[1].values())]:
-            running.remove((question, jobs))
-            yield question, {name: job.result() for name, job in jobs.items()}
+    return [jobs[at].result() for at in range(len(questions))]
+
+
+def trust(task, results, questions):
+    """How well the probabilities of fields tell right values from wrong ones."""
+    pairs = [(result, question) for result, question in zip(results, questions, strict=True) if result.fields]
+    if task == "labels" and pairs:
+        sure = [
+            tasks.is_right(task, one.text, asked) for one, asked in pairs if one.fields[""].probability > SURE
+        ]
+        return f"{len(sure)} above {SURE}, {sum(sure)} right"
+    scored = [
+        (result.fields[f"/{key}"].probability, tasks.is_right_value(key, value, question["right"]))
+        for result, question in pairs
+        for key, value in tasks.given_values(result.text).items()
+        if f"/{key}" in result.fields
+    ]
+    return "" if (area := tasks.auroc(scored)) is None else f"AUROC {area:.2f}"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("questions", type=Path)
-    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    parser.add_argument("--first", type=int, help="ask only this many questions")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--model", default="ibm-granite/granite-4.0-350m")
+    parser.add_argument("--tasks", nargs="+", choices=tasks.TASKS, default=tasks.TASKS)
     parser.add_argument("--only", nargs="+", choices=ENTRANTS, default=DEFAULT_ENTRANTS)
-    parser.add_argument("--logits", help="keep logits in this file (100 KB each), to make later runs quick")
-    parser.add_argument("--list", action="store_true", help="print each answer to stderr")
+    parser.add_argument("--skip", type=int, default=0, help="leave out this many questions")
+    parser.add_argument("--first", type=int, default=80, help="then ask this many (%(default)s)")
+    parser.add_argument("--list", type=argparse.FileType("a"), help="add each answer to this file")
     args = parser.parse_args()
 
-    questions = [json.loads(line) for line in args.questions.read_bytes().splitlines()][: args.first]
-    right, cut = dict.fromkeys(args.only, 0), dict.fromkeys(args.only, 0)
-    with shelve.open(args.logits) if args.logits else shelve.Shelf({}) as known:
-        for question, results in run(SharedLogits(args.model, known), args.only, questions):
-            for name, result in results.items():
-                verdict = is_right(result.text, question)
-                right[name] += verdict
-                cut[name] += result.finish_reason != "stop"
-                if args.list:
-                    print(json.dumps([question["prompt"], name, verdict, result.text]), file=sys.stderr)
-    rows = [[name, right[name], f"{right[name] / len(questions):.1%}", cut[name]] for name in args.only]
-    report.print_table(f"{len(questions)} questions, {args.model}", ["", "Right", "Share", "Cut short"], rows)
+    model = TransformersModel(AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16).eval())
+    for task in args.tasks:
+        questions = tasks.read_questions(args.folder, task)[args.skip :][: args.first]
+        rows = []
+        for name in (name for name in args.only if task in ENTRANTS[name].tasks):
+            started = time.process_time()
+            results = run(model, ENTRANTS[name], questions)
+            share = tasks.score(task, [result.text for result in results], questions)
+            tokens = sum(result.completion_tokens for result in results) / len(results)
+            seconds = time.process_time() - started
+            rows.append(
+                [name, f"{share:.1%}", f"{tokens:.0f}", trust(task, results, questions), f"{seconds:.0f}"]
+            )
+            for question, result in zip(questions, results, strict=True) if args.list else ():
+                fields = {pointer: vars(field) for pointer, field in (result.fields or {}).items()}
+                line = [
+                    args.model,
+                    task,
+                    name,
+                    question["name"],
+                    result.text,
+                    result.completion_tokens,
+                    result.thought,
+                ]
+                print(json.dumps([*line, fields]), file=args.list, flush=True)
+        title = f"{task}: {len(questions)} questions, {args.model}"
+        report.print_table(title, ["", "Right", "Tokens", "Probabilities", "CPU s"], rows)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from maskwright.explain import Violation
     from maskwright.frontends.tools.templates import tool_style_of
     from maskwright.instruction import instruction_for
+    from maskwright.quote import Quote
     from maskwright.vocabulary import Vocabulary
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "LimitError",
     "Limits",
     "Matcher",
+    "Quote",
     "Violation",
     "Vocabulary",
     "allocate_bitmask",
@@ -54,6 +56,7 @@ _MODULES = {
     "GenerationError": "decoding",
     "Grammar": "engine.grammar",
     "Matcher": "engine.matcher",
+    "Quote": "quote",
     "Violation": "explain",
     "Vocabulary": "vocabulary",
     "allocate_bitmask": "engine.bitmask",

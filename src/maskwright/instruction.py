@@ -8,6 +8,8 @@ from typing import Any, overload
 from maskwright.cache.compilation import Compilation, HasCompilation, compilation_of
 from maskwright.limits import DEFAULT_LIMITS, Work
 
+_FOLLOW_UP = "Give your final answer to my last question."
+
 
 def instruction_for(constraint: Any) -> str:
     """A few lines that tell a model what to write, or `""` if there is nothing useful to say.
@@ -35,6 +37,39 @@ def instruction_if(wanted: bool | None, grammar: HasCompilation | None) -> str:
     return "" if is_list and wanted is None else instruction_for(grammar)
 
 
+def user_text(prompt: str | Sequence[Mapping[str, Any]]) -> str:
+    """A text, or what the user wrote in a chat, with a newline between messages."""
+    if isinstance(prompt, str):
+        return prompt
+    return "\n".join(text_of(message) for message in prompt if message.get("role") == "user")
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    content = message.get("content") or ""
+    parts = content if isinstance(content, list | tuple) else [content]
+    texts = (part.get("text") if isinstance(part, Mapping) else part for part in parts)
+    return "\n".join(text for text in texts if isinstance(text, str))
+
+
+def without_question(prompt: str | Sequence[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:
+    """The prompt with nothing in the place of the last thing that the user asked."""
+    if isinstance(prompt, str):
+        return ""
+    last = _last_question(prompt)
+    return [{**message, "content": ""} if index == last else message for index, message in enumerate(prompt)]
+
+
+def after_thought(prompt: str | Sequence[Mapping[str, Any]], thought: str) -> str | list[Mapping[str, Any]]:
+    """The prompt, the model's free reply to it, and a request for the answer that this reply has reached."""
+    if isinstance(prompt, str):
+        return f"{prompt}\n\n{thought}\n\n{_FOLLOW_UP}"
+    return [*prompt, {"role": "assistant", "content": thought}, {"role": "user", "content": _FOLLOW_UP}]
+
+
+def _last_question(messages: Sequence[Mapping[str, Any]]) -> int | None:
+    return next((at for at in reversed(range(len(messages))) if messages[at].get("role") == "user"), None)
+
+
 def _answer_in(grammar: Compilation) -> Compilation:
     while grammar.recipe.front_end.answers_with_its_part:
         grammar = grammar.parts[0]
@@ -56,15 +91,15 @@ def with_instruction(
     if isinstance(prompt, str):
         return f"{instruction}\n\nRequest: {prompt}" if instruction else prompt
     messages = list(prompt)
-    asked = [index for index, message in enumerate(messages) if message.get("role") == "user"]
+    asked = _last_question(messages)
     if not instruction:
         return messages
-    if not asked:
+    if asked is None:
         return [*messages, {"role": "user", "content": instruction}]
-    content = messages[asked[-1]].get("content") or ""
+    content = messages[asked].get("content") or ""
     if isinstance(content, str):
         content = with_instruction(content, instruction)
     else:
         content = [{"type": "text", "text": with_instruction("", instruction)}, *content]
-    messages[asked[-1]] = {**messages[asked[-1]], "content": content}
+    messages[asked] = {**messages[asked], "content": content}
     return messages

@@ -79,8 +79,10 @@ def test_a_text_or_a_chat_gets_the_instruction_unless_told_not_to_or_there_is_no
     assert heard("Which?", len(instructed) + 300) == instructed
 
 
-@pytest.mark.parametrize(("options", "is_shown"), [({}, False), ({"instruction": True}, True)])
-def test_a_list_of_choices_is_shown_only_when_asked(byte_vocab, options, is_shown):
+@pytest.mark.parametrize(
+    ("options", "is_shown"), [({"temperature": 1}, False), ({"instruction": True}, True)]
+)
+def test_choices_that_are_not_scored_both_ways_are_shown_only_when_asked(byte_vocab, options, is_shown):
     model = Listener(byte_vocab, None)
     mw.generate(model, "Which?", ["up", "down"], **options)
     assert ("down" in model.heard) == is_shown

@@ -25,7 +25,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="TEXT",
         help="one label; repeat the flag",
     )
-    prompting.add_prompt_arguments(parser, instruction=False)
+    prompting.add_prompt_arguments(parser)
     parser.set_defaults(run=run)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import sys
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from maskwright.cli import constraint, prompting, trace_table
@@ -35,10 +34,9 @@ def run(args: argparse.Namespace) -> int:
     task = prompting.task_from(args, trace=args.trace)
     # A file or another program would take a cut-off text for the answer, so only a terminal gets a stream.
     is_streamed = sys.stdout.isatty() and not args.fail_if_cut
-    task.options = replace(task.options, stream=is_streamed)
     model = prompting.load_model(args)
-    decoder = Decoder(model)
-    pending = task.submit(decoder, task.encode(model, prompt))
+    decoder, pending = Decoder(model), task.start(model, prompt, stream=is_streamed)
+    decoder.add(pending.job)
     with suppress(GenerationError):  # The answer has it.
         for text in decoder.stream(pending.job):
             if is_streamed:
@@ -67,6 +65,8 @@ def _write(text: str) -> None:
 
 def _report_progress(result: Result) -> None:
     report("")
+    if result.thought:
+        report("Thought:\n" + "\n".join(map(printable, result.thought.split("\n"))))
     if result.trace is not None:
         report(trace_table.render(result.trace, colour=trace_table.wants_colour(sys.stderr)))
     for recovery in result.recoveries:

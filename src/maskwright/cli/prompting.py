@@ -10,8 +10,9 @@ from typing import Any
 from maskwright import textfile
 from maskwright.cli import constraint, files, images
 from maskwright.decoding import Answer, Model
-from maskwright.decoding.inputs import Prompt, model_of
+from maskwright.decoding.inputs import model_of
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
+from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import describe_cut
 from maskwright.decoding.task import Task
 from maskwright.errors import printable

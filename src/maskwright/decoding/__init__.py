@@ -6,7 +6,7 @@ from maskwright.decoding.job import Job
 from maskwright.decoding.labels import classify
 from maskwright.decoding.one_call import generate
 from maskwright.decoding.options import Options
-from maskwright.decoding.results import Answer, GenerationError, Result, TraceStep
+from maskwright.decoding.results import Answer, FieldReport, GenerationError, Result, TraceStep
 from maskwright.errors import BudgetWarning
 from maskwright.request.recovery import Recovery
 
@@ -14,6 +14,7 @@ __all__ = [
     "Answer",
     "BudgetWarning",
     "Decoder",
+    "FieldReport",
     "GenerationError",
     "Job",
     "Model",

@@ -11,17 +11,16 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from maskwright.decoding.decoder import Decoder, Model
-from maskwright.decoding.inputs import Prompt, model_of
+from maskwright.decoding.decoder import BATCH_TOKENS, Decoder, Model
+from maskwright.decoding.inputs import model_of
 from maskwright.decoding.python_types import Adapter
+from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import Answer
 from maskwright.decoding.task import Pending, Task, TextConstraint
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
 
-BATCH_TOKENS = 8192
-_USUAL_ANSWER_TOKENS = 256
 # A log is not redrawn in place, so it gets fewer updates than a terminal.
 _SECONDS_BETWEEN_LOGGED_UPDATES = 10
 _Value = TypeVar("_Value")
@@ -107,27 +106,21 @@ def as_finished(
     """Each prompt's number with its answer, as soon as that is known. One past the bound runs alone."""
     decoder = Decoder(model, batch_tokens)
     running: dict[int, Pending] = {}
-    reserved: dict[int, int] = {}
 
     def step() -> Iterator[tuple[int, Answer[Any]]]:
         decoder.step()
         for number in [number for number, pending in running.items() if pending.job.done]:
-            del reserved[number]
             yield number, task.answer(running.pop(number))
 
     for number, prompt in prompts:
         try:
-            ids = task.encode(model, prompt)
+            pending = task.start(model, prompt)
         except (ValueError, TypeError) as error:
             yield number, Answer(None, error, None)
             continue
-        longest = len(ids) + min(task.options.max_tokens or sys.maxsize, _USUAL_ANSWER_TOKENS)
-        size = min(longest, model.max_length or longest) * task.options.beams
-        while running and sum(reserved.values()) + size > batch_tokens:
+        while running and sum(each.job.usual_size for each in (*running.values(), pending)) > batch_tokens:
             yield from step()
-        try:
-            running[number], reserved[number] = task.submit(decoder, ids), size
-        except (ValueError, TypeError) as error:
-            yield number, Answer(None, error, None)
+        running[number] = pending
+        decoder.add(pending.job)
     while running:
         yield from step()

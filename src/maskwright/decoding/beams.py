@@ -40,7 +40,7 @@ class BeamJob(Search):
         self._start()
 
     def _start(self) -> None:
-        self._output = self._empty
+        self.output = self._empty
         self._beams = [_Beam(self._empty, 0.0)]
         self._width = self._options.beams
         self._finished: dict[bytes, _Finished] = {}
@@ -54,9 +54,9 @@ class BeamJob(Search):
         self._start()
 
     def _queries(self) -> list[list[int]]:
-        return [self._prompt + beam.output.tokens for beam in self._beams]
+        return [self.prompt + beam.output.tokens for beam in self._beams]
 
-    def _final_text(self) -> bytes:
+    def final_text(self) -> bytes:
         return b""
 
     def _advance(self, logits: Logits) -> None:
@@ -81,13 +81,13 @@ class BeamJob(Search):
                 headings.add(heading)
         self._beams = [beam for beam in (kept + resplits)[: self._width] if self._can_place(beam)]
         if self._beams:
-            self._output = self._beams[0].output
+            self.output = self._beams[0].output
         else:
             self._finish()
 
     def _continuations(self, beam: _Beam, logits: Logits) -> Iterator[tuple[float, int]]:
         output = beam.output
-        scores = log_softmax(adjust(logits, self._prompt, output.tokens, self._options))
+        scores = log_softmax(adjust(logits, self.prompt, output.tokens, self._options))
         tokens = output.allowed(len(scores))
         tokens = tokens[scores[tokens] > -np.inf]
         beyond = output.beyond_budget(len(scores))
@@ -107,10 +107,10 @@ class BeamJob(Search):
         output = parent.fork()
         output.push(token)
         ended = hit is not None or output.has_end_token
-        if not ended and len(output.tokens) < self._max_tokens:
+        if not ended and len(output.tokens) < self.max_tokens:
             return _Beam(output, log_probability)
         if not ended and output.matcher is not None:
-            explanation = f"max_tokens ({self._max_tokens}) came before the end of the match"
+            explanation = f"max_tokens ({self.max_tokens}) came before the end of the match"
             self._last_fault = TokenFault("empty_mask", explanation)
             return None
 
@@ -139,7 +139,7 @@ class BeamJob(Search):
         if len(self._finished) < self._options.n_best:
             return True
         penalty = self._options.length_penalty
-        best_length = self._max_tokens if penalty > 0 else len(beam.output.tokens) + 1
+        best_length = self.max_tokens if penalty > 0 else len(beam.output.tokens) + 1
         return bool(beam.log_probability / best_length**penalty > self._best()[-1].score)
 
     def _best(self) -> list[_Finished]:

@@ -92,10 +92,13 @@ class Choices:
         token = output.tokens[position]
         self._marks_at(position).avoided |= same
         self.ban_last()
+        self.rewind(position)
+        return token
+
+    def rewind(self, position: int) -> None:
         while self._open and self._open[-1][0] >= position:
             self._open.pop()
-        output.rewind(position)
-        return token
+        self._output.rewind(position)
 
     def _same_text(self, position: int, rivals: dict[int, float]) -> list[int]:
         """The rivals that, whitespace aside, begin the same text as the output has there."""

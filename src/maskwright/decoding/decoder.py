@@ -12,16 +12,19 @@ from typing import Protocol
 import numpy as np
 
 from maskwright.decoding.beams import BeamJob
-from maskwright.decoding.job import Job, Stepped
+from maskwright.decoding.job import Job, Search, Stepped
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output, Unbudgeted
 from maskwright.decoding.recovery import SamplingJob
 from maskwright.decoding.results import Result
-from maskwright.decoding.tracing import TracedJob
+from maskwright.decoding.steps import GeneratorJob, Steps, to_its_end
+from maskwright.decoding.tracing import traced
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
 from maskwright.request.thinking import ThoughtLimit
 from maskwright.vocabulary import Vocabulary
+
+BATCH_TOKENS = 8192
 
 
 class Model(Protocol):
@@ -72,14 +75,10 @@ class Decoder:
         """Add a request, to start at the next step. One that cannot succeed raises `ValueError` here."""
         options = options or Options()
         prompt = [operator.index(token) for token in prompt]
-        check_prompt(self._model, prompt)
-        _check_ids("logit_bias", options.logit_bias, self._model.vocab)
-        max_tokens = self._max_tokens(len(prompt), options)
-        output = self._empty_output(grammar, options, max_tokens, thought_limit)
-        output.avoids_stops = options.stop_in_match != "always"
-        search = (BeamJob if options.beams > 1 else SamplingJob)(prompt, output, options, max_tokens)
-        is_traced = options.trace or options.logprobs is not None
-        job = TracedJob(search, prompt, output.fork(), options) if is_traced else search
+        search = search_for(self._model, prompt, grammar, options, thought_limit)
+        return self.add(GeneratorJob(search, _searched_and_traced(search, options)))
+
+    def add(self, job: Stepped) -> Job:
         with self._lock:
             self._jobs.append(job)
         return job
@@ -135,25 +134,41 @@ class Decoder:
                 return count
         return len(self._jobs)
 
-    def _empty_output(
-        self, grammar: Grammar | None, options: Options, max_tokens: int, thought_limit: ThoughtLimit | None
-    ) -> Output:
-        vocab = self._model.vocab
-        if grammar is None:
-            return Output(vocab, None, options.stop)
-        make = functools.partial(Matcher, vocab=vocab, natural_spelling=options.natural_spelling)
-        if not options.budget:
-            return Output(vocab, make(grammar), options.stop, None, thought_limit)
-        budgeted = make(grammar, max_tokens=max_tokens)
-        return Output(vocab, budgeted, options.stop, Unbudgeted(make(grammar)), thought_limit)
 
-    def _max_tokens(self, prompt_length: int, options: Options) -> int:
-        context = self._model.max_length
-        if context is None:
-            if options.max_tokens is None:
-                raise ValueError("the model has no length limit, so max_tokens must be given")
-            return int(options.max_tokens)
-        return int(min(context - prompt_length, options.max_tokens or context))
+def search_for(
+    model: Model,
+    prompt: list[int],
+    grammar: Grammar | None,
+    options: Options,
+    thought_limit: ThoughtLimit | None = None,
+) -> Search:
+    """Raises `ValueError` for a request that cannot succeed."""
+    check_prompt(model, prompt)
+    _check_ids("logit_bias", options.logit_bias, model.vocab)
+    room, matcher, unbudgeted = room_after(model, prompt, options), None, None
+    if grammar is not None:
+        make = functools.partial(Matcher, grammar, model.vocab, natural_spelling=options.natural_spelling)
+        matcher = make(max_tokens=room if options.budget else None)
+        unbudgeted = Unbudgeted(make()) if options.budget else None
+    output = Output(model.vocab, matcher, options.stop, unbudgeted, thought_limit)
+    output.avoids_stops = options.stop_in_match != "always"
+    return (BeamJob if options.beams > 1 else SamplingJob)(prompt, output, options, room)
+
+
+def _searched_and_traced(search: Search, options: Options) -> Steps[list[Result]]:
+    empty = search.output.fork()
+    yield from to_its_end(search)
+    return (yield from traced(search.results(), search.prompt, empty, options))
+
+
+def room_after(model: Model, prompt: list[int], options: Options) -> int:
+    """The most tokens that an output may have."""
+    context = model.max_length
+    if context is None:
+        if options.max_tokens is None:
+            raise ValueError("the model has no length limit, so max_tokens must be given")
+        return int(options.max_tokens)
+    return int(min(context - len(prompt), options.max_tokens or context))
 
 
 def check_prompt(model: Model, prompt: list[int], room: int = 1) -> None:

@@ -21,6 +21,7 @@ class Job(ABC):
         """What the job failed with, if it did."""
         self._results: list[Result] = []
         self._cancelled = False
+        self._characters_read = 0
 
     @property
     def done(self) -> bool:
@@ -30,9 +31,20 @@ class Job(ABC):
         """End the job at the next step. Any thread may call this."""
         self._cancelled = True
 
-    @abstractmethod
     def read(self) -> str:
         """The text that has become final since the last call. It is never taken back."""
+        piece = self.text_so_far()[self._characters_read :]
+        self._characters_read += len(piece)
+        return piece
+
+    def text_so_far(self) -> str:
+        if self._results:
+            return self._results[0].text
+        return codecs.getincrementaldecoder("utf-8")("replace").decode(self.final_text())
+
+    @abstractmethod
+    def final_text(self) -> bytes:
+        """The start of the text, as far as nothing can change it."""
 
     def results(self) -> list[Result]:
         """The outputs, best first. Raises what the job failed with."""
@@ -50,8 +62,10 @@ class Job(ABC):
 class Stepped(Job):
     """A job as the decoder sees it."""
 
-    rows: int
-    """How many sequences it keeps in the model's cache."""
+    @property
+    @abstractmethod
+    def rows(self) -> int:
+        """How many sequences it keeps in the model's cache."""
 
     @property
     @abstractmethod
@@ -72,33 +86,30 @@ class Search(Stepped):
 
     def __init__(self, prompt: list[int], output: Output, options: Options, max_tokens: int) -> None:
         super().__init__()
-        self.rows = options.beams
-        self._prompt = prompt
-        self._output = output
+        self.keeps_scores = False
+        """Whether to note how sure the model is of each token. Set it before the first step."""
+        self.outputs: list[Output] = []
+        """Those of the results."""
+        self.prompt = prompt
+        self.output = output
         self._options = options
-        self._max_tokens = max_tokens
+        self.max_tokens = max_tokens
         self._recoveries = Recoveries(options.on_violation, options.max_attempts - 1, options.max_attempts)
         self._forward_passes = 0
-        self._characters_read = 0
         # Once the search has avoided a stop string: how many tokens stand if it has to start over.
         self._restart_position: int | None = None
 
     @property
-    def length(self) -> int:
-        return len(self._prompt) + len(self._output.tokens)
+    def rows(self) -> int:
+        return self._options.beams
 
-    def read(self) -> str:
-        if self._results:
-            text = self._results[0].text
-        else:
-            text = codecs.getincrementaldecoder("utf-8")("replace").decode(self._final_text())
-        piece = text[self._characters_read :]
-        self._characters_read += len(piece)
-        return piece
+    @property
+    def length(self) -> int:
+        return len(self.prompt) + len(self.output.tokens)
 
     def queries(self) -> list[list[int]]:
         if self._cancelled:
-            self._results = [self._result(self._output, "cancelled")]
+            self._results = [self._result(self.output, "cancelled")]
             return []
         while not self.done:
             with self._starting_over_if_allowed():
@@ -109,10 +120,6 @@ class Search(Stepped):
         self._forward_passes += 1
         with self._starting_over_if_allowed():
             self._advance(logits)
-
-    @abstractmethod
-    def _final_text(self) -> bytes:
-        """The start of the text, as far as nothing can change it."""
 
     @abstractmethod
     def _queries(self) -> list[list[int]]: ...
@@ -137,7 +144,7 @@ class Search(Stepped):
         except GaveUp as error:
             position, self._restart_position = self._restart_position, None
             if position is None:
-                text, history = self._output.text.decode(errors="replace"), tuple(self._recoveries.history)
+                text, history = self.output.text.decode(errors="replace"), tuple(self._recoveries.history)
                 raise GenerationError(str(error), text, history, error.fault.violation) from None
             self._recoveries.rewinds = 0
             self._restart(position)
@@ -147,12 +154,13 @@ class Search(Stepped):
     def _result(
         self, output: Output, reason: FinishReason, end: int | None = None, score: float | None = None
     ) -> Result:
+        self.outputs.append(output)
         return Result(
             text=output.text[:end].decode(errors="replace"),
             token_ids=tuple(output.tokens),
             finish_reason=reason,
             recoveries=tuple(self._recoveries.history),
-            prompt_tokens=len(self._prompt),
+            prompt_tokens=len(self.prompt),
             forced_tokens=self._forced_count(),
             forward_passes=self._forward_passes,
             score=score,

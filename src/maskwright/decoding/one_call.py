@@ -7,8 +7,9 @@ import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from maskwright.decoding.decoder import Decoder
-from maskwright.decoding.inputs import Prompt, model_of
+from maskwright.decoding.inputs import model_of
 from maskwright.decoding.python_types import Adapter
+from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import Answer, describe_cut
 from maskwright.decoding.task import Task, TextConstraint
 from maskwright.errors import BudgetWarning
@@ -56,16 +57,16 @@ def generate(model: Any, prompt: Prompt, constraint: Any, *, trace: bool = False
     `model` is a hub name, a folder or a `.gguf` file; a transformers model, alone or in a pair with its
     tokenizer; a `llama_cpp.Llama`; or a `Model`. `prompt` is a user's message, a list of chat messages, or
     token ids. `constraint` is a `Grammar`, a JSON Schema, a list of choices, or a type that pydantic knows.
-    `options` are the fields of `Options`, the options of a schema, `instruction` and `fail_if_cut`. With
-    `trace`, an `Answer` holds the value.
+    `options` are the fields of `Options`, the options of a schema, `instruction`, `think` and
+    `fail_if_cut`. With `trace`, an `Answer` holds the value, its `fields` and the `thought`.
 
     Raises `GenerationError`, with the partial text, if `max_tokens` cuts the output off or no valid output
     is reached. With `budget=True` the output is closed in time instead, with a `BudgetWarning`.
     """
     task = Task(constraint, {**options, "trace": trace})
     loaded = model_of(model)
-    decoder = Decoder(loaded)
-    pending = task.submit(decoder, task.encode(loaded, prompt))
+    decoder, pending = Decoder(loaded), task.start(loaded, prompt)
+    decoder.add(pending.job)
     while not pending.job.done:
         decoder.step()
     answer = task.answer(pending)

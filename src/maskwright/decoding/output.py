@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskwright import _core
+from maskwright.decoding.options import Logits
 from maskwright.decoding.results import FinishReason
+from maskwright.decoding.scores import Scorer, TokenScore
 from maskwright.engine.bitmask import allocate_bitmask
 from maskwright.engine.matcher import Matcher, allows_leading_space
 from maskwright.frontends.json_positions import pointer_at
@@ -68,6 +70,8 @@ class Output(Transcript):
     ) -> None:
         super().__init__(matcher, stop)
         self.vocab = vocab
+        self.scores: list[TokenScore | None] = []
+        """One for each token, if they are kept. A forced token has none until the next forward pass."""
         self.closing: Closing | None = None
         self._unbudgeted = unbudgeted
         self._thought_limit = thought_limit
@@ -84,6 +88,7 @@ class Output(Transcript):
         twin = copy.copy(self)
         twin.matcher = None if self.matcher is None else self.matcher.fork()
         twin.tokens, twin.text, twin.offsets = self.tokens[:], self.text[:], self.offsets[:]
+        twin.scores = self.scores[:]
         return twin
 
     def text_of(self, token: int) -> bytes:
@@ -93,6 +98,7 @@ class Output(Transcript):
 
     def rewind(self, length: int) -> None:
         super().rewind(length)
+        del self.scores[length:]
         if self.closing is not None and self.closing.position >= length:
             self.closing = None
 
@@ -100,10 +106,23 @@ class Output(Transcript):
         known = 0 <= token < self.vocab.size and self.text_of(token)
         return f"token {token}" + (f" ({known.decode(errors='replace')!r})" if known else "")
 
-    def push(self, token: int) -> None:
+    def push(self, token: int, score: TokenScore | None = None) -> None:
         """Append a token that the mask allows."""
         if not self.append(token, self.text_of(token)):
             raise RuntimeError(f"the matcher refused {self.describe(token)}, which its mask allowed")
+        self.scores.append(score)
+
+    def first(self, count: int) -> Output:
+        """A copy that has only that many of the tokens."""
+        twin = self.fork()
+        twin.rewind(count)
+        return twin
+
+    def score(self, position: int, logits: Logits) -> None:
+        """Note how sure the model is of a token that was taken without asking it."""
+        before = self.first(position)
+        scorer = Scorer(logits, before.matcher, before.allowed(len(logits)))
+        self.scores[position] = scorer.of(self.tokens[position])
 
     def allowed(self, width: int) -> NDArray[np.intp]:
         """The ids below `width` that may come next."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, Literal, TypeVar
 
@@ -47,13 +48,25 @@ class Logprob:
     """The likeliest tokens at its place, best first."""
 
 
+@dataclass(frozen=True)
+class FieldReport:
+    """What is known of one value of an answer."""
+
+    probability: float
+    """That the model gives to this very value."""
+    overrode: bool
+    """The model's first choice was another value, which the constraint refused."""
+    span: tuple[int, int] | None
+    """Where the value stands in the user's text, as the bounds of a slice, if it does."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Result:
     """One output. It matches the constraint if `finish_reason` is `stop` or `budget`."""
 
     text: str
     token_ids: tuple[int, ...]
-    """The output's tokens, with the end token or those of a stop string."""
+    """As the model wrote them, with the end token or those of a stop string."""
     finish_reason: FinishReason
     recoveries: tuple[Recovery, ...]
     prompt_tokens: int
@@ -65,14 +78,20 @@ class Result:
     cut_pointer: str | None = None
     """The JSON Pointer of the first value in which the budget overrode the model, if it did so in JSON."""
     thinking_ended_early: bool = False
-    """A limit on thinking, which the embedded server sets on request, ended the thought."""
+    """A budget or a limit on thinking ended the thought."""
+    thought: str | None = None
+    """The model's free reply, if the answer was written after one."""
+    thinking_tokens: int = 0
+    """All that the model wrote besides `token_ids`: the thought, and any answer that was dropped."""
+    fields: Mapping[str, FieldReport] | None = None
+    """For each JSON Pointer of a finished answer. Text that is not JSON has only `""`."""
     trace: tuple[TraceStep, ...] | None = None
     logprobs: tuple[Logprob, ...] | None = None
     """For each token of `text`, so not for the end token or a stop string's."""
 
     @property
     def completion_tokens(self) -> int:
-        return len(self.token_ids)
+        return len(self.token_ids) + self.thinking_tokens
 
 
 @dataclass(frozen=True)
@@ -90,12 +109,23 @@ class Answer(Generic[_Value]):
         return self.result is not None and self.result.finish_reason in ("budget", "length")
 
     @property
+    def thought(self) -> str | None:
+        return None if self.result is None else self.result.thought
+
+    @property
+    def fields(self) -> Mapping[str, FieldReport]:
+        """What is known of each value, by its JSON Pointer. It is empty if there is an `error`."""
+        return self.result.fields or {} if self.result and self.error is None else {}
+
+    @property
     def trace(self) -> tuple[TraceStep, ...] | None:
         return None if self.result is None else self.result.trace
 
 
 def describe_cut(result: Result) -> str:
     """For a result whose `finish_reason` is `budget` or `length`. The caller adds what to do about it."""
+    if result.finish_reason == "length" and not result.token_ids:
+        return f"the thought was cut off after {result.completion_tokens} tokens"
     if result.finish_reason == "length":
         return f"the output was cut off after {result.completion_tokens} tokens"
     pointer = result.cut_pointer

@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from maskwright.decoding.decoder import Decoder, Model
-from maskwright.decoding.inputs import Prompt, token_ids
-from maskwright.decoding.job import Job
+from maskwright.decoding.answering import AnsweringJob
+from maskwright.decoding.decoder import Model
+from maskwright.decoding.label_scores import LabelScorer
+from maskwright.decoding.method import Method
 from maskwright.decoding.options import Options
 from maskwright.decoding.python_types import Typed, is_python_type, typed
+from maskwright.decoding.question import Prompt, Question
 from maskwright.decoding.results import Answer, GenerationError, Result, describe_cut
 from maskwright.engine.grammar import Grammar
 from maskwright.frontends.json_schema.options import SchemaOptions
@@ -23,7 +25,7 @@ TextConstraint = Grammar | Mapping[str, Any] | bool | str | list[str] | tuple[st
 
 
 class Pending(NamedTuple):
-    job: Job
+    job: AnsweringJob
     values: dict[str, Any]
     """What the Python type made of each text that it let pass."""
 
@@ -37,6 +39,9 @@ class Task:
         wanted = given.pop("instruction", None)
         if wanted is not None and not isinstance(wanted, bool):
             raise ValueError(f"instruction must be True, False or None, not {wanted!r}")
+        think = given.pop("think", "auto")
+        if not isinstance(think, bool) and think != "auto":
+            raise ValueError(f'think must be True, False or "auto", not {think!r}')
         self._fails_if_cut = _switch(given, "fail_if_cut", not given.get("budget"))
         for_writing = _switch(given, "for_writing", True)
         schema_options = {name: given.pop(name) for name in declared_in(SchemaOptions) if name in given}
@@ -52,13 +57,13 @@ class Task:
             self._type = typed(constraint, as_json=bool(schema_options), wraps_numbers=wanted is not False)
             constraint = self._type.constraint
         self.grammar = _grammar_of(constraint, for_writing, schema_options)
-        self._instruction = instruction_if(wanted, self.grammar)
+        self._method = Method(self.grammar, self.options, instruction_if(wanted, self.grammar), wanted, think)
+        self._labels: LabelScorer | None = None
 
-    def encode(self, model: Model, prompt: Prompt) -> list[int]:
-        return token_ids(model, prompt, self._instruction, self.options.max_tokens)
-
-    def submit(self, decoder: Decoder, prompt: list[int]) -> Pending:
-        kind, options = self._type, self.options
+    def start(self, model: Model, prompt: Prompt, *, stream: bool = False) -> Pending:
+        """A job for `Decoder.add`. A prompt that cannot be answered raises `ValueError` or `TypeError`."""
+        kind, method = self._type, self._method
+        options = dataclasses.replace(self.options, stream=True) if stream else self.options
         values: dict[str, Any] = {}
         if kind is not None:
             # A type's own validators can refuse what its schema allows.
@@ -68,7 +73,10 @@ class Task:
                 return None if self.options.validator is None else self.options.validator(inner)
 
             options = dataclasses.replace(options, validator=validate)
-        return Pending(decoder.submit(prompt, self.grammar, options), values)
+        if method.labels and (self._labels is None or self._labels.model is not model):
+            self._labels = LabelScorer(model, method.labels, method.lists_labels)
+        job = AnsweringJob(model, Question.put_to(model, prompt), method.with_options(options), self._labels)
+        return Pending(job, values)
 
     def answer(self, pending: Pending) -> Answer[Any]:
         """For a job that is done."""
@@ -77,6 +85,9 @@ class Task:
         result = pending.job.result()
         if objection := self._objection(result):
             return Answer(None, GenerationError(objection, result.text, result.recoveries), result)
+        if self._type and result.fields and self._type.unwrap(result.text) != result.text:
+            # The caller never sees the object in which a number was asked for.
+            result = dataclasses.replace(result, fields={"": list(result.fields.values())[-1]})
         return Answer(pending.values.get(result.text, result.text), None, result)
 
     def _objection(self, result: Result) -> str | None:
@@ -89,7 +100,7 @@ class Task:
 def _check_names(given: Mapping[str, Any]) -> None:
     # Log probabilities are only on a `Result`, which these calls do not return.
     decoding = [field.name for field in dataclasses.fields(Options) if field.name != "logprobs"]
-    known = [*decoding, *declared_in(SchemaOptions), "instruction", "fail_if_cut"]
+    known = [*decoding, *declared_in(SchemaOptions), "instruction", "think", "fail_if_cut"]
     for name in given.keys() - set(known):
         near = nearest(name, known)
         raise TypeError(f"there is no option {name!r}" + (f"; did you mean {near!r}?" if near else ""))

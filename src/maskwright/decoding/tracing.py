@@ -13,65 +13,24 @@ import dataclasses
 import numpy as np
 from numpy.typing import NDArray
 
-from maskwright.decoding.job import Search, Stepped
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
 from maskwright.decoding.results import Logprob, Result, TraceStep
 from maskwright.decoding.sampling import best_first, log_softmax
+from maskwright.decoding.steps import Steps, along
 from maskwright.request.recovery import rule_of
 
-# Each takes a row of logits, which for a large vocabulary is half a megabyte.
-_POSITIONS_IN_A_PASS = 64
 _NOT_NATURAL = "the text is held to the tokenizer's own tokens; natural_spelling=False allows any"
 
 
-class TracedJob(Stepped):
-    """Runs a search, and then adds a trace to each of its results. `empty` is an output with no tokens."""
-
-    def __init__(self, search: Search, prompt: list[int], empty: Output, options: Options) -> None:
-        super().__init__()
-        self.rows = search.rows
-        self._options = options
-        self._search = search
-        self._prompt = prompt
-        self._empty = empty
-        self._tracers: list[_Tracer] = []
-
-    @property
-    def length(self) -> int:
-        return self._search.length
-
-    def cancel(self) -> None:
-        super().cancel()
-        self._search.cancel()
-
-    def read(self) -> str:
-        return self._search.read()
-
-    def queries(self) -> list[list[int]]:
-        if not self._search.done and (queries := self._search.queries()):
-            return queries
-        if self._cancelled:
-            self._results = self._search.results()
-            return []
-        if not self._tracers:
-            self._tracers = [
-                _Tracer(result, self._empty.fork(), self._options) for result in self._search.results()
-            ]
-        return [self._prompt + prefix for prefix in self._unfinished()[0].next_prefixes()]
-
-    def advance(self, logits: Logits) -> None:
-        if not self._tracers:
-            self._search.advance(logits)
-            return
-        tracer = self._unfinished()[0]
-        for row in logits:
-            tracer.add(row)
-        if not self._unfinished():
-            self._results = [each.traced_result() for each in self._tracers]
-
-    def _unfinished(self) -> list[_Tracer]:
-        return [tracer for tracer in self._tracers if tracer.next_prefixes()]
+def traced(results: list[Result], prompt: list[int], empty: Output, options: Options) -> Steps[list[Result]]:
+    """The results with the trace and the log probabilities that were asked for. `empty` has no tokens."""
+    if not options.trace and options.logprobs is None:
+        return results
+    tracers = [_Tracer(result, empty.fork(), options) for result in results]
+    for tracer, result in zip(tracers, results, strict=True):
+        yield from along(prompt, result.token_ids, range(len(result.token_ids)), tracer.add)
+    return [tracer.traced_result() for tracer in tracers]
 
 
 class _Tracer:
@@ -86,11 +45,6 @@ class _Tracer:
         self._output = output
         self._characters = codecs.getincrementaldecoder("utf-8")("replace")
 
-    def next_prefixes(self) -> list[list[int]]:
-        tokens = list(self._result.token_ids)
-        lengths = range(len(self._output.tokens), len(tokens))[:_POSITIONS_IN_A_PASS]
-        return [tokens[:length] for length in lengths]
-
     def traced_result(self) -> Result:
         return dataclasses.replace(
             self._result,
@@ -98,9 +52,8 @@ class _Tracer:
             logprobs=None if self._options.logprobs is None else tuple(self._logprobs),
         )
 
-    def add(self, logits: Logits) -> None:
-        output = self._output
-        token = self._result.token_ids[len(output.tokens)]
+    def add(self, position: int, logits: Logits) -> None:
+        output, token = self._output, self._result.token_ids[position]
         row = np.asarray(logits[: output.vocab.size], dtype=np.float64)
         allowed = output.allowed(len(row))
         if self._options.trace:

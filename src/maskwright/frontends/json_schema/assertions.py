@@ -15,6 +15,7 @@ from maskwright.frontends.json_schema.keywords import (
     DRAFT_4,
     NUMBER_KEYWORDS,
     OBJECT_KEYWORDS,
+    QUOTE,
     STRING_KEYWORDS,
 )
 from maskwright.frontends.json_schema.patterns import Pattern, Patterns
@@ -248,6 +249,8 @@ class Keywords:
             patterns.append(self.pattern("pattern", self.text("pattern")))
         if "format" in self.present and (known := self.reader.patterns.of_format(self.text("format"))):
             patterns.append(known)
+        if self._flag(QUOTE) and (quotes := self.reader.patterns.quotes):
+            patterns.append(quotes)
         low, high = self._least("minLength"), self._most("maxLength")
         if not (patterns or low or high is not None):
             return ANY_STRING

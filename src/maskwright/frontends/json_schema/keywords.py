@@ -8,9 +8,11 @@ from functools import cache, lru_cache
 
 BARE_INTEGER = "x-bare-integer"
 """A format under which, as in draft 4, `1.0` and `1e3` are no integers."""
+QUOTE = "x-quote"
+"""A keyword that holds a string to the text in the option `quote_from`."""
 
 NUMBER_KEYWORDS = frozenset({"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"})
-STRING_KEYWORDS = frozenset({"minLength", "maxLength", "pattern", "format"})
+STRING_KEYWORDS = frozenset({"minLength", "maxLength", "pattern", "format", QUOTE})
 ARRAY_KEYWORDS = frozenset(
     {"items", "prefixItems", "additionalItems", "minItems", "maxItems", "uniqueItems"}
     | {"contains", "minContains", "maxContains"}

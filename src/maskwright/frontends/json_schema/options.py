@@ -40,6 +40,7 @@ class SchemaOptions(WritingOption, total=False):
     max_items: Annotated[int | None, About(None, "cap the items of an array")]
     lenient: Annotated[bool, About(False, "drop what cannot be enforced, with a warning")]
     documents: Annotated[Mapping[str, Any] | None, About(None, "the schemas that a $ref may name, by URI")]
+    quote_from: Annotated[str | None, About(None, "the text in which each x-quote string must stand")]
 
 
 class CompileOptions(SchemaOptions, total=False):

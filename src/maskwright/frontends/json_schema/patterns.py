@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from maskwright.errors import GrammarError
-from maskwright.frontends import quoting, regex, text_formats
+from maskwright.frontends import quoting, regex, substrings, text_formats
 from maskwright.frontends.json_schema import pydantic_formats
 from maskwright.frontends.json_schema.formats import format_nodes
 from maskwright.ir.nodes import ANY_TEXT, Compiled, Meet, Node, Words
@@ -88,12 +89,21 @@ class Pattern:
 class Patterns:
     """The patterns of one compile, one object for each source."""
 
-    def __init__(self, work: Work, *, cap_digits: bool = False) -> None:
+    def __init__(self, work: Work, *, cap_digits: bool = False, quote_from: str | None = None) -> None:
+        self._quote_from = quote_from
         self._work = work
         self._cap_digits = cap_digits
         self._patterns: dict[str, Pattern] = {}
         self._formats: dict[str, Pattern] = {}
         self._emptiness: dict[frozenset[Pattern], bool] = {}
+
+    @cached_property
+    def quotes(self) -> Pattern | None:
+        """The pieces of the text to quote from, if there is one."""
+        if self._quote_from is None:
+            return None
+        node = substrings.parse(self._quote_from, self._work, unit="char")
+        return Pattern(node, node, self._work)
 
     def of_regex(self, source: str) -> Pattern:
         pattern = self._patterns.get(source)

@@ -78,7 +78,9 @@ class Reader:
         self.work = work
         self.lenient = options["lenient"]
         self.terms = TermBuilder(work)
-        self.patterns = Patterns(work, cap_digits=options["max_digits"] is not None)
+        self.patterns = Patterns(
+            work, cap_digits=options["max_digits"] is not None, quote_from=options["quote_from"]
+        )
         self.unenforced: dict[Unenforced, None] = {}
         self._resolver = Resolver(data, options["documents"] or {}, work)
         self._subschemas: dict[Hashable, Term] = {}

@@ -161,7 +161,7 @@ class TransformersModel:
         return PrefixCache(passes)
 
     def _shared_starts(self, rows: list[_BatchRow]) -> list[Tokens]:
-        """Texts not yet read with which several rows begin, such as an instruction. Each is read only once."""
+        """Unread texts with which several rows begin, such as an instruction. Each is read only once."""
         starts = set()
         for row, other in pairwise(row for row in rows if self._caches and row.new_count > _PASS_COST):
             length, total = shared_length(row.sequence, other.sequence), len(row.sequence)
