@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, overload
 
 from maskwright.cache.compilation import Compilation, HasCompilation, compilation_of
+from maskwright.frontends.instructions import after_reasoning
 from maskwright.limits import DEFAULT_LIMITS, Work
 
 _FOLLOW_UP = "Give your final answer to my last question."
@@ -23,7 +24,10 @@ def instruction_for(constraint: Any) -> str:
         kind = "choice" if isinstance(constraint, (list, tuple)) else "json_schema"
         grammar = Compilation(kind, constraint, {}, DEFAULT_LIMITS)
     recipe = _answer_in(grammar).recipe
-    return recipe.front_end.instruction(recipe.source, recipe.options, Work(grammar.limits))
+    instruction = recipe.front_end.instruction(recipe.source, recipe.options, Work(grammar.limits))
+    if not grammar.recipe.front_end.answers_with_its_part:
+        return instruction
+    return after_reasoning(instruction, grammar.recipe.front_end.with_defaults(grammar.recipe.options)["end"])
 
 
 def instruction_if(wanted: bool | None, grammar: HasCompilation | None) -> str:

@@ -39,7 +39,7 @@ def test_many_labels_after_a_long_prompt_are_asked_about_a_few_at_a_time(byte_vo
     model = ScriptedModel(byte_vocab, lambda output: np.zeros(byte_vocab.size))
     found = mw.classify(model, [0] * 2000, [str(number) for number in range(10, 50)])
     assert list(found.values()) == pytest.approx([1 / 40] * 40)
-    assert max(model.batches) == 4
+    assert max(model.batches) == 2
 
 
 def test_bad_input_says_what_is_wrong(byte_vocab):

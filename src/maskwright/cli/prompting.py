@@ -21,10 +21,7 @@ from maskwright.frontends.source import clean
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def add_prompt_arguments(
-    parser: argparse.ArgumentParser, summary: str = "the user's message", *, instruction: bool | None = None
-) -> None:
-    default = "off" if instruction is False else "on, but for --choice"
+def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the user's message") -> None:
     group = parser.add_argument_group("model and prompt")
     add = group.add_argument
     add("--model", default=DEFAULT_MODEL, metavar="NAME", help="hub name, folder or .gguf file (%(default)s)")
@@ -32,8 +29,7 @@ def add_prompt_arguments(
     add(
         "--instruction",
         action=argparse.BooleanOptionalAction,
-        default=instruction,
-        help=f"describe the constraint in the prompt (default: {default})",
+        help="describe the constraint in the prompt (default: on; labels are scored with and without it)",
     )
     add = group.add_mutually_exclusive_group(required=True).add_argument
     add("--prompt-file", metavar="FILE", help="read PROMPT from a file")
@@ -56,6 +52,12 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
         help="close the output validly within --max-tokens, with values that the model may not have meant",
     )
     add("--fail-if-cut", action="store_true", help="count an output that --budget closed as a failure")
+    add(
+        "--think",
+        action=argparse.BooleanOptionalAction,
+        default="auto",
+        help="let the model reply freely before it answers (default: only if its direct answer is doubtful)",
+    )
     add("--temperature", type=float, default=0.0, metavar="T", help="0, the default, is greedy")
     add("--seed", type=int, metavar="S", help="makes sampling repeatable")
     add(
@@ -72,6 +74,7 @@ def task_from(args: argparse.Namespace, **more: Any) -> Task:
         "max_tokens",
         "budget",
         "fail_if_cut",
+        "think",
         "temperature",
         "seed",
         "on_violation",

@@ -27,7 +27,7 @@ from maskwright.decoding.validation import objection_to
 from maskwright.decoding.values import Certainty, values_of
 from maskwright.decoding.whole_values import WholeValues
 from maskwright.engine.grammar import Grammar
-from maskwright.engine.quoting import quoting_from
+from maskwright.engine.quotes import quoting_from
 
 # A thought that nobody asked for is given up at this length, and not begun with less room than the second.
 _LONGEST_UNASKED_THOUGHT = 512

@@ -11,7 +11,7 @@ from maskwright.cache.compilation import compilation_of
 from maskwright.compiler.recipe import Recipe
 from maskwright.decoding.options import Options
 from maskwright.engine.grammar import Grammar
-from maskwright.engine.quoting import has_quotes
+from maskwright.engine.quotes import has_quotes
 from maskwright.instruction import instruction_if
 from maskwright.request.thinking import ThoughtLimit
 

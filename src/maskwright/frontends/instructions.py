@@ -10,19 +10,17 @@ from maskwright.limits import Work
 
 # Half a grammar or half a pattern would mislead, so a longer one is not shown at all.
 _MAX_QUOTED = 2000
+_OPTIONAL = "Only if the request mentions them:"
 
 
 def for_schema(schema: Any, documents: Mapping[str, Any] | None, work: Work) -> str:
-    summary, description, fields, _ = outline(schema, documents, work)
+    summary, description, fields, values = outline(schema, documents, work)
     form = {"object": "a JSON object", "any value": "JSON"}.get(summary, f"JSON ({summary})")
-    lines = [
-        f"Answer the request with {form}."
-        + (" Copy the values that the request gives exactly." * bool(fields))
-    ]
+    lines = [f"Answer the request with {form}."]
     if description:
         lines += ["", f"Purpose: {description}"]
     # Under a heading of their own, optional fields are filled with made-up values less often.
-    for heading, is_optional in (("Fields:", False), ("Only if the request mentions them:", True)):
+    for heading, is_optional in (("Values:" if values else "Fields:", False), (_OPTIONAL, True)):
         if group := [
             field._replace(is_optional=False) for field in fields if field.is_optional == is_optional
         ]:
@@ -46,7 +44,12 @@ def for_tools(tools: Any, documents: Mapping[str, Any] | None, work: Work) -> st
 
 
 def for_choices(choices: Sequence[str]) -> str:
-    return f"Answer the request with exactly one of {listed(list(choices))}."[:MAX_CHARACTERS]
+    return f"Answer the request with exactly one of {labels}." if (labels := listed(choices)) else ""
+
+
+def after_reasoning(instruction: str, end: str) -> str:
+    """Told only what to answer, a model writes that at once, inside its thought."""
+    return instruction and f"First think step by step in plain words, and end with {end}. Then: {instruction}"
 
 
 def quoting(what: str, source: str) -> str:

@@ -22,9 +22,10 @@ from maskwright.limits import Work
 # An instruction shares the model's context with the question, and costs time at every request.
 _MAX_SUBSCHEMAS = 400
 _MAX_DEPTH = 8
-_MAX_LISTED = 50
+_MAX_BRANCHES = 50
 _MAX_TEXT = 500
 MAX_CHARACTERS = 8000
+_MAX_LIST_CHARACTERS = 6000
 
 _TYPE_NAMES = {"boolean": "true or false"}
 _FORMAT_NAMES = {
@@ -52,7 +53,7 @@ class Outline(NamedTuple):
     """The type and the limits of a value, as a phrase."""
     description: str = ""
     fields: tuple[Field, ...] = ()
-    """Its own, or those of its items."""
+    """Its own, or those of its items; or those of its `values` that have a description."""
     values: tuple[Any, ...] = ()
     """Those of its `enum`."""
 
@@ -65,7 +66,8 @@ class Field(NamedTuple):
     def lines(self) -> list[str]:
         """An entry of a list, with its own fields indented below it."""
         summary, description, fields, _ = self.value
-        heading = f"- {self.name} ({summary}{', optional' if self.is_optional else ''})"
+        notes = summary + ", optional" * self.is_optional
+        heading = f"- {self.name} ({notes})" if notes else f"- {self.name}"
         below = ["  " + line for field in fields for line in field.lines()]
         return [f"{heading}: {description}" if description else heading, *below]
 
@@ -83,8 +85,10 @@ def one_line(text: Any) -> str:
 
 
 def listed(values: Sequence[Any], separator: str = ", ") -> str:
-    more = f"{separator}and {len(values) - _MAX_LISTED:,} more" if len(values) > _MAX_LISTED else ""
-    return separator.join(map(_shown, values[:_MAX_LISTED])) + more
+    """All of the values, or `""` if that is too long. Shown a part, a model would choose from that part."""
+    is_short = len(values) < _MAX_LIST_CHARACTERS
+    text = separator.join(map(_shown, values)) if is_short else ""
+    return text if len(text) <= _MAX_LIST_CHARACTERS else ""
 
 
 class _Outliner:
@@ -135,22 +139,26 @@ class _Outliner:
         if "const" in data:
             return Outline(f"always {_shown(data['const'])}")
         if isinstance(data.get("enum"), list):
-            return Outline(f"one of {listed(data['enum'])}", values=tuple(data["enum"]))
+            return _one_of(data["enum"])
         fields = tuple(self._fields(parts))
         for keyword in ("anyOf", "oneOf"):
             if keyword in keywords and not fields and (branches := _children(keywords[keyword], keyword)):
-                return _either([self.of(branch, name) for branch in branches[:_MAX_LISTED]])
+                constants = [branch.data for branch in branches if _constants(branch.data)]
+                others = [branch for branch in branches if not _constants(branch.data)][:_MAX_BRANCHES]
+                cases = [_described_constants(constants)] if constants else []
+                return _either(cases + [self.of(branch, name) for branch in others])
         for keyword in ("prefixItems", "items"):
             if keyword in keywords and (places := _children(keywords[keyword], keyword)):
-                items = enumerate(places[:_MAX_LISTED], 1)
+                items = enumerate(places[:_MAX_BRANCHES], 1)
                 return Outline(
                     "array", "", tuple(Field(f"item {n}", self.of(item, name)) for n, item in items)
                 )
         if isinstance(data.get("items"), dict):
             item = self.of(keywords["items"]._replace(data=data["items"]), f"an item of {name}")
-            if item.values and data.get("minItems", 0) in (0, 1):
+            examples = listed([[value] for value in item.values], " or ")
+            if examples and data.get("minItems", 0) in (0, 1):
                 # Shown the values as one list, a small model writes them all.
-                return Outline("array", f"For example {listed([[value] for value in item.values], ' or ')}")
+                return Outline("array", f"For example {examples}", item.fields)
             return Outline(f"array of {item.summary}", item.description, item.fields)
         if isinstance(others := data.get("additionalProperties"), dict) and others:
             value = self.of(keywords["additionalProperties"]._replace(data=others), f"a value of {name}")
@@ -173,7 +181,31 @@ class _Outliner:
                 yield Field(shown, self.of(field, shown), name not in required)
 
 
+def _one_of(values: Sequence[Any]) -> Outline:
+    return Outline(f"one of {listed(values) or f'{len(values):,} fixed values'}", values=tuple(values))
+
+
+def _constants(branch: Any) -> list[Any]:
+    if not isinstance(branch, dict):
+        return []
+    values = [branch["const"]] if "const" in branch else branch.get("enum")
+    return values if isinstance(values, list) else []
+
+
+def _described_constants(branches: list[dict[str, Any]]) -> Outline:
+    """A union of constants is how a schema gives each label a description."""
+    described = tuple(
+        Field(name, Outline("", description))
+        for branch in branches[:_MAX_SUBSCHEMAS]
+        if (description := one_line(branch.get("description") or branch.get("title")))
+        and (name := listed(_constants(branch)))
+    )
+    return _one_of([value for branch in branches for value in _constants(branch)])._replace(fields=described)
+
+
 def _either(branches: list[Outline]) -> Outline:
+    if len(branches) == 1:
+        return branches[0]
     summary = " or ".join(dict.fromkeys(branch.summary for branch in branches))
     nested = [branch for branch in branches if branch.fields]
     if len(nested) > 1:
