@@ -227,3 +227,11 @@ def test_the_guard_and_the_caches_show_in_the_hosts_metrics(server):
     server.chat(DIGITS)
     assert server.metric("maskwright_compile_seconds_count") > 0
     assert server.metric("maskwright_guard_") > 0
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_constraint_that_is_too_large_for_the_servers_own_process(server, stream):
+    numbers = [str(number) for number in range(10_000, 16_000)]
+    assert server.text({"choice": numbers}, stream=stream) in numbers
+    with pytest.raises(openai.BadRequestError, match="line 40001"):
+        server.text({"grammar": "\n" * 40_000 + "root ::= missing"}, stream=stream)

@@ -11,7 +11,7 @@ import maskwright as mw
 from maskwright import Grammar, cache
 from maskwright.cache import compilation, store
 from maskwright.request import compile_queue
-from maskwright.request.turns import QueueFull
+from maskwright.request.turns import QueueFull, Sender, sent_by
 from tests.guard.support import metric, until
 from tests.request.workers import LARGE, large_worker_stopped, long_enum
 
@@ -118,7 +118,7 @@ async def test_a_compile_stops_only_when_its_last_request_has_gone():
 
 
 async def test_past_the_queues_length_a_request_is_refused_at_once_and_may_come_again():
-    with large_worker_stopped():
+    with large_worker_stopped(), sent_by(lambda: Sender("key", "address")):
         waiting = [compiled(long_enum(), 1) for _ in range(2)]
         await until(lambda: len(LARGE.lane) == 2)
         schema = long_enum()
@@ -126,6 +126,13 @@ async def test_past_the_queues_length_a_request_is_refused_at_once_and_may_come_
             await compiled(schema, 1)
     await asyncio.gather(*waiting)
     assert (await compiled(schema, 1)).matches('"first"')
+
+
+async def test_an_offline_batch_is_never_refused():
+    with large_worker_stopped():
+        waiting = [compiled(long_enum(), 0) for _ in range(2)]
+        await until(lambda: len(LARGE.lane) == 2)
+    assert all(grammar.matches('"first"') for grammar in await asyncio.gather(*waiting))
 
 
 async def test_a_worker_that_dies_fails_one_compile():

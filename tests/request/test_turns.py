@@ -89,4 +89,4 @@ def test_a_lane_rests_in_proportion_to_the_cpu_time_of_a_turn():
 def test_the_outermost_name_of_a_sender_stands():
     with sent_by(lambda: Sender("guard's", "a")), sent_by(lambda: Sender("host's", "a")):
         assert current_sender().client == "guard's"
-    assert current_sender().client == "ip:unknown"
+    assert current_sender() is None

@@ -9,11 +9,12 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from maskwright.request.turns import UNKNOWN, Sender
+from maskwright.request.turns import Sender
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Headers = Iterable[tuple[bytes, bytes]]
 
+_UNKNOWN = "ip:unknown"
 _KEY_ID = re.compile(r"key:[0-9a-f]{16}")
 _FORWARDED_FOR = re.compile(r'(?:^|;)\s*for="?([^";]*)', re.IGNORECASE)
 _WITH_PORT = re.compile(r"\[(.*)\](?::\d+)?|([^:]*):\d+")
@@ -27,7 +28,7 @@ def client_id(api_key: str | bytes) -> str:
 
 def normalise_id(name: str) -> str | None:
     """A client's name in the form that reports use, or `None` if it is not a valid name."""
-    if name == UNKNOWN or _KEY_ID.fullmatch(name):
+    if name == _UNKNOWN or _KEY_ID.fullmatch(name):
         return name
     address = _parse_address(name.removeprefix("ip:").removesuffix("/64"))
     return None if address is None else _address_id(address)
@@ -62,7 +63,7 @@ class Identifier:
     def _address_of(self, headers: Headers, peer: str | None) -> str:
         address = _parse_address(peer or "")
         if address is None:
-            return UNKNOWN
+            return _UNKNOWN
         return _address_id(self._origin(address, headers) if self._is_proxy(address) else address)
 
     def _is_proxy(self, address: Address) -> bool:

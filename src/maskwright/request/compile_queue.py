@@ -44,6 +44,7 @@ _STAGES = (
     _Stage(Lane("maskwright-compile-medium", share=0.1), Worker(), 256 * 1024, 200_000),
     _Stage(Lane("maskwright-compile-large", share=0.1), Worker(), float("inf"), None),
 )
+_OFFLINE = Sender("offline", "offline")
 _large_bodies = Lane("maskwright-large-bodies", share=0.2)
 _QUEUED = metrics.Metric("maskwright_compiles_queued", "gauge", "Large compiles running or waiting.")
 
@@ -71,7 +72,7 @@ async def is_large(body: bytes) -> bool:
 async def read(work: Callable[[], Result], *, is_large: bool) -> Result:
     """The result of work that parses or hashes a body. Large bodies take turns, with rests in between."""
     if is_large:
-        return await asyncio.wrap_future(_large_bodies.submit(current_sender(), work))
+        return await asyncio.wrap_future(_large_bodies.submit(current_sender() or _OFFLINE, work))
     return await _on_a_thread(work)
 
 
@@ -122,8 +123,10 @@ class _SharedCompile:
     _lock = threading.RLock()
     _under_way: dict[str, _SharedCompile] = {}  # noqa: RUF012
 
-    def __init__(self, order: Order, sender: Sender, most_waiting: int) -> None:
-        self._order, self._sender, self._most_waiting = order, sender, most_waiting
+    def __init__(self, order: Order, sender: Sender | None, most_waiting: int) -> None:
+        self._order, self._sender = order, sender or _OFFLINE
+        # A batch submits all its requests at once, and would not send one again.
+        self._most_waiting = most_waiting if sender else None
         self._stages = (stage for stage in _STAGES if len(order.arguments) <= stage.most_bytes)
         self._waiters = 0
         self._turn: Future[Outcome | None] | None = None

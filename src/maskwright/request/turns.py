@@ -24,8 +24,6 @@ class Sender(NamedTuple):
     """The name that the client would have without its key."""
 
 
-UNKNOWN = "ip:unknown"
-
 _identify: ContextVar[Callable[[], Sender] | None] = ContextVar("maskwright_sender", default=None)
 
 
@@ -39,9 +37,10 @@ def sent_by(identify: Callable[[], Sender]) -> Iterator[None]:
         _identify.reset(token)
 
 
-def current_sender() -> Sender:
+def current_sender() -> Sender | None:
+    """`None` for a request that has not come over HTTP, such as a line of a batch."""
     identify = _identify.get()
-    return identify() if identify else Sender(UNKNOWN, UNKNOWN)
+    return identify() if identify else None
 
 
 class QueueFull(Exception):

@@ -1,5 +1,6 @@
 """The constraints that SGLang builds by itself, and what stops its start."""
 
+import base64
 import json
 
 import pytest
@@ -105,6 +106,21 @@ def test_arguments_are_enforced_unless_the_tool_or_the_operator_says_otherwise(
 
 def test_a_bad_constraint_says_where(compile_as):
     assert "line 1, column 4" in compile_as("regex", r"(a)\1").error_message
+
+
+def test_the_scheduler_takes_the_front_ends_grammar_and_a_forged_one_passes_for_no_other(byte_vocab):
+    from maskwright.integrations.sglang.backend import Backend, GrammarKey
+    from maskwright.integrations.sglang.compiling import COMPILED
+
+    def key_with(saved):
+        return GrammarKey.of("a", {COMPILED: base64.b64encode(saved).decode()})
+
+    honest, other = (mw.Grammar.from_regex(pattern).to_bytes() for pattern in "ab")
+    assert key_with(honest) == key_with(honest) != key_with(other)
+    assert Backend(byte_vocab, {}).dispatch_regex(key_with(other)).load().matches("b")
+    # Unlike an `InvalidGrammarObject`, an exception is not cached.
+    with pytest.raises(mw.GrammarError, match="checksum"):
+        Backend(byte_vocab, {}).dispatch_regex(key_with(other[:-40] + honest[-40:]))
 
 
 def test_a_seam_that_has_changed_stops_the_start(monkeypatch):

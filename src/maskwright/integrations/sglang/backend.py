@@ -1,7 +1,8 @@
-"""SGLang's `BaseGrammarBackend`: compiles a constraint's text, on a thread of the scheduler's process."""
+"""SGLang's `BaseGrammarBackend`: loads or compiles a grammar, on a thread of the scheduler's process."""
 
 from __future__ import annotations
 
+import base64
 import json
 import warnings
 from typing import Any
@@ -12,23 +13,37 @@ from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_serving
 
+from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
 from maskwright.errors import GrammarError, GrammarWarning
-from maskwright.integrations.sglang.common import HOST, server_settings
+from maskwright.integrations.sglang.common import server_settings
+from maskwright.integrations.sglang.compiling import COMPILED, decide_on, fields_for, server_whitespace
 from maskwright.integrations.sglang.grammars import CompiledConstraint, SglangGrammar
-from maskwright.request.fields import read_parameters
-from maskwright.request.policy import decide
+from maskwright.request.admission import compute_first_mask
+from maskwright.request.options import ARGUMENT_PREFIX
 from maskwright.vocabulary import Vocabulary
 from maskwright.vocabulary.vocabulary import build_encoder, vocabulary_for_logits
 
-# SGLang's word for any JSON value.
-_ANY_JSON = "$$ANY$$"
+# The end of a saved grammar in base64, which holds its checksum.
+_CHECKSUM_CHARACTERS = 48
 
 
 class GrammarKey(str):
     """A constraint's text with our arguments from its request, so that SGLang's cache tells them apart."""
 
     arguments: dict[str, Any]
+    compiled: str | None = None
+    """What the front end has made of it, until the backend has loaded that."""
+
+    @classmethod
+    def of(cls, text: str, custom_params: dict[str, Any]) -> GrammarKey:
+        key = cls(text)
+        ours = (name for name in custom_params if str(name).lstrip("_").startswith(ARGUMENT_PREFIX))
+        key.arguments = {name: custom_params[name] for name in ours}
+        if isinstance(compiled := key.arguments.get(COMPILED), str):
+            # Behind another front end a client could send this itself, so it must not pass for another's.
+            key.compiled, key.arguments[COMPILED] = compiled, compiled[-_CHECKSUM_CHARACTERS:]
+        return key
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GrammarKey) and str.__eq__(self, other) and self.arguments == other.arguments
@@ -51,19 +66,16 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         self._whitespace = whitespace
 
     def dispatch_json(self, key_string: GrammarKey) -> Any:
-        schema = {} if str(key_string) == _ANY_JSON else str(key_string)
-        return self._compile({"json": schema}, key_string.arguments)
+        return self._dispatch("json", key_string)
 
     def dispatch_regex(self, key_string: GrammarKey) -> Any:
-        return self._compile({"regex": str(key_string)}, key_string.arguments)
+        return self._dispatch("regex", key_string)
 
     def dispatch_ebnf(self, key_string: GrammarKey) -> Any:
-        # The front end sends `structured_outputs` this way. No grammar starts with a brace.
-        fields = json.loads(key_string) if key_string.startswith("{") else {"grammar": str(key_string)}
-        return self._compile(fields, key_string.arguments)
+        return self._dispatch("grammar", key_string)
 
     def dispatch_structural_tag(self, key_string: GrammarKey) -> Any:
-        return self._compile({"structural_tag": str(key_string)}, key_string.arguments)
+        return self._dispatch("structural_tag", key_string)
 
     def compile_framed_grammar(self, grammar: CompiledConstraint, frame: Any) -> Any:
         """For the reasoning formats whose answer is a message of its own, between special tokens."""
@@ -79,17 +91,27 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
             return InvalidGrammarObject("this reasoning parser takes only a schema, a regex or a grammar")
         return self._compile({"structural_tag": frame(content)}, grammar.arguments)
 
-    def _compile(self, fields: dict[str, Any], arguments: dict[str, Any]) -> Any:
+    def _dispatch(self, kind: str, key: GrammarKey) -> Any:
+        compiled, key.compiled = key.compiled, None  # SGLang's cache keeps the key.
+        saved = None if compiled is None else base64.b64decode(compiled, validate=True)
+        return self._compile(fields_for(kind, str(key)), key.arguments, saved)
+
+    def _compile(self, fields: dict[str, Any], arguments: dict[str, Any], saved: bytes | None = None) -> Any:
         """SGLang turns any other exception into a 400 too, but does not cache that."""
+        # Its failure must not be cached, since a damaged one can have the key of a whole one.
+        grammar = None if saved is None else Grammar.from_bytes(saved, limits=server_settings().limits)
         try:
-            decision = decide(read_parameters(fields, arguments, HOST), server_settings(), self._whitespace)
-            grammar = decision.compile()
-            assert grammar is not None
-            # What the first mask needs is computed here, rather than in the scheduler's loop.
-            Matcher(grammar, self._vocab).prefetch()
+            decision = decide_on(fields, arguments, self._whitespace)
+            if saved is None:
+                grammar = decision.compile()
+                assert grammar is not None
+                saved = grammar.to_bytes()
+            compiled = CompiledConstraint(saved, self._vocab, decision, fields, arguments)
+            # The scheduler's loop loads it again for each request, and then finds all this in the cache.
+            compute_first_mask(Matcher(compiled.load(), self._vocab))
         except GrammarError as error:
             return InvalidGrammarObject(str(error))
-        return CompiledConstraint(grammar.to_bytes(), self._vocab, decision, fields, arguments)
+        return compiled
 
 
 def create_backend(tokenizer: Any, vocab_size: int) -> Any:
@@ -97,7 +119,7 @@ def create_backend(tokenizer: Any, vocab_size: int) -> Any:
     warnings.simplefilter("ignore", GrammarWarning)
     vocab = vocabulary_for_logits(tokenizer, vocab_size)
     build_encoder(vocab)
-    backend, serving = Backend(vocab, _server_whitespace()), get_serving()
+    backend, serving = Backend(vocab, server_whitespace()), get_serving()
     if not serving.reasoning_parser:
         return backend
     # SGLang does this for its own backends only.
@@ -107,14 +129,3 @@ def create_backend(tokenizer: Any, vocab_size: int) -> Any:
     return ReasonerGrammarBackend(
         backend, parser, tokenizer, enable_strict_thinking=serving.enable_strict_thinking
     )
-
-
-def _server_whitespace() -> dict[str, Any]:
-    """SGLang's own flags for the white space in JSON, as options of a schema."""
-    serving = get_serving()
-    if serving.constrained_json_disable_any_whitespace:
-        return {"whitespace": "compact"}
-    if (most := serving.constrained_json_max_whitespace_cnt) is not None:
-        return {"whitespace_pattern": rf"[ \t\n\r]{{0,{most}}}"}
-    pattern = serving.constrained_json_whitespace_pattern
-    return {} if pattern is None else {"whitespace_pattern": pattern}

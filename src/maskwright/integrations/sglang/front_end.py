@@ -16,6 +16,7 @@ from maskwright.instruction import with_instruction
 from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.sglang import tool_calls
 from maskwright.integrations.sglang.common import HOST, server_settings
+from maskwright.integrations.sglang.compiling import attach_grammars
 from maskwright.request.compiles import announce
 from maskwright.request.constraint import Constraint, select_constraint
 from maskwright.request.fields import (
@@ -72,6 +73,7 @@ async def _generate(original: Any, self: Any, obj: Any, request: Any = None) -> 
         for params in _sampling_params(obj):
             if fields := _complete(params, body):
                 await announce(find_in_parameters(fields, params.get("custom_params") or {}, HOST))
+    await attach_grammars(obj, request, self.preferred_sampling_params or {})
     async with aclosing(original(self, obj, request)) as outputs:
         async for output in outputs:
             yield output

@@ -23,7 +23,6 @@ from maskwright.integrations.sglang.grammars import SglangGrammar, answer_in
 from maskwright.request.admission import Requirements
 from maskwright.request.constraint import RequestError
 from maskwright.request.fields.sglang import KEYS
-from maskwright.request.options import ARGUMENT_PREFIX
 from maskwright.request.progress import Setback, describe_fault
 
 _MANAGER = "sglang.srt.constrained.grammar_manager:GrammarManager"
@@ -59,9 +58,7 @@ def _admit(original: Any, self: Any, req: Any) -> Any:
     field = next((name for name in KEYS if getattr(params, name) is not None), None)
     if field is None:
         return original(self, req)
-    key = GrammarKey(getattr(params, field))
-    given = params.custom_params or {}
-    key.arguments = {name: given[name] for name in given if str(name).lstrip("_").startswith(ARGUMENT_PREFIX)}
+    key = GrammarKey.of(getattr(params, field), params.custom_params or {})
     # Only for this call, which makes the cache's key: the parameters may be sent on to another process.
     setattr(params, field, key)
     try:
