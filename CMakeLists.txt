@@ -12,11 +12,13 @@ find_package(Threads REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS native/*/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
-# Two translation units build several times quicker than one for each file, and inline across them.
+# A few translation units build several times quicker than one for each file, and inline across them.
 file(GLOB bindings CONFIGURE_DEPENDS native/python/*.cpp native/logits/*.cpp)
+file(GLOB drafts CONFIGURE_DEPENDS native/drafts/*.cpp)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP core)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
+set_source_files_properties(${drafts} PROPERTIES UNITY_GROUP drafts)
 target_include_directories(_core PRIVATE native)
 target_link_libraries(_core PRIVATE Threads::Threads)
 target_compile_options(_core PRIVATE -Wall -Wextra $<$<BOOL:${MASKWRIGHT_WERROR}>:-Werror>)

@@ -11,14 +11,10 @@ import lzma
 from functools import partial
 from pathlib import Path
 
-import torch
-from transformers import AutoModelForCausalLM
-
 import maskwright as mw
 from maskwright.decoding import Decoder, Options
-from maskwright.decoding.inputs import token_ids
+from maskwright.decoding.question import Question
 from maskwright.instruction import instruction_if
-from maskwright.integrations.transformers import TransformersModel
 
 MAX_TOKENS = 200
 QUESTIONS_AT_ONCE = 25
@@ -40,10 +36,16 @@ def grammar_of(question):
 def prompt_of(model, question):
     if "tools" in question:
         return model.encode_chat([{"role": "user", "content": question["prompt"]}], question["tools"])
-    return token_ids(model, question["prompt"], instruction_if(None, grammar_of(question)))
+    return Question.put_to(model, question["prompt"]).tokens(instruction_if(None, grammar_of(question)))
 
 
 def load(name):
+    # Imported here, since a replay needs this module and no model.
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    from maskwright.integrations.transformers import TransformersModel
+
     network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).eval()
     for layer in network.modules():
         if isinstance(layer, torch.nn.Linear) and layer.bias is None:
@@ -53,7 +55,7 @@ def load(name):
 
 def _product_in_32_bits(weight, inputs):
     """The same sums as a 16-bit product, which most CPUs emulate at a fifth of this speed."""
-    return torch.nn.functional.linear(inputs.float(), weight).bfloat16()
+    return (inputs.float() @ weight.T).bfloat16()
 
 
 def record(model, questions):

@@ -72,15 +72,21 @@ std::vector<std::vector<u32>> Matcher::open_labels() const {
   return paths;
 }
 
-std::vector<std::variant<u32, std::string>> Matcher::history() const {
-  std::vector<std::variant<u32, std::string>> events(step_->steps);
-  for (const Step* step = step_.get(); step->before; step = step->before.get()) {
+std::vector<std::variant<u32, std::string>> Matcher::history(u32 skipped) const {
+  std::vector<std::variant<u32, std::string>> events(step_->steps - skipped);
+  for (const Step* step = step_.get(); step->steps > skipped; step = step->before.get()) {
     if (step->data)
-      events[step->steps - 1] = *step->data;
+      events[step->steps - skipped - 1] = *step->data;
     else
-      events[step->steps - 1] = step->token;
+      events[step->steps - skipped - 1] = step->token;
   }
   return events;
+}
+
+bool Matcher::descends_from(const Matcher& other) const {
+  const Step* step = step_.get();
+  while (step->steps > other.step_->steps) step = step->before.get();
+  return step == other.step_.get();
 }
 
 std::string Matcher::dump_program() const { return dump_nodes(setup_->automaton->graph()); }

@@ -49,6 +49,10 @@ class Matcher {
   void rollback(size_t steps);
 
   bool is_copy_of(const Matcher& other) const { return step_ == other.step_; }
+  // Whether this is `other`, or has gone on from it. It may say no once the automaton has been replaced.
+  bool descends_from(const Matcher& other) const;
+  bool has_program_of(const Matcher& other) const { return setup_->program == other.setup_->program; }
+  Place place() const { return {setup_->automaton, step_->state}; }
   bool is_complete() const { return step_->state->accepting; }
   bool is_finished() const { return step_->finished; }
   u32 num_steps() const { return step_->steps; }
@@ -63,7 +67,8 @@ class Matcher {
   std::string next_bytes() const;
   size_t valid_length(std::string_view data) const;
   std::vector<std::vector<u32>> open_labels() const;
-  std::vector<std::variant<u32, std::string>> history() const;
+  // The steps after the first `skipped`.
+  std::vector<std::variant<u32, std::string>> history(u32 skipped = 0) const;
 
   // See dump/dump.hpp. The mask is the state's own, before end tokens, bans and the budget.
   std::string dump_program() const;

@@ -90,4 +90,5 @@ NB_MODULE(_core, module) {
   });
   mw::bind_engine(module);
   mw::bind_apply(module);
+  mw::bind_drafts(module);
 }

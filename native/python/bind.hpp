@@ -9,6 +9,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include "base/pool.hpp"
 #include "matcher/batch.hpp"
 
 namespace mw {
@@ -17,6 +18,36 @@ namespace nb = nanobind;
 
 void bind_engine(nb::module_& module);
 void bind_apply(nb::module_& module);
+void bind_drafts(nb::module_& module);
+
+// Python owns these handles, and the core only what they point to, so a worker can drop the last reference.
+struct ProgramHandle {
+  std::shared_ptr<Program> program;
+};
+struct VocabularyHandle {
+  std::shared_ptr<const Vocabulary> vocabulary;
+};
+
+// The guard is taken after the GIL is released, and dropped before it is taken back. A thread that forks
+// holds the GIL while it waits for all guards, so a guard's holder must never wait for the GIL.
+struct WithoutGil {
+  nb::gil_scoped_release release;
+  ForkGuard guard;
+};
+
+// Takes what has __index__, such as numpy's and torch's scalars. Too large a value saturates.
+inline std::int64_t to_integer(nb::handle value) {
+  int overflow = 0;
+  long long result = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+  if (result == -1 && PyErr_Occurred()) throw nb::python_error();
+  return overflow ? overflow * INT64_MAX : result;
+}
+
+inline std::vector<std::int64_t> to_integers(nb::handle values) {
+  std::vector<std::int64_t> result;
+  for (nb::handle value : values) result.push_back(to_integer(value));
+  return result;
+}
 
 // The instance of maskwright's own error for one of the core's, or None for any other.
 nb::object grammar_error_for(const std::exception& error);

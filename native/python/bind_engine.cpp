@@ -19,21 +19,6 @@ namespace {
 
 using namespace nb::literals;
 
-// Python owns these handles, and the core only what they point to, so a worker can drop the last reference.
-struct ProgramHandle {
-  std::shared_ptr<Program> program;
-};
-struct VocabularyHandle {
-  std::shared_ptr<const Vocabulary> vocabulary;
-};
-
-// The guard is taken after the GIL is released, and dropped before it is taken back. A thread that forks
-// holds the GIL while it waits for all guards, so a guard's holder must never wait for the GIL.
-struct WithoutGil {
-  nb::gil_scoped_release release;
-  ForkGuard guard;
-};
-
 // A text of more bytes may take long enough to be worth releasing the GIL for.
 constexpr size_t kMaxBytesWithGil = 1024;
 
@@ -78,20 +63,6 @@ auto ask_matcher(Matcher& matcher, Call call, size_t bytes = 0) {
 
 std::string_view view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 nb::bytes to_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
-
-// Takes what has __index__, such as numpy's and torch's scalars. Too large a value saturates.
-std::int64_t to_integer(nb::handle value) {
-  int overflow = 0;
-  long long result = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
-  if (result == -1 && PyErr_Occurred()) throw nb::python_error();
-  return overflow ? overflow * INT64_MAX : result;
-}
-
-std::vector<std::int64_t> to_integers(nb::handle values) {
-  std::vector<std::int64_t> result;
-  for (nb::handle value : values) result.push_back(to_integer(value));
-  return result;
-}
 
 std::vector<u32> to_ids(nb::handle values, const char* name) {
   std::vector<u32> ids;

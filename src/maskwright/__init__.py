@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from maskwright.cache import cache_stats, clear_cache, configure_cache
     from maskwright.decoding import BudgetWarning, GenerationError, classify, generate, generate_many
     from maskwright.engine.bitmask import allocate_bitmask, apply_bitmask
+    from maskwright.engine.drafts import Draft, DraftContext, DraftMemory, draft_batch
     from maskwright.engine.grammar import Grammar
     from maskwright.engine.matcher import Matcher
     from maskwright.explain import Violation
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 __all__ = [
     "BudgetError",
     "BudgetWarning",
+    "Draft",
+    "DraftContext",
+    "DraftMemory",
     "GenerationError",
     "Grammar",
     "GrammarError",
@@ -41,6 +45,7 @@ __all__ = [
     "classify",
     "clear_cache",
     "configure_cache",
+    "draft_batch",
     "fill_bitmasks",
     "generate",
     "generate_many",
@@ -53,6 +58,9 @@ __all__ = [
 # Imported on first use: vLLM loads every plugin in every process, and the guard alone needs none of these.
 _MODULES = {
     "BudgetWarning": "decoding",
+    "Draft": "engine.drafts",
+    "DraftContext": "engine.drafts",
+    "DraftMemory": "engine.drafts",
     "GenerationError": "decoding",
     "Grammar": "engine.grammar",
     "Matcher": "engine.matcher",
@@ -65,6 +73,7 @@ _MODULES = {
     "classify": "decoding",
     "clear_cache": "cache",
     "configure_cache": "cache",
+    "draft_batch": "engine.drafts",
     "fill_bitmasks": "_core",
     "generate": "decoding",
     "generate_many": "decoding",

@@ -1,6 +1,6 @@
 """The native core. Private: use `Grammar`, `Vocabulary` and `Matcher`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, overload
 
 class Program:
@@ -85,6 +85,26 @@ class Matcher:
     @property
     def closed_by_budget(self) -> bool:
         """Some token so far was accepted where the budget had taken a token out of the mask."""
+
+class DraftMemory:
+    """What drafts have learnt of one model's layout and key order, in 256 KB. It never holds a value."""
+
+    def __init__(self) -> None: ...
+
+class DraftContext:
+    """What one output's drafts may copy from, and how far they have followed it. One thread at a time."""
+
+    def __init__(self, vocabulary: Vocabulary, prompt: Iterable[int], memory: DraftMemory) -> None: ...
+    def extend(self, token_ids: Iterable[int]) -> None:
+        """Add text to copy from that the matcher never takes, such as a thought before the match."""
+
+def draft(
+    matchers: Sequence[Matcher | None],
+    contexts: Sequence[DraftContext | None],
+    max_tokens: int,
+    min_confidence: float,
+) -> list[tuple[list[int], list[float]]]:
+    """The tokens and confidences of each matcher's draft, made on all cores without the GIL."""
 
 def history(matcher: Matcher) -> list[int | bytes]:
     """Each step so far: a token id, or the data of `accept_bytes`."""

@@ -120,6 +120,8 @@ class _CompileTimes:
 _COMPILES = _CompileTimes()
 _RECOVERIES = Metric("maskwright_recoveries_total", "counter", "Violations recovered from.", label="kind")
 _REFUSALS = Metric("maskwright_refusals_total", "counter", "Requests refused.", label="reason")
+_PROPOSED = Metric("maskwright_draft_tokens_proposed_total", "counter", "Draft tokens given to the model.")
+_ACCEPTED = Metric("maskwright_draft_tokens_accepted_total", "counter", "Draft tokens that the model kept.")
 
 
 def record_compile(seconds: float) -> None:
@@ -132,6 +134,11 @@ def record_recovery(kind: str) -> None:
 
 def record_refusal(reason: str) -> None:
     _REFUSALS.add(1, reason)
+
+
+def record_drafts(proposed: int, accepted: int) -> None:
+    _PROPOSED.add(proposed)
+    _ACCEPTED.add(accepted)
 
 
 def before_scrape(refresh: Callable[[], None]) -> None:

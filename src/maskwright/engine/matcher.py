@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from maskwright import _core
 from maskwright.cache.compilation import compilation_of
+from maskwright.engine.drafts import Draft, DraftContext, draft_batch
 from maskwright.engine.forcing import forced_tokens
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.natural import natural_for
@@ -88,6 +89,15 @@ class Matcher(_core.Matcher):
     def forced_tokens(self) -> list[int]:
         """The tokens that must come next, without a last one that could merge with the text after it."""
         return forced_tokens(self, self.vocab)
+
+    def draft(self, context: DraftContext, max_tokens: int = 8, min_confidence: float = 0.0) -> Draft:
+        """The tokens that the model is likely to write next, for it to verify in one pass.
+
+        `accept` would take them all, and the matcher does not change. The draft ends before the first token
+        whose confidence is below `min_confidence`. `context` learns from the tokens accepted since its last
+        draft, so those must be the model's own.
+        """
+        return draft_batch([self], [context], max_tokens, min_confidence)[0]
 
 
 def allows_leading_space(matcher: Matcher) -> bool:
