@@ -23,6 +23,10 @@ def instruction_for(constraint: Any) -> str:
     else:
         kind = "choice" if isinstance(constraint, (list, tuple)) else "json_schema"
         grammar = Compilation(kind, constraint, {}, DEFAULT_LIMITS)
+    return _instruction(grammar)
+
+
+def _instruction(grammar: Compilation) -> str:
     recipe = _answer_in(grammar).recipe
     instruction = recipe.front_end.instruction(recipe.source, recipe.options, Work(grammar.limits))
     if not grammar.recipe.front_end.answers_with_its_part:
@@ -30,15 +34,16 @@ def instruction_for(constraint: Any) -> str:
     return after_reasoning(instruction, grammar.recipe.front_end.with_defaults(grammar.recipe.options)["end"])
 
 
-def instruction_if(wanted: bool | None, grammar: HasCompilation | None) -> str:
+def instruction_if(wanted: bool | None, grammar: HasCompilation | Compilation | None) -> str:
     """The instruction to add to the prompt. A list of choices gets none unless the caller asks.
 
-    Shown such a list, a small model leans to its first label, and is right less often than with none.
+    Shown such a list, some small models take its first label, and are right less often than with none.
     """
     if grammar is None or wanted is False:
         return ""
-    is_list = _answer_in(compilation_of(grammar)).recipe.front_end.is_only_labels
-    return "" if is_list and wanted is None else instruction_for(grammar)
+    compilation = grammar if isinstance(grammar, Compilation) else compilation_of(grammar)
+    is_list = _answer_in(compilation).recipe.front_end.is_only_labels
+    return "" if is_list and wanted is None else _instruction(compilation)
 
 
 def user_text(prompt: str | Sequence[Mapping[str, Any]]) -> str:

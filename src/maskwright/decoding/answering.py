@@ -47,21 +47,31 @@ class _Attempt(NamedTuple):
 
 
 class AnsweringJob(GeneratorJob):
-    """Raises `ValueError` at once for a request that cannot succeed. `labels` scores those of `method`."""
+    """Raises `ValueError` at once for a request that cannot succeed.
+
+    `labels` lets jobs share their scores for an empty question. `prompt` saves encoding the question again.
+    """
 
     def __init__(
-        self, model: Model, question: Question, method: Method, labels: LabelScorer | None = None
+        self,
+        model: Model,
+        question: Question,
+        method: Method,
+        labels: LabelScorer | None = None,
+        prompt: list[int] | None = None,
     ) -> None:
         if method.think is True and question.is_ids:
             raise ValueError("thinking adds to the prompt, so give the prompt as text and not as token ids")
         if method.has_quotes and question.is_ids:
             raise ValueError("a quote needs the user's text, so give the prompt as text or pass quote_from")
         self._model, self._question, self._method = model, question, method
-        self._prompt = question.tokens(method.instruction, method.options.max_tokens)
+        self._prompt = prompt or question.tokens(method.instruction, method.options.max_tokens)
         self._room = room_after(model, self._prompt, method.options)
-        self._grammar = method.grammar
-        if method.grammar is not None and method.has_quotes and not method.mends_quotes:
-            self._grammar = quoting_from(question.text, method.grammar)
+        self._strict = method.grammar
+        """The grammar with its quotes held to the user's text."""
+        if method.grammar is not None and method.has_quotes:
+            self._strict = quoting_from(question.text, method.grammar)
+        self._grammar = method.grammar if method.mends_quotes else self._strict
         super().__init__(self._search_for(self._prompt, self._grammar, method.options), self._answer())
         self._labels = labels or (
             LabelScorer(model, method.labels, method.lists_labels) if method.labels else None
@@ -79,14 +89,9 @@ class AnsweringJob(GeneratorJob):
             return self._labels.rows * (len(self._prompt) + self._labels.list_length)
         return (len(self._prompt) + min(self._room, _USUAL_ANSWER_TOKENS)) * self._search.rows
 
-    @property
-    def prompt_tokens(self) -> int:
-        return len(self._prompt)
-
-    @property
-    def thought(self) -> str:
-        """As far as it is written, if `think=True` asked for it. Any other thought may yet be dropped."""
-        return self._thinking.text_so_far() if self._thinking and self._method.think is True else ""
+    def read_thought(self) -> str:
+        """As `read`, for a thought that `think=True` asked for. Any other may yet be dropped."""
+        return self._thinking.read() if self._thinking and self._method.think is True else ""
 
     def final_text(self) -> bytes:
         text = self._search.final_text() if self._is_final else b""
@@ -130,7 +135,7 @@ class AnsweringJob(GeneratorJob):
             limit = self._room // 2
         room = self._room if limit is None else min(limit, self._room)
         thought = yield from self._think(room)
-        if self._tokens_written >= self._room:
+        if self._tokens_written >= self._room or (limit is None and thought.finish_reason == "length"):
             cut = dataclasses.replace(thought, text="", token_ids=(), finish_reason="length")
             return thought, _Attempt(self._prompt, self._search.output, [cut], [None])
         return thought, (yield from self._answer_after(thought, is_final=True))
@@ -185,13 +190,12 @@ class AnsweringJob(GeneratorJob):
         """Run the search that is ready, and hold its quotes to the user's text."""
         self._is_final = is_final and not self._method.mends_quotes
         attempt = yield from self._run(options)
-        if not (self._method.mends_quotes and self._grammar and attempt.documents[0]):
+        if not (self._method.mends_quotes and self._grammar and self._strict and attempt.documents[0]):
             return attempt
-        strict = quoting_from(self._question.text, self._grammar)
-        checker = QuoteChecker(self._grammar, strict, self._model.vocab, self._question.text)
+        checker = QuoteChecker(self._grammar, self._strict, self._model.vocab, self._question.text)
         if mended := _mended(attempt, checker, options):
             return mended
-        self._search = self._search_for(prompt, strict, options)
+        self._search = self._search_for(prompt, self._strict, options)
         forced = yield from self._run(options)
         return _mended(attempt, checker, options, forced.documents[0]) or forced
 

@@ -30,6 +30,8 @@ _Tokens = tuple[int, ...]
 _Scores = NDArray[np.float64]
 # Part of a label's score for an empty question says how good an answer it is, so not all of it is taken off.
 _PRIOR_WEIGHT = 0.8
+# For each prompt in a pass. A row of logits can take half a megabyte.
+_MOST_ROWS = 16
 
 
 class LabelScorer:
@@ -56,7 +58,8 @@ class LabelScorer:
     @property
     def rows(self) -> int:
         """About the most sequences that one pass has."""
-        return len(self._views) * max(Counter(map(len, _branches(self._exact, with_end=False))).values())
+        widest = max(Counter(map(len, _branches(self._exact, with_end=False))).values())
+        return len(self._views) * min(widest, _MOST_ROWS)
 
     def tokens_of(self, index: int) -> _Tokens:
         return self._exact[index][0]
@@ -134,5 +137,5 @@ def _branches(paths: list[list[_Tokens]], with_end: bool) -> dict[_Tokens, set[i
 def _passes(prefixes: list[_Tokens], prompt_length: int) -> Iterator[list[_Tokens]]:
     """The tree level by level, so that a model which caches reads only one new token for each prefix."""
     for depth, group in groupby(sorted(prefixes, key=lambda prefix: (len(prefix), prefix)), key=len):
-        level, size = list(group), max(1, BATCH_TOKENS // 2 // (prompt_length + depth))
+        level, size = list(group), min(_MOST_ROWS, BATCH_TOKENS // 2 // (prompt_length + depth)) or 1
         yield from (level[start : start + size] for start in range(0, len(level), size))

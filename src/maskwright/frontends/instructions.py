@@ -28,6 +28,11 @@ def for_schema(schema: Any, documents: Mapping[str, Any] | None, work: Work) -> 
     return _cut(lines)
 
 
+def field_names(schema: Any, documents: Mapping[str, Any] | None, work: Work) -> list[str]:
+    """Those of the fields that `for_schema` lists first."""
+    return [field.name for field in outline(schema, documents, work).fields]
+
+
 def for_tools(tools: Any, documents: Mapping[str, Any] | None, work: Work) -> str:
     lines = []
     for tool in tools if isinstance(tools, list) else ():

@@ -7,6 +7,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from maskwright.cache.compilation import Compilation
 from maskwright.compiler.fingerprint import digest, fingerprint
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError
@@ -88,6 +89,11 @@ class Constraint:
         """Raise `RequestError` if the field has the wrong shape."""
         if self.problem is not None:
             raise RequestError(f"`{self.field}` {self.problem}", self.field)
+
+    def read(self, limits: Limits) -> Compilation:
+        """The constraint as its front end has read it, not yet compiled; or a `GrammarError`."""
+        self.check()
+        return Compilation(self.kind, self.source, self.options, limits)
 
     def compile(self, *, limits: Limits = DEFAULT_LIMITS) -> Grammar:
         """The grammar, or a `GrammarError`."""

@@ -6,11 +6,16 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from maskwright.cache.compilation import Compilation
 from maskwright.engine.grammar import Grammar
+from maskwright.errors import GrammarError
+from maskwright.frontends.instructions import field_names
 from maskwright.instruction import instruction_if
+from maskwright.limits import Work
 from maskwright.request.constraint import Constraint
 from maskwright.request.fields import Request
 from maskwright.request.options import under_defaults
+from maskwright.request.prompts import names_fields
 from maskwright.request.settings import ServingSettings
 
 _MOST_ANSWER_ROOM_BY_DEFAULT = 4096
@@ -25,17 +30,34 @@ class Decision:
     thinking_budget: int | None = None
     answer: Constraint | None = None
     calls: Constraint | None = None
+    think: bool = False
+    """The model first replies freely, and is then asked for its answer."""
 
     def compile(self) -> Grammar | None:
         """The grammar of the whole output, or a `GrammarError`."""
         parts = [each.compile(limits=self.settings.limits) for each in (self.answer, self.calls) if each]
         return Grammar.any_of(*parts) if len(parts) > 1 else next(iter(parts), None)
 
-    def instruction(self) -> str:
-        """What to add to the prompt, or `""`. Tools get none, since the chat template describes them."""
-        if self.answer is None or self.settings.instruction is False:
+    def instruction(self, prompt: str = "") -> str:
+        """What to add to a prompt with this text, or `""`. It compiles nothing.
+
+        Tools get none, since the chat template describes them. Nor does a constraint that cannot be read,
+        which admission reports.
+        """
+        wanted = self.settings.instruction
+        if self.answer is None or wanted is False:
             return ""
-        return instruction_if(self.settings.instruction, self.answer.compile(limits=self.settings.limits))
+        try:
+            answer = self.answer.read(self.settings.limits)
+            return "" if wanted is None and _is_described(answer, prompt) else instruction_if(wanted, answer)
+        except (GrammarError, TypeError):
+            return ""
+
+    def thought_tokens(self, room: int | None) -> int | None:
+        """Where a thought that `think` asked for is ended. Without a limit, one that fills the room fails."""
+        limits = [self.thinking_budget, room and self.thinking_deadline(room, 0)]
+        limit = min((each for each in limits if each is not None), default=None)
+        return None if limit is None else max(limit, 1)
 
     def for_prefill(self) -> Decision:
         """For an instance that only reads the prompt. Its `max_tokens` says nothing of the answer."""
@@ -62,6 +84,15 @@ class Decision:
         return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **settings))
 
 
+def _is_described(answer: Compilation, prompt: str) -> bool:
+    recipe = answer.recipe
+    if schema := recipe.front_end.whole_schema(recipe.source, recipe.options):
+        return names_fields(
+            prompt, field_names(schema.schema, recipe.options.get("documents"), Work(answer.limits))
+        )
+    return isinstance(recipe.source, str) and recipe.source.strip() in prompt
+
+
 def decide(
     request: Request, settings: ServingSettings, host_options: Mapping[str, Any] | None = None
 ) -> Decision:
@@ -78,6 +109,7 @@ def decide(
         request.thinking_budget,
         answer and answer.with_options(options),
         calls and calls.with_options(options),
+        request.think,
     )
 
 

@@ -43,8 +43,8 @@ class ServingSettings:
     """Close an output validly within `max_tokens`, unless the model may call a tool."""
     close_tool_calls: Switch = False
     """The same where it may. A request's own `budget` holds in both cases."""
-    instruction: Annotated[bool | None, MustBe("true or false")] = False
-    """Describe the constraint in the prompt. `None` does so for all but a list of choices."""
+    instruction: Annotated[bool | None, MustBe("true or false")] = None
+    """Describe the constraint in the prompt. `None` leaves out choices, and what it describes already."""
     answer_room: Annotated[int | None, whole_number(0)] = None
     """Tokens that thinking must leave for the answer. Under a budget, it is half of them all by default."""
     max_resamples: Annotated[int, whole_number(0)] = 8

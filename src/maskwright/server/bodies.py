@@ -66,6 +66,8 @@ class Body(Strict):
     on_violation: OnViolation | None = None
     budget: bool | None = None
     instruction: bool | None = None
+    think: bool = False
+    fields: bool = False
     trace: bool = False
     beams: int = Field(1, ge=1)
     length_penalty: float = 1.0

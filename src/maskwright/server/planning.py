@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from functools import partial
@@ -12,12 +12,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from maskwright.cache.compilation import compilation_of
 from maskwright.decoding import Options
+from maskwright.decoding.answering import AnsweringJob
+from maskwright.decoding.decoder import room_after
+from maskwright.decoding.method import Method
+from maskwright.decoding.question import Question
 from maskwright.engine.grammar import Grammar
-from maskwright.errors import GrammarError, printable
-from maskwright.instruction import with_instruction
+from maskwright.errors import BudgetError, GrammarError, printable
 from maskwright.request.constraint import RequestError
-from maskwright.request.fields import read_body
-from maskwright.request.policy import Decision, decide, leaves_room
+from maskwright.request.fields import asks_to_think, read_body
+from maskwright.request.policy import Decision, decide
+from maskwright.request.prompts import written_by_client
 from maskwright.request.settings import Host, ServingSettings
 from maskwright.request.thinking import ThoughtLimit, marker_tokens
 from maskwright.server import bodies
@@ -32,7 +36,7 @@ if TYPE_CHECKING:
     from maskwright.integrations.transformers import TransformersModel
 
 HOST = Host("MASKWRIGHT_SERVE_", "vllm_xargs", logging.getLogger("maskwright.server"))
-DEFAULT_SETTINGS = ServingSettings(HOST, on_violation="backtrack", instruction=None)
+DEFAULT_SETTINGS = ServingSettings(HOST, on_violation="backtrack")
 _MAX_STOP_LENGTH = 256
 _SAMPLING_FIELDS = {
     "top_p",
@@ -98,7 +102,9 @@ class Planner:
     def _plan(self, body: Body, decision: Decision) -> Plan:
         options, grammar = self._options(body, decision.settings), _compile(decision)
         functions, schemas = ([], None) if decision.calls is None else as_functions(decision.calls.source)
-        prompts = self._prompts(body, functions, decision.instruction(), options.max_tokens)
+        questions = self._questions(body, functions)
+        instruction = decision.instruction(_written_by_client(questions[0]))
+        prompts = [question.tokens(instruction, options.max_tokens) for question in questions]
         if grammar is not None and not compilation_of(grammar).is_for_writing:
             options = dataclasses.replace(options, natural_spelling=False)
         if grammar is not None and needs_a_stop_string(grammar, options.stop):
@@ -112,7 +118,25 @@ class Planner:
         limit = self._thought_limit(decision, reading, prompts[0], options)
         self._check_size(body, len(prompts))
         variants = [options] if body.beams > 1 else [_reseeded(options, i) for i in range(body.n)]
-        samples = [Sample(prompt, grammar, variant, limit) for prompt in prompts for variant in variants]
+        method = Method(
+            grammar,
+            options,
+            instruction,
+            lists_labels=decision.settings.instruction,
+            think=decision.think,
+            thought_tokens=decision.thought_tokens(room_after(self.model, prompts[0], options)),
+            thought_limit=limit,
+            reports_fields=body.fields,
+        )
+        samples = [
+            Sample(
+                AnsweringJob(self.model, question, method.with_options(variant), prompt=prompt),
+                grammar,
+                variant,
+            )
+            for question, prompt in zip(questions, prompts, strict=True)
+            for variant in variants
+        ]
         return Plan(body, samples, sum(map(len, prompts)), reading, decision)
 
     def _thought_limit(
@@ -120,9 +144,7 @@ class Planner:
     ) -> ThoughtLimit | None:
         if (markers := reading.thought_markers()) is None:
             return None
-        vocab, room = self.model.vocab, options.max_tokens or self.default_max_tokens
-        if self.model.max_length is not None:
-            room = min(room, self.model.max_length - len(prompt))
+        vocab, room = self.model.vocab, room_after(self.model, prompt, options)
         deadlines = [decision.thinking_deadline(room, len(marker_tokens(markers.end, vocab)))]
         if decision.thinking_budget is not None:
             deadlines.append(len(marker_tokens(markers.start, vocab)) + decision.thinking_budget)
@@ -156,16 +178,8 @@ class Planner:
             **body.model_dump(include=_SAMPLING_FIELDS),
         )
 
-    def _prompts(
-        self, body: Body, tools: list[dict[str, Any]], instruction: str, max_tokens: int | None
-    ) -> list[list[int]]:
-        def encoded(prompt: Any, encode: Callable[[Any], list[int]]) -> list[int]:
-            plain = encode(prompt)
-            longer = encode(with_instruction(prompt, instruction)) if instruction else plain
-            return (
-                longer if leaves_room(len(plain), len(longer), self.model.max_length, max_tokens) else plain
-            )
-
+    def _questions(self, body: Body, tools: list[dict[str, Any]]) -> list[Question]:
+        context = self.model.max_length
         if isinstance(body, ChatBody):
             if body.reasoning_effort is not None and not self._chat.takes_effort:
                 message = "`reasoning_effort` means nothing to this model's chat template; leave it out"
@@ -178,18 +192,19 @@ class Planner:
                 for turn in turns
             ]
             self._check_length(size + len(str([*filter(None, given), body.template_arguments])), "messages")
-            return [
-                encoded(
-                    turns, partial(self.model.encode_chat, tools=tools or None, **body.template_arguments)
-                )
-            ]
+            encode = partial(self.model.encode_chat, tools=tools or None, **body.template_arguments)
+            return [Question(turns, encode, context, chats=True)]
+        asks_to_think({"think": body.think}, can_think=False)
         assert isinstance(body, CompletionBody)
         prompts: list[Any] = [body.prompt]
         if isinstance(body.prompt, list) and body.prompt and not isinstance(body.prompt[0], int):
             prompts = list(body.prompt)
         self._check_size(body, len(prompts))
         self._check_length(max(map(len, prompts)), "prompt")
-        return [encoded(each, self.model.encode_text) if isinstance(each, str) else each for each in prompts]
+        return [
+            Question(each, self.model.encode_text if isinstance(each, str) else list, context)
+            for each in prompts
+        ]
 
     def _check_length(self, characters: int, field: str) -> None:
         """Refuses what cannot fit, since tokenizing megabytes takes seconds and gigabytes."""
@@ -208,12 +223,18 @@ class Planner:
 def _as_bad_request() -> Iterator[None]:
     try:
         yield
+    except BudgetError as error:
+        raise ApiError(400, str(error), param="max_tokens", code="budget_too_small") from None
     except RequestError as error:
         raise ApiError(400, str(error), param=error.field, code="invalid_constraint") from None
     except ValueError as error:
         raise ApiError(400, printable(str(error))) from None
     except RecursionError:
         raise ApiError(400, "the request is nested too deeply") from None
+
+
+def _written_by_client(question: Question) -> str:
+    return written_by_client(question.prompt) if question.chats else question.text
 
 
 def _compile(decision: Decision) -> Grammar | None:

@@ -33,7 +33,8 @@ class _Choice:
         """Take an update in, and return it as a chat stream's deltas."""
         self.result = update.result
         text, last = update.text, update.result is not None
-        deltas: list[Json] = []
+        self.thought += update.thought
+        deltas: list[Json] = [{"reasoning_content": update.thought}] if update.thought else []
         if self._thought_reader is not None:
             thought, text = self._thought_reader.feed(text, last=last)
             self.thought += thought
@@ -78,6 +79,8 @@ class _Choice:
         }
         if reason == "budget":
             ending["cut_pointer"] = self.result.cut_pointer
+        if self.result.fields is not None:
+            ending["fields"] = {key: dataclasses.asdict(each) for key, each in self.result.fields.items()}
         if self.result.trace is not None:
             ending["trace"] = [dataclasses.asdict(step) for step in self.result.trace]
         return ending

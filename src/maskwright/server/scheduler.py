@@ -10,13 +10,12 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from maskwright import metrics
-from maskwright.decoding import Decoder, Job, Model, Options, Result
+from maskwright.decoding import Decoder, Model, Options, Result
+from maskwright.decoding.answering import AnsweringJob
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
-from maskwright.errors import BudgetError, GrammarError
 from maskwright.request.admission import compute_first_mask
 from maskwright.request.compile_queue import ClientGone
-from maskwright.request.thinking import ThoughtLimit
 from maskwright.server.errors import ApiError
 
 _REQUESTS = metrics.Metric("maskwright_server_requests", "gauge", "Requests running or waiting.")
@@ -27,10 +26,9 @@ _CANCELLED = metrics.Metric("maskwright_server_cancelled_total", "counter", "Req
 class Sample(NamedTuple):
     """One job for the decoder. It makes `options.n_best` choices of the reply."""
 
-    prompt: list[int]
+    job: AnsweringJob
     grammar: Grammar | None
     options: Options
-    thought_limit: ThoughtLimit | None = None
 
 
 class Update(NamedTuple):
@@ -39,6 +37,8 @@ class Update(NamedTuple):
     choice: int
     text: str
     result: Result | None = None
+    thought: str = ""
+    """More of the free reply that `think` asked for."""
 
 
 class Ticket:
@@ -47,7 +47,7 @@ class Ticket:
     def __init__(self, samples: Sequence[Sample]) -> None:
         self.updates: asyncio.Queue[Update | Exception | None] = asyncio.Queue()
         self.samples = samples
-        self.jobs: dict[Job, int] = {}
+        self.jobs: dict[AnsweringJob, int] = {}
         """The jobs under way, each with the index of its first choice."""
         self.cancelled = False
         self._loop = asyncio.get_running_loop()
@@ -146,16 +146,10 @@ class Scheduler:
         return admitted
 
     def _begin(self, ticket: Ticket) -> None:
-        try:
-            for index, sample in enumerate(ticket.samples):
-                ticket.jobs[self._decoder.submit(*sample)] = index * sample.options.n_best
-        except BudgetError as error:
-            self._end(ticket, ApiError(400, str(error), param="max_tokens", code="budget_too_small"))
-        except Exception as error:
-            refused = isinstance(error, ValueError) and not isinstance(error, GrammarError)
-            self._end(ticket, ApiError(400, str(error)) if refused else error)
-        else:
-            self._running.append(ticket)
+        for index, sample in enumerate(ticket.samples):
+            self._decoder.add(sample.job)
+            ticket.jobs[sample.job] = index * sample.options.n_best
+        self._running.append(ticket)
 
     def _report(self, ticket: Ticket) -> bool:
         """Pass on what the last step made. Returns whether the request goes on."""
@@ -167,9 +161,14 @@ class Scheduler:
                 if job.done:
                     del ticket.jobs[job]
                     for rank, result in enumerate(job.results()):
-                        ticket.post(Update(choice + rank, result.text if rank else job.read(), result))
-                elif ticket.samples[0].options.stream and (text := job.read()):
-                    ticket.post(Update(choice, text))
+                        if rank:
+                            ticket.post(Update(choice + rank, result.text, result, result.thought or ""))
+                        else:
+                            ticket.post(Update(choice, job.read(), result, job.read_thought()))
+                elif ticket.samples[0].options.stream:
+                    update = Update(choice, job.read(), thought=job.read_thought())
+                    if update.text or update.thought:
+                        ticket.post(update)
         except Exception as error:
             self._end(ticket, error)
             return False

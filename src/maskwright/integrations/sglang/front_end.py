@@ -2,26 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import json
 import sys
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
+from maskwright.frontends.json_schema.keywords import QUOTE
 from maskwright.guard import GuardMiddleware, load_settings
 from maskwright.guard import startup as guard_startup
-from maskwright.instruction import with_instruction
+from maskwright.instruction import user_text, with_instruction
 from maskwright.integrations.patching import Patches, find
 from maskwright.integrations.sglang import tool_calls
 from maskwright.integrations.sglang.common import HOST, server_settings
 from maskwright.integrations.sglang.compiling import attach_grammars
+from maskwright.integrations.think_first import ReplyFields, think_first
 from maskwright.request.compiles import announce
 from maskwright.request.constraint import Constraint, select_constraint
 from maskwright.request.fields import (
     FROM_TOOLS,
     Request,
+    asks_to_think,
     find_constraints,
     find_in_parameters,
     read_parameters,
@@ -29,15 +34,19 @@ from maskwright.request.fields import (
 )
 from maskwright.request.fields.sglang import KEYS, as_structured_outputs, find_sglang_constraints
 from maskwright.request.fields.tools import with_all_tools
-from maskwright.request.policy import decide, leaves_room
+from maskwright.request.policy import Decision, decide, leaves_room
+from maskwright.request.prompts import with_text_to_quote, written_by_client
 from maskwright.request.settings import read_overrides
 
 _MANAGER = "sglang.srt.managers.tokenizer_manager:TokenizerManager"
 _CHAT = "sglang.srt.entrypoints.openai.serving_chat:OpenAIServingChat"
 _SERVING = "sglang.srt.runtime_context:get_serving"
 _RESPONSES = "sglang.srt.entrypoints.openai.serving_responses:OpenAIServingResponses"
+_CHAT_REPLY = "sglang.srt.entrypoints.openai.protocol:ChatCompletionResponse"
+_STREAM = "starlette.responses:StreamingResponse"
+_REPLY_FIELDS = ReplyFields(reasoning="reasoning_content", mark="matched_stop")
 
-patches = Patches({_SERVING: ""})
+patches = Patches({_SERVING: "", _CHAT_REPLY: "choices usage"})
 
 
 def start() -> None:
@@ -70,6 +79,7 @@ def _build_every_tool_grammar(original: Any, self: Any, name: str) -> Any:
 async def _generate(original: Any, self: Any, obj: Any, request: Any = None) -> AsyncIterator[Any]:
     """Every route ends up here. A `ValueError` before the first output is a 400."""
     if body := _body_of(request):
+        asks_to_think(body, can_think=False)  # The chat route has taken the field out by now.
         for params in _sampling_params(obj):
             if fields := _complete(params, body):
                 await announce(find_in_parameters(fields, params.get("custom_params") or {}, HOST))
@@ -93,6 +103,44 @@ async def _respond(original: Any, self: Any, request: Any, raw_request: Any = No
         return await original(self, request, raw_request)
 
 
+@patches.around(f"{_CHAT}.handle_request")
+async def _chat(original: Any, self: Any, request: Any, raw_request: Any) -> Any:
+    body = _parsed_body(raw_request)
+    try:
+        if body and QUOTE.encode() in await raw_request.body():
+            text, constraints = user_text(_messages_of(request)), _all_constraints(_body_of(raw_request))
+            request.custom_params = with_text_to_quote(request.custom_params, constraints, text)
+        if not asks_to_think(body):
+            return await original(self, request, raw_request)
+        decision = _decision_for(request, raw_request, body.get("thinking_token_budget"))
+    except ValueError as error:
+        return self.create_error_response(str(error))
+
+    async def ask(asked: Any, with_body: dict[str, Any]) -> Any:
+        # Our other patches read the body, so each of the two requests needs its own.
+        twin = copy.copy(raw_request)
+        twin._json = with_body
+        reply = await original(self, asked, twin)
+        has_headers = not asked.stream and getattr(reply, "status_code", None) == HTTPStatus.OK
+        return find(_CHAT_REPLY).model_validate_json(reply.body) if has_headers else reply
+
+    thought, reply = await think_first(
+        request,
+        decision,
+        _REPLY_FIELDS,
+        partial(ask, with_body={}),
+        partial(ask, with_body={**raw_request._json, "think": False}),
+    )
+    if thought is None or getattr(reply, "status_code", HTTPStatus.OK) != HTTPStatus.OK:
+        return reply
+    if not request.stream:
+        return thought.alone() if reply is None else thought.before(reply)
+    if reply is None:
+        return find(_STREAM)(thought.alone_as_stream(), media_type="text/event-stream")
+    reply.body_iterator = thought.before_stream(reply.body_iterator)
+    return reply
+
+
 @patches.around(f"{_CHAT}._convert_to_internal_request")
 def _convert_chat(original: Any, self: Any, request: Any, raw_request: Any = None) -> Any:
     with tool_calls.as_sent_in(_parsed_body(raw_request)):
@@ -101,17 +149,11 @@ def _convert_chat(original: Any, self: Any, request: Any, raw_request: Any = Non
 
 def _with_instruction(original: Any, self: Any, request: Any, raw_request: Any) -> Any:
     """This runs on a thread. Only SGLang knows how long a prompt is once rendered, so it renders both."""
-    overrides = read_overrides(request.custom_params or {}, HOST)
-    if overrides.get("instruction", server_settings().instruction) is False:
+    decision = _decision_for(request, raw_request)
+    messages = _messages_of(request) if decision.answer else []
+    if not (instruction := decision.instruction(written_by_client(messages))):
         return original(self, request, raw_request)
     plain = original(self, request.model_copy(deep=True), raw_request)
-    constraint = select_constraint(_all_constraints(_body_of(raw_request)))
-    asked = Request(
-        constraint=None if constraint and constraint.offers_tools else constraint, overrides=overrides
-    )
-    if not (instruction := decide(asked, server_settings()).instruction()):
-        return plain
-    messages = [message.model_dump(exclude_unset=True) for message in request.messages]
     messages = with_instruction(messages, instruction)
     request.messages = type(request)(model=request.model, messages=messages).messages
     instructed = original(self, request, raw_request)
@@ -119,6 +161,21 @@ def _with_instruction(original: Any, self: Any, request: Any, raw_request: Any) 
     before, after = (len(each.input_ids or each.text) for each, _ in (plain, instructed))
     context = self.tokenizer_manager.model_config.context_len
     return instructed if leaves_room(before, after, context, request.effective_max_tokens) else plain
+
+
+def _decision_for(request: Any, raw_request: Any, thinking_budget: int | None = None) -> Decision:
+    """For a chat request, as far as its prompt depends on it."""
+    constraint = select_constraint(_all_constraints(_body_of(raw_request)))
+    asked = Request(
+        constraint=None if constraint and constraint.offers_tools else constraint,
+        overrides=read_overrides(request.custom_params or {}, HOST),
+        thinking_budget=thinking_budget,
+    )
+    return decide(asked, server_settings())
+
+
+def _messages_of(request: Any) -> list[Mapping[str, Any]]:
+    return [message.model_dump(exclude_unset=True) for message in request.messages]
 
 
 def _parsed_body(request: Any) -> dict[str, Any]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import warnings
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any
 
 from maskwright import metrics
 from maskwright.errors import GrammarError, GrammarWarning
+from maskwright.frontends.json_schema.keywords import QUOTE
 from maskwright.guard.middleware import taking_turns_as
-from maskwright.instruction import with_instruction
+from maskwright.instruction import user_text, with_instruction
 from maskwright.integrations.patching import Patches, find
+from maskwright.integrations.think_first import ReplyFields, think_first
 from maskwright.integrations.vllm import tool_calls
 from maskwright.integrations.vllm.admitted import structured_fields
 from maskwright.integrations.vllm.common import (
@@ -33,17 +36,18 @@ from maskwright.integrations.vllm.front_end import (
     tell_guard,
 )
 from maskwright.request.constraint import RequestError
-from maskwright.request.fields import FROM_TOOLS, read_parameters
+from maskwright.request.fields import FROM_TOOLS, asks_to_think, find_constraints, read_parameters
 from maskwright.request.fields.arguments import options_among
 from maskwright.request.options import ARGUMENT_PREFIX
-from maskwright.request.policy import ROOM_FOR_ANSWER, decide
-from maskwright.request.settings import read_overrides
+from maskwright.request.policy import ROOM_FOR_ANSWER, Decision, decide
+from maskwright.request.prompts import with_text_to_quote, written_by_client
 
 _OPENAI = "vllm.entrypoints.openai"
 _CHAT = f"{_OPENAI}.chat_completion.protocol:ChatCompletionRequest"
 _COMPLETION = f"{_OPENAI}.completion.protocol:CompletionRequest"
 # The parameters that vLLM blames for a prompt which is too long.
 _LENGTHS = ("input_tokens", "input_text", "max_tokens", "max_completion_tokens", "max_output_tokens")
+_REPLY_FIELDS = ReplyFields(reasoning="reasoning", mark="stop_reason")
 
 # Applied only once a server starts, since checking them imports all of its routes.
 patches = Patches({})
@@ -86,14 +90,39 @@ def start(engine_client: Any) -> None:
 async def _create(original: Any, self: Any, request: Any, raw_request: Any = None, **kwargs: Any) -> Any:
     """These are the inner functions: around them, vLLM frees a remote prefill's cache if we refuse."""
     with taking_turns_as(getattr(raw_request, "scope", None)):
-        return await _answer(original, self, request, raw_request, **kwargs)
+        body = _body_of(raw_request)
+        with as_bad_request():
+            thinks = asks_to_think(body, can_think=_prompt_field(request) == "messages")
+            if request.structured_outputs is not None:
+                _keep_options(request, body)
+        if body and QUOTE.encode() in await raw_request.body():
+            text = user_text(_messages_of(request))
+            request.vllm_xargs = with_text_to_quote(request.vllm_xargs, find_constraints(body), text)
+        answer = partial(_answer, original, self, raw_request=raw_request, **kwargs)
+        return await (_think_and_answer(request, body, answer) if thinks else answer(request))
+
+
+def _body_of(raw_request: Any) -> dict[str, Any]:
+    """The route has parsed it already, and Starlette keeps the result. A batch file's lines have none."""
+    body = getattr(raw_request, "_json", None)
+    return body if isinstance(body, dict) else {}
+
+
+async def _think_and_answer(request: Any, body: Mapping[str, Any], answer: Callable[[Any], Any]) -> Any:
+    with as_bad_request():
+        decision = _decision_for(request, body.get("thinking_token_budget"))
+        await compile_off_loop(decision.compile)  # A bad constraint is refused before the model thinks.
+    _messages_of(request)
+    thought, reply = await think_first(request, decision, _REPLY_FIELDS, answer, answer)
+    if thought is None or hasattr(reply, "error"):
+        return reply
+    if reply is None:
+        return thought.alone_as_stream() if request.stream else thought.alone()
+    return thought.before_stream(reply) if request.stream else thought.before(reply)
 
 
 async def _answer(original: Any, self: Any, request: Any, raw_request: Any, **kwargs: Any) -> Any:
     processor = self.engine_client.input_processor
-    if request.structured_outputs is not None and raw_request is not None:
-        with as_bad_request():
-            _keep_options(request, await raw_request.json())
     if instruction := await _instruction_for(request):
         # Only vLLM knows how long the prompt is once it is rendered, so try with the instruction first.
         try:
@@ -207,19 +236,44 @@ def _may_call_tools(request: Any, params: Any) -> bool:
     return request.tool_choice not in (None, "auto") or params.structured_outputs.structural_tag is not None
 
 
+def _decision_for(request: Any, thinking_budget: int | None = None) -> Decision:
+    """For the constraint as the client sent it, before the tool parser has added to it."""
+    structured = structured_fields(request.extract_structured_outputs())
+    return decide(
+        read_parameters(structured, request.vllm_xargs or {}, HOST, thinking_budget), server_settings()
+    )
+
+
 async def _instruction_for(request: Any) -> str:
-    """Of the constraint as the client sent it, before the tool parser has added to it."""
-    arguments = request.vllm_xargs or {}
+    """Only a chat gets one by default: the prompt of a completion may be in any format."""
     with suppress(GrammarError):  # Admission reports it.
-        if read_overrides(arguments, HOST).get("instruction", server_settings().instruction) is not False:
-            asked = read_parameters(structured_fields(request.extract_structured_outputs()), arguments, HOST)
-            return await compile_off_loop(decide(asked, server_settings()).instruction)
+        decision = _decision_for(request)
+        wanted = decision.settings.instruction
+        if decision.answer and (wanted or (wanted is None and _prompt_field(request) != "prompt")):
+            prompt = written_by_client(_messages_of(request))
+            return await compile_off_loop(partial(decision.instruction, prompt))
     return ""
+
+
+def _prompt_field(request: Any) -> str:
+    return next(name for name in ("messages", "input", "prompt") if name in type(request).model_fields)
+
+
+def _messages_of(request: Any) -> list[dict[str, Any]]:
+    """The prompt of any route, as a chat. Some items of `/v1/responses` are objects, and not messages."""
+    prompt = getattr(request, _prompt_field(request)) or []
+    items = [prompt] if isinstance(prompt, str) else prompt
+    messages = [{"role": "user", "content": item} if isinstance(item, str) else item for item in items]
+    messages = [each for each in messages if isinstance(each, dict)]
+    for message in messages:
+        # pydantic leaves a list as an iterator, which could be read only once.
+        message |= {key: list(value) for key, value in message.items() if isinstance(value, Iterator)}
+    return [{"role": "system", "content": getattr(request, "instructions", None)}, *messages]
 
 
 def _instructed(request: Any, instruction: str) -> Any:
     """A copy, so that the request is still there to fall back on."""
-    field = next(name for name in ("messages", "input", "prompt") if name in type(request).model_fields)
+    field = _prompt_field(request)
     prompt = getattr(request, field)
     if isinstance(prompt, str):
         prompt = with_instruction(prompt, instruction)
@@ -233,12 +287,7 @@ def _instructed(request: Any, instruction: str) -> Any:
 
 
 def _in_last_question(items: list[Any], instruction: str) -> list[Any]:
-    """Some items of `/v1/responses` are objects, and not messages."""
     messages = {index: item for index, item in enumerate(items) if isinstance(item, dict)}
-    for message in messages.values():
-        # pydantic leaves a list of parts as an iterator, which could be read only once.
-        if isinstance(message.get("content"), Iterator):
-            message["content"] = list(message["content"])
     changed = with_instruction(list(messages.values()), instruction)
     by_index = dict(zip(messages, changed, strict=False))
     return [*(by_index.get(index, item) for index, item in enumerate(items)), *changed[len(messages) :]]

@@ -35,6 +35,7 @@ class Request:
     overrides: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """The server's settings that it gives other values, by their names."""
     thinking_budget: int | None = None
+    think: bool = False
 
 
 def read_body(body: Mapping[str, Any], host: Host) -> Request:
@@ -60,7 +61,20 @@ def read_body(body: Mapping[str, Any], host: Host) -> Request:
         may_call_tools=tools is not None,
         overrides=read_overrides(body.get(host.arguments_field) or {}, host),
         thinking_budget=body.get("thinking_token_budget"),
+        think=asks_to_think(body),
     )
+
+
+def asks_to_think(body: Mapping[str, Any], *, can_think: bool = True) -> bool:
+    """The field `think`. A route that cannot honour it passes `can_think=False`."""
+    think, budget = body.get("think"), body.get("thinking_token_budget")
+    if not isinstance(think, bool | None):
+        raise RequestError("`think` must be true or false", "think")
+    if think and not can_think:
+        raise RequestError("`think` works only on /v1/chat/completions", "think")
+    if think and not (budget is None or (type(budget) is int and budget >= 0)):
+        raise RequestError("`thinking_token_budget` must be a whole number", "thinking_token_budget")
+    return bool(think)
 
 
 def read_parameters(
