@@ -30,6 +30,21 @@ ROWS_AT_ONCE = 40
 SURE = 0.8
 
 
+def load(name):
+    """The model in bfloat16. Its products are summed in 32 bits, which most CPUs do several times as fast."""
+    network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).eval()
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.forward = partial(_linear, layer.weight.float(), layer.bias)
+    return TransformersModel(network)
+
+
+def _linear(weight, bias, inputs):
+    return torch.nn.functional.linear(
+        inputs.float(), weight, bias if bias is None else bias.float()
+    ).bfloat16()
+
+
 class PeerMasks:
     """A peer's matcher, as a processor of logits."""
 
@@ -192,7 +207,7 @@ def main():
     parser.add_argument("--list", type=argparse.FileType("a"), help="add each answer to this file")
     args = parser.parse_args()
 
-    model = TransformersModel(AutoModelForCausalLM.from_pretrained(args.model, dtype=torch.bfloat16).eval())
+    model = load(args.model)
     for task in args.tasks:
         questions = tasks.read_questions(args.folder, task)[args.skip :][: args.first]
         rows = []
