@@ -117,3 +117,31 @@ def test_it_goes_before_the_last_question_and_changes_nothing_of_the_caller_s():
     assert message["content"][0]["text"].startswith("Do so.")
     assert message["content"][1] == image
     assert with_instruction(chat[:1], "Do so.")[-1] == {"role": "user", "content": "Do so."}
+
+
+def test_every_label_is_listed_or_none():
+    labels = [f"label {number}" for number in range(200)]
+    for constraint in (labels, {"enum": labels}, {"oneOf": [{"const": label} for label in labels]}):
+        assert '"label 0", "label 1"' in mw.instruction_for(constraint)
+        assert '"label 199"' in mw.instruction_for(constraint)
+    many = [f"label {number}" for number in range(2000)]
+    assert mw.instruction_for(many) == ""
+    assert "label" not in mw.instruction_for({"enum": many})
+
+
+def test_each_constant_of_a_union_keeps_its_own_description():
+    cases = [
+        {"const": "p1", "description": "Site is down."},
+        {"const": "p2", "title": "Slow"},
+        {"type": "null"},
+    ]
+    assert mw.instruction_for({"properties": {"level": {"oneOf": cases}}, "required": ["level"]}).endswith(
+        '- level (one of "p1", "p2" or null)\n  - "p1": Site is down.\n  - "p2": Slow'
+    )
+
+
+def test_a_model_that_reasons_is_told_to_answer_after_its_thought():
+    answer = mw.Grammar.from_json_schema({"type": "integer"})
+    first, _, then = mw.instruction_for(answer.after_reasoning(end="</done>")).partition("</done>")
+    assert "think" in first
+    assert then.endswith(mw.instruction_for(answer))

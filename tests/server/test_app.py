@@ -35,7 +35,7 @@ def test_parse(server):
 
 
 def test_a_stream_joins_to_the_whole_reply(server):
-    fields = {"extra_body": {"guided_regex": "(Yes|No), [0-9]{12} 😀 東京"}}
+    fields = {"extra_body": {"guided_regex": "(Yes|No), .{30} 😀 東京"}}
     stream = server.client.chat.completions.create(
         **ASK, **fields, stream=True, stream_options={"include_usage": True}
     )

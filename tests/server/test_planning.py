@@ -36,7 +36,7 @@ def prompt_of(model):
 
 @pytest.mark.parametrize("route", ROUTES)
 def test_the_prompt_gets_the_instruction_unless_told_not_to(server, model, route):
-    for asked, is_shown in (({}, False), ({"instruction": True}, True)):
+    for asked, is_shown in (({"temperature": 1}, False), ({"instruction": True}, True)):
         post(server, route, structured_outputs={"choice": ["up", "down"]}, **asked)
         assert ("down" in prompt_of(model)) == is_shown
     fields = {"structured_outputs": {"json": {"enum": ["up", "down"]}}}
@@ -125,3 +125,14 @@ def test_the_trace_comes_on_request_whole_or_in_a_streams_last_chunk(server):
     assert [step["wanted"] for step in json.loads(events[-2])["choices"][0]["trace"]] == [
         s["wanted"] for s in trace
     ]
+
+
+def test_fields_come_back_on_request(server):
+    (plain,), (choice,) = (
+        post(server, guided_json={"enum": ["story", "poem"]}, **asked).json()["choices"]
+        for asked in ({}, {"fields": True})
+    )
+    assert "fields" not in plain
+    ((pointer, field),) = choice["fields"].items()
+    assert (pointer, list(field)) == ("", ["probability", "overrode", "span"])
+    assert 0 < field["probability"] <= 1

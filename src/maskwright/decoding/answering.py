@@ -71,7 +71,7 @@ class AnsweringJob(GeneratorJob):
         """The grammar with its quotes held to the user's text."""
         if method.grammar is not None and method.has_quotes:
             self._strict = quoting_from(question.text, method.grammar)
-        self._grammar = method.grammar if method.mends_quotes else self._strict
+        self._grammar = method.loose_grammar or self._strict
         super().__init__(self._search_for(self._prompt, self._grammar, method.options), self._answer())
         self._labels = labels or (
             LabelScorer(model, method.labels, method.lists_labels) if method.labels else None
@@ -188,11 +188,11 @@ class AnsweringJob(GeneratorJob):
 
     def _write(self, prompt: list[int], options: Options, *, is_final: bool) -> Steps[_Attempt]:
         """Run the search that is ready, and hold its quotes to the user's text."""
-        self._is_final = is_final and not self._method.mends_quotes
+        self._is_final = is_final and not self._method.loose_grammar
         attempt = yield from self._run(options)
-        if not (self._method.mends_quotes and self._grammar and self._strict and attempt.documents[0]):
+        if not (self._method.loose_grammar and self._strict and attempt.documents[0]):
             return attempt
-        checker = QuoteChecker(self._grammar, self._strict, self._model.vocab, self._question.text)
+        checker = QuoteChecker(self._method.loose_grammar, self._strict, self._model.vocab)
         if mended := _mended(attempt, checker, options):
             return mended
         self._search = self._search_for(prompt, self._strict, options)
@@ -202,10 +202,9 @@ class AnsweringJob(GeneratorJob):
     def _run(self, options: Options) -> Steps[_Attempt]:
         search, method = self._search, self._method
         empty, self._whole_values = search.output.fork(), None
-        # A value that a budget has shortened must keep its mark, and has no room to be chosen again.
-        if isinstance(search, SamplingJob) and method.weighs_values and not options.budget:
+        if isinstance(search, SamplingJob) and method.chooses_whole_values:
             self._whole_values = WholeValues(search, options, is_json=method.is_json)
-        needs_scores = method.reports_fields or method.mends_quotes or self._whole_values is not None
+        needs_scores = method.reports_fields or method.loose_grammar is not None or method.weighs_values
         search.keeps_scores = needs_scores and method.grammar is not None
         while not search.done:
             yield from one_step(search)
@@ -229,11 +228,10 @@ class AnsweringJob(GeneratorJob):
     def _document(self, result: Result, output: Output) -> Document | None:
         if not self._search.keeps_scores or result.finish_reason not in ("stop", "budget"):
             return None
-        chosen_again = self._whole_values.chosen_again if self._whole_values else ()
-        certainties = [
-            value.certainty()._replace(overrode=True) if value.offset in chosen_again else value.certainty()
-            for value in values_of(output, is_json=self._method.is_json)
-        ]
+        certainties = []
+        for value in values_of(output, is_json=self._method.is_json):
+            was_bent = self._whole_values is not None and self._whole_values.was_chosen_again(value)
+            certainties.append(value.certainty()._replace(overrode=True) if was_bent else value.certainty())
         return Document.of(result.text, certainties, is_json=self._method.is_json)
 
     def _search_for(self, prompt: list[int], grammar: Grammar | None, options: Options) -> Search:

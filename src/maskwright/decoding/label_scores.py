@@ -45,9 +45,10 @@ class LabelScorer:
         self._starts = ("", " ") if allows_leading_space(Matcher(grammar, model.vocab)) else ("",)
         self._exact = self._tokenized(labels)
         self.longest = max(len(path) for paths in self._exact for path in paths)
-        # A model that has not been shown a label would write it as words.
-        words = [label.replace("_", " ") for label in labels]
-        unlisted = ("", self._tokenized(words) if len(set(words)) == len(labels) else self._exact)
+        # A model that has not been shown a label may write it as words.
+        words = self._tokenized([label.replace("_", " ") for label in labels])
+        either = [list({*own, *other}) for own, other in zip(self._exact, words, strict=True)]
+        unlisted = ("", either if len({paths[0] for paths in words}) == len(labels) else self._exact)
         listed = (instruction_for(grammar), self._exact)
         self._views = (
             [listed] if lists_labels else [unlisted] if lists_labels is False else [listed, unlisted]

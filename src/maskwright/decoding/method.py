@@ -11,7 +11,7 @@ from maskwright.cache.compilation import compilation_of
 from maskwright.compiler.recipe import Recipe
 from maskwright.decoding.options import Options
 from maskwright.engine.grammar import Grammar
-from maskwright.engine.quotes import has_quotes
+from maskwright.engine.quotes import has_quotes, with_free_quotes
 from maskwright.instruction import instruction_if
 from maskwright.request.thinking import ThoughtLimit
 
@@ -36,7 +36,7 @@ class Method:
 
     def with_options(self, options: Options) -> Method:
         """For options that differ only in their validator or in streaming, on which nothing below depends."""
-        _ = self.has_quotes, self.labels  # Worked out once for all the copies.
+        _ = self.has_quotes, self.loose_grammar, self.labels  # Worked out once for all the copies.
         twin = copy.copy(self)
         twin.options = options
         return twin
@@ -50,10 +50,14 @@ class Method:
     def has_quotes(self) -> bool:
         return self.grammar is not None and has_quotes(self.grammar)
 
-    @property
-    def mends_quotes(self) -> bool:
-        """Log probabilities must be those of the text, so with them only the mask holds a quote."""
-        return self.has_quotes and self.is_json and self.options.logprobs is None
+    @cached_property
+    def loose_grammar(self) -> Grammar | None:
+        """The grammar with any string for a quote, if its quotes are checked once the answer is written.
+
+        Log probabilities must be those of the text, so with them only the mask holds a quote.
+        """
+        is_checked_later = self.is_json and self.options.logprobs is None
+        return with_free_quotes(self.grammar) if self.grammar and is_checked_later else None
 
     @property
     def weighs_values(self) -> bool:
@@ -61,14 +65,18 @@ class Method:
         is_pattern = self._recipe is not None and self._recipe.kind == "regex"
         return (self.is_json or is_pattern) and self._is_greedy
 
+    @property
+    def chooses_whole_values(self) -> bool:
+        """That is backtracking. A value that a budget has shortened has no room for it."""
+        return self.weighs_values and self.options.on_violation == "backtrack" and not self.options.budget
+
     @cached_property
     def labels(self) -> tuple[str, ...]:
         """The choices, if each can be scored whole. The options below all work token by token."""
-        recipe, options, plain = self._recipe, self.options, Options()
+        recipe, options = self._recipe, self.options
         if not (recipe and recipe.front_end.is_only_labels and self._is_greedy and options.natural_spelling):
             return ()
-        names = ("stop", "processors", "logit_bias", "repetition_penalty")
-        if any((getattr(options, name) or None) != (getattr(plain, name) or None) for name in names):
+        if options.stop or options.processors or options.logit_bias or options.logprobs is not None:
             return ()
         labels = tuple(dict.fromkeys(recipe.source))
         return labels if 1 < len(labels) <= _MOST_SCORED_LABELS and all(labels) else ()

@@ -13,6 +13,7 @@ from maskwright.decoding.fields import Document, span_in
 from maskwright.decoding.values import DOUBTFUL, Certainty, leaves_of
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
+from maskwright.engine.quotes import quoted_text
 from maskwright.frontends.json_scanner import Value, scan
 from maskwright.vocabulary import Vocabulary
 
@@ -21,10 +22,10 @@ _IN_NO_TEXT = '"\uffff'
 
 
 class QuoteChecker:
-    """`loose` is the schema's grammar with any string for a quote, and `strict` holds quotes to `source`."""
+    """`loose` is the schema's grammar with any string for a quote, and `strict` holds quotes to a text."""
 
-    def __init__(self, loose: Grammar, strict: Grammar, vocab: Vocabulary, source: str) -> None:
-        self._loose, self._source = loose, source
+    def __init__(self, loose: Grammar, strict: Grammar, vocab: Vocabulary) -> None:
+        self._loose, self._source = loose, quoted_text(strict)
         self._loose_start, self._strict_start = (
             Matcher(each, vocab, natural_spelling=False) for each in (loose, strict)
         )

@@ -8,6 +8,7 @@ search starts again from the beginning of the value, and takes the whole value t
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,16 +39,21 @@ class WholeValues:
         self._options = options
         self._is_json = is_json
         self._checked = 0
-        self.chosen_again: set[int] = set()
-        """The offset of each such value. None is chosen a third time."""
+        # For each value's offset: the outputs that it was steered to, or for which nothing better was found.
+        self._courses: dict[int, list[list[int]]] = defaultdict(list)
 
     def check(self) -> Steps[None]:
         """Call it after each step of the search."""
         if value := self._overridden_value():
-            self.chosen_again.add(value.offset)
-            if best := (yield from self._likeliest(value)):
+            best = yield from self._likeliest(value)
+            self._courses[value.offset].append((best or value.output).tokens[:])
+            if best:
                 self._search.steer(value.positions.start, best.tokens[value.positions.start :])
-            self._checked = value.positions.start
+
+    def was_chosen_again(self, value: WrittenValue) -> bool:
+        tokens = value.output.tokens
+        courses = self._courses.get(value.offset, ())
+        return any(tokens[: len(course)] == course[: len(tokens)] for course in courses)
 
     def settled_length(self) -> int:
         """The bytes of the text that lie before any value which may still be chosen again."""
@@ -70,7 +76,7 @@ class WholeValues:
             # At its first token the mask has cut nothing short, so there is nothing to go back for.
             later = range(max(start, value.positions.start + 1), value.positions.stop)
             is_overridden = any(value.overridden_at(position) >= DOUBTFUL for position in later)
-            if is_overridden and not value.is_free_text and value.offset not in self.chosen_again:
+            if is_overridden and not value.is_free_text and not self.was_chosen_again(value):
                 return value
         return None
 
@@ -85,10 +91,11 @@ class WholeValues:
             for candidate in sorted(longer, key=lambda each: -each.log_probability):
                 if len(beams) == _BEAMS or (best and candidate.log_probability <= best.log_probability):
                     break
-                if candidate.is_whole:
-                    best = candidate
-                else:
+                if not candidate.is_whole:
                     beams.append(candidate)
+                # One that the search has left again was refused by a validator, or led to a dead end.
+                elif candidate.output.tokens not in self._courses[value.offset]:
+                    best = candidate
             if not beams:
                 break
         return best.output if best else None
@@ -98,12 +105,15 @@ class WholeValues:
         scores = log_softmax(adjust(row, self._search.prompt, output.tokens, self._options))
         allowed = output.allowed(len(row))
         scorer, possible = Scorer(row, output.matcher, allowed), allowed[scores[allowed] > -np.inf]
+        has_ended = False
         for token in possible[best_first(scores[possible], 2 * _BEAMS)].tolist():
             longer, score = output.fork(), scorer.of(token)
             longer.push(token, score)
             value = next(values_of(longer, is_json=self._is_json, offset=old.offset), None)
             if lead.startswith(longer.text[: len(lead)]) and not longer.text[old.offset :][:1].isspace():
                 total = beam.log_probability + float(scores[token])
-                if value and value.is_whole and score.probability:
+                if value and value.is_whole and score.probability and not has_ended:
+                    # The likeliest way to end the value stands for all of them.
+                    has_ended = True
                     total += math.log(value.probability_at(len(output.tokens)) / score.probability)
                 yield _Candidate(total, longer, bool(value and value.is_whole))

@@ -21,6 +21,22 @@ def quoting_from(text: str, grammar: Grammar) -> Grammar:
     return Grammar._around(_with_text(compilation_of(grammar), text))
 
 
+def with_free_quotes(grammar: Grammar) -> Grammar | None:
+    """For a schema: the same with any string for a quote, or `None` if it has no quote."""
+    compilation = compilation_of(grammar)
+    kind, source, options = compilation.recipe
+    if _OPTION not in options:
+        return grammar if has_quotes(grammar) else None
+    options = {**compilation.recipe.front_end.with_defaults(options), _OPTION: None}
+    free = Compilation(kind, source, options, compilation.limits)
+    free.load()
+    return Grammar._around(free)
+
+
+def quoted_text(grammar: Grammar) -> str:
+    return str(compilation_of(grammar).recipe.options[_OPTION])
+
+
 def marks_a_quote(data: Any) -> bool:
     """For a schema, or anything that holds some."""
     pending = [data]

@@ -15,6 +15,7 @@ DIGITS = {"regex": "[0-9]{5}"}
 FORMAT = {"type": "json_schema", "json_schema": {"name": "weather", "schema": SCHEMA}}
 ESSAY = {"regex": r'"[a-z ]{4,}"\.'}
 INSTRUCTED = {"vllm_xargs": {"maskwright_instruction": True}}
+PLAIN = {"vllm_xargs": {"maskwright_instruction": False}}
 BUDGET = {"vllm_xargs": {"maskwright_budget": True}}
 CLOSURES = "maskwright_budget_closures_total"
 
@@ -95,19 +96,21 @@ def test_an_option_that_cannot_apply_is_a_400(server, constraint, arguments, mes
         ("/v1/responses", {"input": ASK, "max_output_tokens": 40}),
     ],
 )
-def test_the_instruction_is_added_on_request(server, route, fields):
+def test_the_instruction_is_added_to_a_chat_and_on_request(server, route, fields):
     def prompt_tokens(**extra):
         usage = post(server, route, structured_outputs={"json": SCHEMA}, **fields, **extra).json()["usage"]
         return usage.get("prompt_tokens") or usage["input_tokens"]
 
-    assert prompt_tokens(**INSTRUCTED) > prompt_tokens() + 20
+    instructed, plain = prompt_tokens(**INSTRUCTED), prompt_tokens(**PLAIN)
+    assert instructed > plain + 15
+    assert prompt_tokens() == (plain if route == "/v1/completions" else instructed)
 
 
 @pytest.mark.parametrize("limit", [{"max_tokens": 40}, {"max_tokens": None}])
 def test_the_instruction_gives_way_where_the_context_has_no_room(server, limit):
     context = server.client.models.list().data[0].max_model_len
     long = {"messages": [{"role": "user", "content": " a" * (context - 90)}], **limit}
-    plain, asked = (server.chat({"json": SCHEMA}, extra=extra, **long) for extra in ({}, INSTRUCTED))
+    plain, asked = (server.chat({"json": SCHEMA}, extra=extra, **long) for extra in (PLAIN, INSTRUCTED))
     assert asked.usage.prompt_tokens == plain.usage.prompt_tokens
 
 
