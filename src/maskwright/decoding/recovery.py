@@ -160,9 +160,11 @@ class SamplingJob(Search):
         self._recomputed = False
 
         while len(tokens):
-            preferred, steered = self._choices.preferred(tokens), self._ahead_on_course()[:1]
-            is_steered = steered and steered[0] in preferred
-            token = steered[0] if is_steered else self._draw_within_budget(preferred, logits)
+            steered = self._ahead_on_course()[:1]
+            if steered and steered[0] in tokens:
+                token = steered[0]
+            else:
+                token = self._draw_within_budget(self._choices.preferred(tokens), logits)
             rejection = self._rejection(token, tokens)
             if rejection is None:
                 self._choices.add(tokens, logits[tokens])
