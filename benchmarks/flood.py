@@ -61,6 +61,11 @@ def resident_bytes():
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
 
 
+def memory_row(label, baseline):
+    held = [mw.cache_stats()[name]["bytes"] / MB for name in ("grammars", "masks")]
+    return [label, (resident_bytes() - baseline) / MB, *held]
+
+
 def write(label, count, folder, disk_bytes, done, results):
     mw.configure_cache(directory=folder, disk_bytes=disk_bytes, min_free_bytes=0)
     vocab = llama.load_vocabulary()
@@ -76,11 +81,13 @@ def write(label, count, folder, disk_bytes, done, results):
         if number % 50 == 0:
             peak = max(peak, resident_bytes() - baseline)
         if number % (count // 10) == 0:
-            held = [mw.cache_stats()[name]["bytes"] / MB for name in ("grammars", "masks")]
-            rows.append([f"{number:,}", (resident_bytes() - baseline) / MB, *held])
+            rows.append(memory_row(f"{number:,}", baseline))
         done.value = number
     # Every miss but the first of each constraint is a steady one that was evicted.
-    results.put((rows, peak, mw.cache_stats()["grammars"]["misses"] - count - STEADY_COUNT))
+    evicted = mw.cache_stats()["grammars"]["misses"] - count - STEADY_COUNT
+    mw.clear_cache()
+    rows.append(memory_row("After clear_cache()", baseline))
+    results.put((rows, peak, evicted))
 
 
 def occupied_bytes(folder):

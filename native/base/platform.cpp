@@ -11,6 +11,9 @@
 
 #include <fstream>
 #endif
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 namespace mw {
 
@@ -64,5 +67,11 @@ void* map_huge_pages(size_t bytes) {
 }
 
 void unmap_pages(void* start, size_t bytes) noexcept { munmap(start, bytes); }
+
+void trim_heap() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 }  // namespace mw

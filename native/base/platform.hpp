@@ -16,4 +16,7 @@ constexpr size_t kHugePage = 2 << 20;
 void* map_huge_pages(size_t bytes);
 void unmap_pages(void* start, size_t bytes) noexcept;
 
+// Gives the system the free pages of malloc's heap. By itself, glibc returns only those at the heap's end.
+void trim_heap();
+
 }  // namespace mw

@@ -11,6 +11,7 @@
 
 #include <functional>
 
+#include "base/platform.hpp"
 #include "base/pool.hpp"
 #include "python/bind.hpp"
 
@@ -364,6 +365,7 @@ void bind_engine(nb::module_& module) {
              "drafts"_a = nb::none(), "Fill one row for each matcher, on all cores, with the GIL released.");
   module.def("set_thread_count", set_thread_count, "count"_a);
   module.def("thread_count", thread_count);
+  module.def("trim_heap", trim_heap, nb::call_guard<WithoutGil>());
 }
 
 }  // namespace mw

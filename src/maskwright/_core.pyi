@@ -143,6 +143,9 @@ def set_thread_count(count: int) -> None:
     """Threads that a batch may use, the caller's included; 0 is every core that the process may use."""
 
 def thread_count() -> int: ...
+def trim_heap() -> None:
+    """Give the system the free pages of the C library's heap."""
+
 def dump_program(source: Program | Matcher) -> str:
     """The grammar's nodes, one to a line. A matcher gives them as they were built for its vocabulary.
 

@@ -78,6 +78,14 @@ def test_the_mask_cache_is_counted_and_resized(smol_vocab):
     assert smol_vocab._native.stats()["cache_bytes"] == 0
 
 
+def test_clearing_drops_the_masks_too_and_they_are_cached_again(smol_vocab):
+    walk(Grammar.from_regex("[^z]*z"), smol_vocab, "hello z")
+    mw.clear_cache()
+    assert figure("bytes") == figure("bytes", "masks") == 0
+    walk(Grammar.from_regex("[^z]*z"), smol_vocab, "hello z")
+    assert figure("bytes", "masks") > 0
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_child_forked_while_the_lock_is_held_can_compile():
     with store().memory._lock:

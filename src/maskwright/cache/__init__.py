@@ -36,8 +36,17 @@ def cache_stats() -> dict[str, dict[str, int]]:
 
 
 def clear_cache() -> None:
-    """Drop the compiled grammars held in memory. Those in use keep working, and the disk is left alone."""
-    _store().memory.clear()
+    """Drop the grammars and masks held in memory, and give that memory back to the system.
+
+    Grammars in use keep working, and the disk is left alone.
+    """
+    store = _store()
+    store.memory.clear()
+    # Masks lie between the grammars' states, and would keep nearly all of their pages in use.
+    for vocabulary in store.vocabularies():
+        vocabulary.set_cache_bytes(0)
+        vocabulary.set_cache_bytes(store.settings.mask_bytes)
+    _core.trim_heap()
 
 
 def settings() -> CacheSettings:

@@ -13,7 +13,7 @@ from dataclasses import replace
 from multiprocessing.connection import Connection, Pipe
 from typing import NamedTuple
 
-from maskwright import metrics
+from maskwright import _core, metrics
 from maskwright.cache import deferral
 from maskwright.cache.compilation import Compilation
 from maskwright.cache.config import CacheSettings
@@ -104,6 +104,7 @@ def work(descriptor: int) -> None:
     with Connection(descriptor) as connection, suppress(EOFError, ConnectionError):
         while True:
             connection.send(_answer(*connection.recv()))
+            _core.trim_heap()  # One compile can take hundreds of megabytes.
 
 
 def _answer(arguments: bytes, steps: int | None, settings: CacheSettings) -> _Answer:
