@@ -30,6 +30,11 @@ _Tokens = tuple[int, ...]
 _Scores = NDArray[np.float64]
 # Part of a label's score for an empty question says how good an answer it is, so not all of it is taken off.
 _PRIOR_WEIGHT = 0.8
+# The two prompts are two pieces of evidence, so their mean alone is less sure than it has reason to be.
+_SHARPNESS = 1.25
+NONE_OF_THESE = "none of these"
+# Models differ in how readily they say that label, so its score is drawn halfway to that of a poor label.
+_POOR_SCORE = -3.0
 # For each prompt in a pass. A row of logits can take half a megabyte.
 _MOST_ROWS = 16
 
@@ -78,6 +83,8 @@ class LabelScorer:
                 parts += [self._scores(asked, paths), self._prior(instruction, empty, paths)]
             scores = yield from together(parts)
             mean = np.mean(scores[::2], axis=0) - _PRIOR_WEIGHT * np.mean(scores[1::2], axis=0)
+            is_none = np.array([label == NONE_OF_THESE for label in self.labels])
+            mean = _SHARPNESS * np.where(is_none, (mean + _POOR_SCORE) / 2, mean)
         if not np.isfinite(mean).any():
             raise GenerationError("the model gives none of the labels any probability")
         return np.exp(log_softmax(mean))
