@@ -1,7 +1,7 @@
 """A plugin that injects faults while the file named by `FAULT_SWITCH` exists, which no request can cause.
 
 If the file is empty, some masks are inverted, so that a refused token is sampled. Otherwise it names one of
-`BREAKABLE`, which raises.
+`BREAKABLE` or the drafter, which raises.
 """
 
 import functools
@@ -32,7 +32,8 @@ def register():
 
 def _inject():
     wrap("sglang.srt.sampling.grammar_mask:build_grammar_mask", _invert_some)
-    for path in BREAKABLE:
+    wrap("sglang.srt.sampling.grammar_mask:_generate_token_bitmask", _invert_some_for_drafts)
+    for path in (*BREAKABLE, "maskwright.request.drafts:draft_batch"):
         wrap(path, functools.partial(_break, path))
 
 
@@ -45,12 +46,23 @@ def _switch():
 
 def _invert_some(original, *args, **kwargs):
     masks = original(*args, **kwargs)
-    if masks is not None and _switch() == "":
-        for row in masks.vocab_mask.numpy():
-            # A request that is free, or reasoning, has at most a few tokens banned, and not by a constraint.
-            if (row != -1).sum() > 20 and _dice.random() < 0.15:
-                row[:] = ~row
+    if masks is not None:
+        _invert(masks.vocab_mask)
     return masks
+
+
+def _invert_some_for_drafts(original, *args):
+    masks, grammar = original(*args)
+    if masks is not None:
+        _invert(masks)
+    return masks, grammar
+
+
+def _invert(masks):
+    for row in masks.numpy() if _switch() == "" else ():
+        # A request that is free, or reasoning, has at most a few tokens banned, and not by a constraint.
+        if (row != -1).sum() > 20 and _dice.random() < 0.15:
+            row[:] = ~row
 
 
 def _break(path, original, *args, **kwargs):

@@ -6,6 +6,7 @@ import os
 
 import pytest
 
+from maskwright.integrations.vllm.versions import DRAFTS_FROM
 from tests.live.servers import chosen_host
 
 
@@ -25,7 +26,11 @@ class Engine:
 
         if "vocab_size" in arguments:
             arguments["hf_overrides"] = {"vocab_size": arguments.pop("vocab_size")}
-        if drafts:
+        if drafts == "maskwright":
+            if scripted.SERIES < DRAFTS_FROM:
+                pytest.skip("this vLLM has no registry of speculative methods")
+            arguments["speculative_config"] = {"method": drafts}
+        elif drafts:
             method = "ngram_gpu" if run_ahead else "ngram"
             arguments["speculative_config"] = {"method": method, "num_speculative_tokens": drafts}
         with pytest.MonkeyPatch.context() as patch:
@@ -91,6 +96,7 @@ SCHEDULING = {
     "async": {"run_ahead": True},
     "drafts": {"drafts": 3},
     "async drafts": {"run_ahead": True, "drafts": 3},
+    "our drafts": {"run_ahead": True, "drafts": "maskwright"},
 }
 
 

@@ -26,6 +26,8 @@ from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.executor.abstract import Executor
 from vllm.v1.outputs import DraftTokenIds, LogprobsTensors, ModelRunnerOutput
 
+from maskwright.integrations.vllm.drafts import is_drafting
+
 SERIES = vllm.__version_tuple__[:2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 EOS = 2
@@ -127,8 +129,10 @@ class EchoModel(Executor):
 
     def _sample(self, request_id, masks):
         history, sampled = self.histories[request_id], []
-        slots = len(self.batch.scheduled_spec_decode_tokens.get(request_id, ()))
-        for row, draft in enumerate([*self.drafts.get(request_id, [])[:slots], None]):
+        drafts = self.batch.scheduled_spec_decode_tokens.get(request_id, [])
+        if not is_drafting(self.vllm_config):
+            drafts = self.drafts.get(request_id, [])[: len(drafts)]
+        for row, draft in enumerate([*drafts, None]):
             token = self.fault(request_id, history) if self.fault else None
             if token is None:
                 token = self._choose(request_id, None if masks is None else masks[row])

@@ -23,6 +23,7 @@ from maskwright.engine.matcher import Matcher
 from maskwright.integrations.sglang.common import HOST
 from maskwright.request.admission import Requirements, conflict
 from maskwright.request.constraint import RequestError
+from maskwright.request.drafts import Answer
 from maskwright.request.policy import Decision
 from maskwright.request.progress import Progress, Setback, Step, fill_batch
 from maskwright.vocabulary import Vocabulary
@@ -95,6 +96,7 @@ class SglangGrammar(BaseGrammarObject):  # type: ignore[misc]
         self._compiled = compiled
         self._reasoner = None if isinstance(compiled, CompiledConstraint) else compiled
         self._min_tokens = min_tokens
+        self._may_dead_end = bool(requirements.restricted_by())
         # Under overlap scheduling, the request's own list is a step behind.
         self._output: list[int] = []
         if self._awaits_opener():
@@ -106,6 +108,12 @@ class SglangGrammar(BaseGrammarObject):  # type: ignore[misc]
     def answer_start(self) -> int:
         """How many tokens of the output are reasoning."""
         return len(self._output) - self.progress.matcher.num_steps
+
+    def answer_to(self, prompt: Sequence[int]) -> Answer | None:
+        """What to draft from, unless a mask after a draft could decide something for the request itself."""
+        if not self._is_answering() or len(self._output) < self._min_tokens or self._may_dead_end:
+            return None
+        return Answer(self.progress, self.requirements, prompt, self._output)
 
     def review(self, tokens: list[int]) -> Setback | None:
         try:

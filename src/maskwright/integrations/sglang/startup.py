@@ -19,6 +19,7 @@ from maskwright.integrations.sglang.common import BACKEND, HOST, server_settings
 _SERIES = "1.0."
 _REGISTRY = "sglang.srt.constrained.base_grammar_backend"
 _CHOICES = "sglang.srt.arg_groups.choices"
+_ALGORITHMS = "sglang.srt.speculative.spec_info"
 _DETOKENIZER = "sglang.srt.managers.detokenizer_manager"
 _TOKENIZER = "sglang.srt.managers.tokenizer_manager"
 
@@ -28,6 +29,7 @@ def register() -> None:
     """Make `maskwright` a backend name in this process. Nothing else changes until it is chosen."""
     after_import(_CHOICES, lambda: find(f"{_CHOICES}:add_grammar_backend_choices")([BACKEND]))
     after_import(_REGISTRY, lambda: find(f"{_REGISTRY}:register_grammar_backend")(BACKEND, _start_backend))
+    after_import(_ALGORITHMS, _offer_drafts)
     for module, name, start in (
         (_TOKENIZER, "TokenizerManager", _start_front_end),
         (_DETOKENIZER, "DetokenizerManager", _start_detokenizer),
@@ -50,6 +52,24 @@ def _watch(path: str, start: Any) -> None:
         wrap(path, start)
     except AttributeError as error:
         HOST.logger.warning("%s", _unsupported(f"{path} is missing ({error})"))
+
+
+def _offer_drafts() -> None:
+    """This too runs inside SGLang's imports, and must not raise."""
+    try:
+        register_as = find(f"{_ALGORITHMS}:SpeculativeAlgorithm.register")
+        register_as(BACKEND, supports_overlap=True, spec_class=_module("algorithm").Algorithm)(_draft_worker)
+    except (ImportError, AttributeError, TypeError) as error:
+        HOST.logger.warning("Maskwright cannot offer its speculative algorithm on this SGLang: %s", error)
+
+
+def _draft_worker(server_args: Any) -> Any:
+    try:
+        worker = _module("worker")
+    except ImportError as error:
+        raise ValueError(_unsupported(f"its drafts need what is missing ({error})")) from None
+    _apply(worker.patches)
+    return worker.DraftWorker
 
 
 def _scheduler_patches() -> tuple[Patches, ...]:

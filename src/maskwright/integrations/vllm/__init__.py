@@ -5,6 +5,7 @@ of backends, so it wraps private functions, in modules for each process:
 
 - Where requests are taken and answered: `routes`, `tool_calls`, `front_end` and `outputs`.
 - Where they are scheduled: `engine_core`. It gets each request's decision through `admitted`.
+  `drafts` is the speculative method, which vLLM knows as `speculator_config` and `speculator`.
 - Where the model runs: `worker`.
 
 `startup` applies the wrappers. `scheduling` and `versions` hold what differs between vLLM's releases.

@@ -41,6 +41,7 @@ class VllmGrammar(Progress):
     def __init__(self, request_id: str, requirements: Requirements) -> None:
         self.uncounted: list[str] = []
         """The recoveries that the front end has yet to be told of."""
+        self.requirements = requirements
         super().__init__(request_id, requirements, self.uncounted.append)
 
     def accept_tokens(self, request_id: str, tokens: list[int]) -> bool:

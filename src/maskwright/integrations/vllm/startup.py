@@ -11,6 +11,7 @@ from typing import Any
 
 from maskwright.integrations.patching import Patches, add_choice, after_import, find, wrap
 from maskwright.integrations.vllm import (
+    drafts,
     engine_core,
     front_end,
     outputs,
@@ -24,6 +25,7 @@ from maskwright.integrations.vllm.common import (
     HOST,
     apply_patches,
     apply_patches_that_fit,
+    installed_series,
     installed_version,
     is_chosen,
     server_settings,
@@ -41,6 +43,12 @@ _STAYING_BEHIND = ("MASKWRIGHT_GUARD_", "MASKWRIGHT_API_KEYS")
 @functools.cache
 def offer_backend() -> None:
     after_import(_CONFIG, _widen_config)
+
+
+def _offer_drafts() -> None:
+    """An older vLLM has no registry, which matters only to those who ask for the method."""
+    if register := getattr(sys.modules[drafts.REGISTRY], "register_speculative_method", None):
+        register(BACKEND, f"{__package__}.speculator_config.DraftsConfig")
 
 
 def _widen_config() -> None:
@@ -77,7 +85,9 @@ def _unpack_config(config_class: Any, variables: dict[str, str]) -> Any:
 @functools.cache
 def watch_processes() -> None:
     """A pickled config runs no validator, so each part of vLLM that is handed one looks at it again."""
+    after_import(drafts.REGISTRY, _offer_drafts)
     for path, wrapper in {
+        "vllm.engine.arg_utils:EngineArgs.create_speculative_config": _choose_drafts,
         "vllm.v1.engine.async_llm:AsyncLLM.__init__": _start_server,
         "vllm.v1.engine.input_processor:InputProcessor.__init__": _start_front_end,
         "vllm.v1.utils:RustFrontendProcessManager.__init__": _start_rust_front_end,
@@ -92,6 +102,33 @@ def _watch(path: str, wrapper: Any) -> None:
         wrap(path, wrapper)
     except AttributeError as error:
         HOST.logger.warning("Maskwright cannot watch the start of %s: %s", path, error)
+
+
+def _choose_drafts(original: Any, self: Any, *args: Any, **kwargs: Any) -> Any:
+    if BACKEND in (getattr(self, "spec_method", None), (self.speculative_config or {}).get("method")):
+        _activate_drafts(drafts.patches)
+        self.structured_outputs_config = config = copy.copy(self.structured_outputs_config)
+        if config.backend not in ("auto", BACKEND):
+            raise ValueError(
+                f"the speculative method {BACKEND} drafts from the backend of that name, and not from "
+                f"{config.backend}; drop `backend` from --structured-outputs-config"
+            )
+        config.backend = BACKEND
+        activate()
+    return original(self, *args, **kwargs)
+
+
+def _activate_drafts(patches: Patches) -> None:
+    if installed_series() < versions.DRAFTS_FROM:
+        why = f"it needs {versions.name_of(versions.DRAFTS_FROM)} or later"
+    else:
+        why = "; ".join(patches.mismatches())
+    if why:
+        raise ValueError(
+            f"the speculative method {BACKEND} cannot run on this vLLM, {installed_version()}: {why}. "
+            f"Install vllm=={versions.name_of(versions.NEWEST)}.*, or drop --speculative-config"
+        )
+    apply_patches(patches)
 
 
 def _start_server(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
@@ -126,12 +163,17 @@ def _start_engine(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     if is_chosen(self.vllm_config):
         activate()
         vocabulary_of(getattr(self, "tokenizer", None), self.vllm_config.model_config.get_vocab_size())
+    if drafts.is_drafting(self.vllm_config):
+        _activate_drafts(drafts.patches)
 
 
 def _start_worker(original: Any, self: Any, *args: Any, **kwargs: Any) -> None:
     original(self, *args, **kwargs)
     if is_chosen(self.vllm_config) and self.vllm_config.device_config.device_type == "cpu":
         apply_patches_that_fit(worker.cpu_patches)
+    if drafts.is_drafting(self.vllm_config):
+        _activate_drafts(drafts.patches)
+        _activate_drafts(drafts.worker_patches)
 
 
 def _needed_patches() -> list[Patches]:

@@ -8,6 +8,7 @@ Series = tuple[int, int]
 
 OLDEST: Series = (0, 26)
 FULL_FROM: Series = (0, 33)
+DRAFTS_FROM: Series = (0, 36)
 NEWEST: Series = (0, 36)
 
 # What the releases lack from the first one given until the second, which has it.

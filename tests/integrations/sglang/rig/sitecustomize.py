@@ -1,6 +1,6 @@
 """Lets the makers' wheel of SGLang be imported without its GPU kernels, wherever this is on the path.
 
-A text model on a CPU calls none of them. If it did, the call would raise.
+A text model on a CPU calls none of them but those in `plain_kernels`. Any other would raise.
 """
 
 import importlib.abc
@@ -8,6 +8,9 @@ import importlib.machinery
 import sys
 import types
 
+from maskwright.integrations.patching import after_import
+
+ATTENTION = "sglang.srt.layers.attention.torch_native_backend"
 # The second registers operators that only a CUDA build of torch has.
 ABSENT = ("sgl_kernel", "torchvision._meta_registrations")
 
@@ -22,7 +25,10 @@ class Kernel:
         return Kernel(f"{self.__name__}.{name}")
 
     def __call__(self, *args, **kwargs):
-        raise NotImplementedError(f"{self.__name__} needs a GPU")
+        plain = getattr(importlib.import_module("plain_kernels"), self.__name__.rpartition(".")[2], None)
+        if plain is None:
+            raise NotImplementedError(f"{self.__name__} needs a GPU")
+        return plain(*args, **kwargs)
 
 
 class Kernels(types.ModuleType):
@@ -42,3 +48,4 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 
 sys.meta_path.insert(0, Importer())
+after_import(ATTENTION, lambda: importlib.import_module("plain_kernels").add_verify_step())
