@@ -32,3 +32,26 @@ def test_a_validator_gets_the_next_best_label(byte_vocab):
     assert mw.generate(model, "?", ["a", "b", "c"], validator=lambda text: text != "a") == "c"
     with pytest.raises(mw.GenerationError, match="no other choice"):
         mw.generate(model, "?", ["a", "b"], validator=lambda text: False)
+
+
+def test_labels_that_the_caller_lists_are_not_compared_with_labels_unlisted(byte_vocab):
+    def replies(prompt):
+        if "rare" not in prompt:
+            return {"yes": 1, "rare": 1e-6}
+        return {"yes": 3 if "Sure" in prompt else 1, "rare": 1}
+
+    assert mw.generate(Talker(byte_vocab, replies), "Say yes or rare: Sure.", ["rare", "yes"]) == "yes"
+
+
+def test_what_is_labelled_may_stand_in_an_earlier_message(byte_vocab):
+    model = Talker(byte_vocab, lambda prompt: {"good": 20 if "love" in prompt else 1, "bad": 1})
+    chat = [{"role": "system", "content": "I love it."}, {"role": "user", "content": "Sentiment?"}]
+    assert mw.classify(model, chat, ["bad", "good"])["good"] > 0.95
+
+
+def test_none_of_these_wins_where_the_model_would_say_no_label(byte_vocab):
+    model = Talker(byte_vocab, lambda prompt: {"Paris": 1} if "France" in prompt else {"cat": 1, "dog": 9})
+    found = mw.classify(model, "The capital of France?", ["cat", "dog", "none of these"])
+    assert found["none of these"] > 0.9
+    model = Talker(byte_vocab, lambda prompt: {"cat": 99 if "purrs" in prompt else 1, "dog": 9})
+    assert mw.classify(model, "It purrs.", ["cat", "dog", "none of these"])["cat"] > 0.8

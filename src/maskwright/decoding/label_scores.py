@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maskwright.decoding.decoder import BATCH_TOKENS, Model, check_prompt
+from maskwright.decoding.fields import span_in
 from maskwright.decoding.question import Question
 from maskwright.decoding.results import GenerationError
 from maskwright.decoding.sampling import log_softmax
@@ -54,12 +55,13 @@ class LabelScorer:
         words = self._tokenized([label.replace("_", " ") for label in labels])
         either = [list({*own, *other}) for own, other in zip(self._exact, words, strict=True)]
         unlisted = ("", either if len({paths[0] for paths in words}) == len(labels) else self._exact)
-        listed = (instruction_for(grammar), self._exact)
+        self._list = instruction_for(grammar)
+        listed = (self._list, self._exact)
         self._views = (
             [listed] if lists_labels else [unlisted] if lists_labels is False else [listed, unlisted]
         )
         self.list_length = sum(len(paths[0]) + 2 for paths in self._exact)
-        self._priors: dict[str, tuple[list[int], _Scores]] = {}
+        self._priors: dict[tuple[str, _Tokens], _Scores] = {}
 
     @property
     def rows(self) -> int:
@@ -77,9 +79,9 @@ class LabelScorer:
         else:
             parts = []
             for instruction, paths in self._views:
-                asked, empty = (
-                    each.tokens(instruction, self.longest + 1) for each in (question, question.emptied())
-                )
+                asked = question.tokens(instruction, self.longest + 1)
+                # A list changes how likely each label is far more than a question does, whoever wrote it.
+                empty = _emptied(question).tokens(self._list if self._are_named_in(asked) else "")
                 parts += [self._scores(asked, paths), self._prior(instruction, empty, paths)]
             scores = yield from together(parts)
             mean = np.mean(scores[::2], axis=0) - _PRIOR_WEIGHT * np.mean(scores[1::2], axis=0)
@@ -92,13 +94,17 @@ class LabelScorer:
     def _tokenized(self, texts: Sequence[str]) -> list[list[_Tokens]]:
         return [[tuple(self.model.vocab.encode(start + text)) for start in self._starts] for text in texts]
 
-    def _prior(self, instruction: str, empty: list[int], paths: list[list[_Tokens]]) -> Steps[_Scores]:
+    def _are_named_in(self, prompt: list[int]) -> bool:
+        text = self.model.vocab.decode(prompt).decode(errors="replace").replace("_", " ")
+        return all(span_in(text, label.replace("_", " ")) for label in self.labels if label != NONE_OF_THESE)
+
+    def _prior(self, view: str, empty: list[int], paths: list[list[_Tokens]]) -> Steps[_Scores]:
         """The prompts of a batch share it. Without a chat template, an empty question may have no token."""
-        known = self._priors.get(instruction)
-        if known is None or known[0] != empty:
+        key = (view, tuple(empty))
+        if key not in self._priors:
             scores = (yield from self._scores(empty, paths)) if empty else np.zeros(len(paths))
-            known = self._priors[instruction] = empty, np.where(np.isfinite(scores), scores, 0.0)
-        return known[1]
+            self._priors[key] = np.where(np.isfinite(scores), scores, 0.0)
+        return self._priors[key]
 
     def _scores(
         self, prompt: list[int], paths: list[list[_Tokens]], with_end: bool = False
@@ -124,6 +130,13 @@ class LabelScorer:
         # Without an end token, a label that begins a longer one would also get all of that one's probability.
         found = ending if with_end else reaching | stopping
         return np.array([np.logaddexp.reduce([found[path] for path in each]) for each in paths])
+
+
+def _emptied(question: Question) -> Question:
+    """No message is kept, since any of them may hold what is to be labelled."""
+    return question._replace(
+        prompt="" if isinstance(question.prompt, str) else [{"role": "user", "content": ""}]
+    )
 
 
 def _log_sum(scores: NDArray[np.floating]) -> float:
