@@ -13,7 +13,7 @@ from maskwright.integrations.patching import after_import, wrap
 
 _ADAPTER = "maskwright.integrations.sglang"
 BREAKABLE = [
-    f"{_ADAPTER}.backend:decide",
+    f"{_ADAPTER}.backend:decide_on",
     f"{_ADAPTER}.grammars:CompiledConstraint.load",
     f"{_ADAPTER}.grammars:CompiledConstraint.try_accept_tokens",
     f"{_ADAPTER}.grammars:SglangGrammar._sampled_step",

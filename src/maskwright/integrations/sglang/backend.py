@@ -48,6 +48,8 @@ class GrammarKey(str):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, GrammarKey) and str.__eq__(self, other) and self.arguments == other.arguments
 
+    __ne__ = object.__ne__  # The opposite of the above, and not `str`'s.
+
     def __hash__(self) -> int:
         return hash((str.__hash__(self), repr(self.arguments)))
 
@@ -102,15 +104,14 @@ class Backend(BaseGrammarBackend):  # type: ignore[misc]
         grammar = None if saved is None else Grammar.from_bytes(saved, limits=server_settings().limits)
         try:
             decision = decide_on(fields, arguments, self._whitespace)
-            if saved is None:
-                grammar = decision.compile()
-                assert grammar is not None
-                saved = grammar.to_bytes()
-            compiled = CompiledConstraint(saved, self._vocab, decision, fields, arguments)
-            # The scheduler's loop loads it again for each request, and then finds all this in the cache.
-            compute_first_mask(Matcher(compiled.load(), self._vocab))
+            grammar = grammar or decision.compile()
+            assert grammar is not None
+            # What the first mask needs is computed here, rather than in the scheduler's loop.
+            compute_first_mask(Matcher(grammar, self._vocab))
         except GrammarError as error:
             return InvalidGrammarObject(str(error))
+        compiled = CompiledConstraint(saved or grammar.to_bytes(), self._vocab, decision, fields, arguments)
+        compiled.loaded = grammar
         return compiled
 
 

@@ -36,6 +36,8 @@ class CompiledConstraint(BaseGrammarObject):  # type: ignore[misc]
     """
 
     progress: Progress | None = None
+    loaded: Grammar | None = None
+    """Spares the scheduler's loop a load for the first request. SGLang caches a copy, which has none."""
 
     def __init__(
         self,
@@ -52,7 +54,7 @@ class CompiledConstraint(BaseGrammarObject):  # type: ignore[misc]
         self._saved = saved
 
     def load(self) -> Grammar:
-        return Grammar.from_bytes(self._saved, limits=self.decision.settings.limits)
+        return self.loaded or Grammar.from_bytes(self._saved, limits=self.decision.settings.limits)
 
     def copy(self) -> CompiledConstraint:
         twin = CompiledConstraint(self._saved, self.vocab, self.decision, self.fields, self.arguments)

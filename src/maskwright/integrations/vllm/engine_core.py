@@ -17,12 +17,13 @@ from maskwright.integrations.vllm import scheduling
 from maskwright.integrations.vllm.admitted import Admitted, is_admitted
 from maskwright.integrations.vllm.common import HOST, MARK_HEADER, RECOVERIES_HEADER, is_chosen
 from maskwright.integrations.vllm.scheduling import MANAGER, SCHEDULER
-from maskwright.request.admission import Requirements
+from maskwright.request import compile_queue
+from maskwright.request.admission import Requirements, compute_first_mask
 from maskwright.request.progress import Progress, Setback, Step, describe_fault, fill_batch
 
 patches = Patches(
     {
-        MANAGER: "vllm_config tokenizer executor _use_async_grammar_compilation _grammar_bitmask",
+        MANAGER: "vllm_config tokenizer _use_async_grammar_compilation _grammar_bitmask",
         f"{MANAGER}._get_reasoner": "self request",
         SCHEDULER: "requests running grammar_compile_error_reqs structured_output_manager _preempt_request",
         "vllm.v1.request:Request": "num_prompt_tokens output_token_ids structured_output_request",
@@ -77,7 +78,8 @@ def _start_request(original: Any, self: Any, request: Any) -> None:
     progress: Future[VllmGrammar] = Future()
     try:
         if self._use_async_grammar_compilation:
-            progress = self.executor.submit(_start_progress, self, request)
+            # vLLM's own pool may have a single thread, on which a small grammar would wait for a large one.
+            progress = compile_queue.threads.submit(_start_progress, self, request)
         else:
             progress.set_result(_start_progress(self, request))
     except Exception as error:
@@ -94,6 +96,7 @@ def _start_progress(manager: Any, request: Any) -> VllmGrammar:
     context_left = config.model_config.max_model_len - request.num_prompt_tokens
     requirements = admitted.requirements(params, manager.tokenizer, context_left)
     progress = VllmGrammar(request.request_id, requirements)
+    compute_first_mask(progress.matcher)
     if scheduling.constraint_bounds(manager, request, ())[1]:
         reasoner = manager._get_reasoner(request)
         also_ends = getattr(reasoner, "implicit_reasoning_end_token_ids", ())
