@@ -28,6 +28,10 @@ class Document(NamedTuple):
         paths = [leaf.path for leaf in leaves_of(scan(text))] if is_json else [()]
         return cls(text, dict(zip(paths, certainties, strict=False)), is_json)
 
+    @classmethod
+    def of_text(cls, text: str, probability: float) -> Document:
+        return cls(text, {(): Certainty(probability)}, is_json=False)
+
     @property
     def is_doubtful(self) -> bool:
         """Free text is unlikely by nature, so it does not count."""

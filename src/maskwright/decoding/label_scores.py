@@ -11,7 +11,7 @@ scores under both prompts are averaged. docs/answers.md has the measurements.
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -27,8 +27,8 @@ from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher, allows_leading_space
 from maskwright.instruction import instruction_for
 
-_Tokens = tuple[int, ...]
-_Scores = NDArray[np.float64]
+Tokens = tuple[int, ...]
+Scores = NDArray[np.float64]
 # Part of a label's score for an empty question says how good an answer it is, so not all of it is taken off.
 _PRIOR_WEIGHT = 0.8
 # The two prompts are two pieces of evidence, so their mean alone is less sure than it has reason to be.
@@ -40,81 +40,95 @@ _POOR_SCORE = -3.0
 _MOST_ROWS = 16
 
 
-class LabelScorer:
-    """`lists_labels` says whether the prompt gets a list of them. `None` scores with and without one."""
+class LabelPrompts:
+    """The prompts under which labels are scored, and how their scores add up. It needs no logits.
+
+    `lists_labels` says whether the prompt gets a list of them. `None` scores with and without one.
+    `tokenize` gives the ways in which a reply can write one of the `spellings`.
+    """
+
+    def __init__(
+        self, labels: Sequence[str], lists_labels: bool | None, tokenize: Callable[[str], list[Tokens]]
+    ) -> None:
+        self.labels = labels = list(dict.fromkeys(labels))
+        self.exact = [tokenize(label) for label in labels]
+        self.longest = max(len(path) for paths in self.exact for path in paths)
+        words = [tokenize(self.spellings(label)[-1]) for label in labels]
+        either = [list({*own, *other}) for own, other in zip(self.exact, words, strict=True)]
+        unlisted = ("", either if len({paths[0] for paths in words}) == len(labels) else self.exact)
+        self._list = instruction_for(Grammar.from_choice(labels, for_writing=True))
+        listed = (self._list, self.exact)
+        self.views = [listed] if lists_labels else [unlisted] if lists_labels is False else [listed, unlisted]
+        """Each prompt's instruction, with the tokens of each label under it."""
+
+    @staticmethod
+    def spellings(label: str) -> tuple[str, str]:
+        """A model that has not been shown a label may write it as words."""
+        return label, label.replace("_", " ")
+
+    def for_empty_question(self, prompt: str) -> str:
+        """Its instruction. A list changes how likely each label is far more than a question does."""
+        text, labels = prompt.replace("_", " "), (each for each in self.labels if each != NONE_OF_THESE)
+        return self._list if all(span_in(text, label.replace("_", " ")) for label in labels) else ""
+
+    def combined(self, asked: Sequence[Scores], empty: Sequence[Scores]) -> Scores:
+        """The probabilities, from each view's scores for the question and for an empty one."""
+        priors = np.where(np.isfinite(empty), empty, 0.0)
+        mean = np.mean(asked, axis=0) - _PRIOR_WEIGHT * np.mean(priors, axis=0)
+        is_none = np.array([label == NONE_OF_THESE for label in self.labels])
+        return _normalised(_SHARPNESS * np.where(is_none, (mean + _POOR_SCORE) / 2, mean))
+
+
+class LabelScorer(LabelPrompts):
+    """Scores labels with the logits of a local model."""
 
     def __init__(self, model: Model, labels: Sequence[str], lists_labels: bool | None) -> None:
         self.model = model
-        self.labels = labels = list(dict.fromkeys(labels))
-        grammar = Grammar.from_choice(labels, for_writing=True)
+        matcher = Matcher(Grammar.from_choice(labels, for_writing=True), model.vocab)
         # Such a tokenizer starts a text with a space, and its chat template may or may not have written that.
-        self._starts = ("", " ") if allows_leading_space(Matcher(grammar, model.vocab)) else ("",)
-        self._exact = self._tokenized(labels)
-        self.longest = max(len(path) for paths in self._exact for path in paths)
-        # A model that has not been shown a label may write it as words.
-        words = self._tokenized([label.replace("_", " ") for label in labels])
-        either = [list({*own, *other}) for own, other in zip(self._exact, words, strict=True)]
-        unlisted = ("", either if len({paths[0] for paths in words}) == len(labels) else self._exact)
-        self._list = instruction_for(grammar)
-        listed = (self._list, self._exact)
-        self._views = (
-            [listed] if lists_labels else [unlisted] if lists_labels is False else [listed, unlisted]
+        starts = ("", " ") if allows_leading_space(matcher) else ("",)
+        super().__init__(
+            labels, lists_labels, lambda text: [tuple(model.vocab.encode(start + text)) for start in starts]
         )
-        self.list_length = sum(len(paths[0]) + 2 for paths in self._exact)
-        self._priors: dict[tuple[str, _Tokens], _Scores] = {}
+        self.list_length = sum(len(paths[0]) + 2 for paths in self.exact)
+        self._priors: dict[tuple[str, Tokens], Scores] = {}
 
     @property
     def rows(self) -> int:
         """About the most sequences that one pass has."""
-        widest = max(Counter(map(len, _branches(self._exact, with_end=False))).values())
-        return len(self._views) * min(widest, _MOST_ROWS)
+        widest = max(Counter(map(len, branches(self.exact, with_end=False))).values())
+        return len(self.views) * min(widest, _MOST_ROWS)
 
-    def tokens_of(self, index: int) -> _Tokens:
-        return self._exact[index][0]
+    def tokens_of(self, index: int) -> Tokens:
+        return self.exact[index][0]
 
-    def probabilities(self, question: Question) -> Steps[_Scores]:
+    def probabilities(self, question: Question) -> Steps[Scores]:
         """One for each label. Token ids cannot be changed, so they get each reply's plain probability."""
         if question.is_ids:
-            mean = yield from self._scores(question.tokens(), self._exact, with_end=True)
-        else:
-            parts = []
-            for instruction, paths in self._views:
-                asked = question.tokens(instruction, self.longest + 1)
-                # A list changes how likely each label is far more than a question does, whoever wrote it.
-                empty = _emptied(question).tokens(self._list if self._are_named_in(asked) else "")
-                parts += [self._scores(asked, paths), self._prior(instruction, empty, paths)]
-            scores = yield from together(parts)
-            mean = np.mean(scores[::2], axis=0) - _PRIOR_WEIGHT * np.mean(scores[1::2], axis=0)
-            is_none = np.array([label == NONE_OF_THESE for label in self.labels])
-            mean = _SHARPNESS * np.where(is_none, (mean + _POOR_SCORE) / 2, mean)
-        if not np.isfinite(mean).any():
-            raise GenerationError("the model gives none of the labels any probability")
-        return np.exp(log_softmax(mean))
+            return _normalised((yield from self._scores(question.tokens(), self.exact, with_end=True)))
+        parts = []
+        for instruction, paths in self.views:
+            asked = question.tokens(instruction, self.longest + 1)
+            text = self.model.vocab.decode(asked).decode(errors="replace")
+            empty = _emptied(question).tokens(self.for_empty_question(text))
+            parts += [self._scores(asked, paths), self._prior(instruction, empty, paths)]
+        scores = yield from together(parts)
+        return self.combined(scores[::2], scores[1::2])
 
-    def _tokenized(self, texts: Sequence[str]) -> list[list[_Tokens]]:
-        return [[tuple(self.model.vocab.encode(start + text)) for start in self._starts] for text in texts]
-
-    def _are_named_in(self, prompt: list[int]) -> bool:
-        text = self.model.vocab.decode(prompt).decode(errors="replace").replace("_", " ")
-        return all(span_in(text, label.replace("_", " ")) for label in self.labels if label != NONE_OF_THESE)
-
-    def _prior(self, view: str, empty: list[int], paths: list[list[_Tokens]]) -> Steps[_Scores]:
+    def _prior(self, view: str, empty: list[int], paths: list[list[Tokens]]) -> Steps[Scores]:
         """The prompts of a batch share it. Without a chat template, an empty question may have no token."""
         key = (view, tuple(empty))
         if key not in self._priors:
-            scores = (yield from self._scores(empty, paths)) if empty else np.zeros(len(paths))
-            self._priors[key] = np.where(np.isfinite(scores), scores, 0.0)
+            self._priors[key] = (yield from self._scores(empty, paths)) if empty else np.zeros(len(paths))
         return self._priors[key]
 
-    def _scores(
-        self, prompt: list[int], paths: list[list[_Tokens]], with_end: bool = False
-    ) -> Steps[_Scores]:
+    def _scores(self, prompt: list[int], paths: list[list[Tokens]], with_end: bool = False) -> Steps[Scores]:
         """The log probability of each label's tokens, and `with_end` of an end token after them."""
-        vocab, following = self.model.vocab, _branches(paths, with_end)
+        vocab, following = self.model.vocab, branches(paths, with_end)
         check_prompt(self.model, prompt, self.longest + 1)
-        reaching: dict[_Tokens, float] = {(): 0.0}
-        ending: dict[_Tokens, float] = {}
-        stopping: dict[_Tokens, float] = {}
+        reaching: dict[Tokens, float] = {(): 0.0}
+        ending: dict[Tokens, float] = {}
+        stopping: dict[Tokens, float] = {}
         for prefixes in _passes(list(following), len(prompt)):
             rows = yield [[*prompt, *prefix] for prefix in prefixes]
             for prefix, row in zip(prefixes, rows, strict=True):
@@ -139,14 +153,20 @@ def _emptied(question: Question) -> Question:
     )
 
 
+def _normalised(scores: Scores) -> Scores:
+    if not np.isfinite(scores).any():
+        raise GenerationError("the model gives none of the labels any probability")
+    return np.exp(log_softmax(scores))
+
+
 def _log_sum(scores: NDArray[np.floating]) -> float:
     top = float(scores.max())
     return top if top == -np.inf else top + float(np.log(np.exp(scores - top).sum()))
 
 
-def _branches(paths: list[list[_Tokens]], with_end: bool) -> dict[_Tokens, set[int]]:
+def branches(paths: list[list[Tokens]], with_end: bool) -> dict[Tokens, set[int]]:
     """The tree: the tokens that follow each prefix whose logits are needed."""
-    following: dict[_Tokens, set[int]] = defaultdict(set)
+    following: dict[Tokens, set[int]] = defaultdict(set)
     for path in (path for each in paths for path in each):
         for length, token in enumerate(path):
             following[path[:length]].add(token)
@@ -155,7 +175,7 @@ def _branches(paths: list[list[_Tokens]], with_end: bool) -> dict[_Tokens, set[i
     return following
 
 
-def _passes(prefixes: list[_Tokens], prompt_length: int) -> Iterator[list[_Tokens]]:
+def _passes(prefixes: list[Tokens], prompt_length: int) -> Iterator[list[Tokens]]:
     """The tree level by level, so that a model which caches reads only one new token for each prefix."""
     for depth, group in groupby(sorted(prefixes, key=lambda prefix: (len(prefix), prefix)), key=len):
         level, size = list(group), min(_MOST_ROWS, BATCH_TOKENS // 2 // (prompt_length + depth)) or 1

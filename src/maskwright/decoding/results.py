@@ -54,8 +54,8 @@ class FieldReport:
 
     probability: float
     """That the model gives to this very value."""
-    overrode: bool
-    """The model's first choice was another value, which the constraint refused."""
+    overrode: bool | None
+    """The model's first choice was another value, which the constraint refused. `None` if it is not known."""
     span: tuple[int, int] | None
     """Where the value stands in the user's text, as the bounds of a slice, if it does."""
 
@@ -66,7 +66,9 @@ class Result:
 
     text: str
     token_ids: tuple[int, ...]
-    """As the model wrote them, with the end token or those of a stop string."""
+    """As the model wrote them, with the end token or those of a stop string. A server sends none."""
+    remote_tokens: int = 0
+    """How many tokens a server counted in the output."""
     finish_reason: FinishReason
     recoveries: tuple[Recovery, ...]
     prompt_tokens: int
@@ -85,13 +87,19 @@ class Result:
     """All that the model wrote besides `token_ids`: the thought, and any answer that was dropped."""
     fields: Mapping[str, FieldReport] | None = None
     """For each JSON Pointer of a finished answer. Text that is not JSON has only `""`."""
+    labels: Mapping[str, float] | None = None
+    """The probability of each of a list of choices, if they were scored whole."""
     trace: tuple[TraceStep, ...] | None = None
     logprobs: tuple[Logprob, ...] | None = None
     """For each token of `text`, so not for the end token or a stop string's."""
 
     @property
+    def answer_tokens(self) -> int:
+        return len(self.token_ids) + self.remote_tokens
+
+    @property
     def completion_tokens(self) -> int:
-        return len(self.token_ids) + self.thinking_tokens
+        return self.answer_tokens + self.thinking_tokens
 
 
 @dataclass(frozen=True)
@@ -124,7 +132,7 @@ class Answer(Generic[_Value]):
 
 def describe_cut(result: Result) -> str:
     """For a result whose `finish_reason` is `budget` or `length`. The caller adds what to do about it."""
-    if result.finish_reason == "length" and not result.token_ids:
+    if result.finish_reason == "length" and not result.answer_tokens:
         return f"the thought was cut off after {result.completion_tokens} tokens"
     if result.finish_reason == "length":
         return f"the output was cut off after {result.completion_tokens} tokens"

@@ -81,6 +81,8 @@ class _Choice:
             ending["cut_pointer"] = self.result.cut_pointer
         if self.result.fields is not None:
             ending["fields"] = {key: dataclasses.asdict(each) for key, each in self.result.fields.items()}
+        if self.result.fields is not None and self.result.labels is not None:
+            ending["labels"] = self.result.labels
         if self.result.trace is not None:
             ending["trace"] = [dataclasses.asdict(step) for step in self.result.trace]
         return ending
