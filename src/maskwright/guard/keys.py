@@ -76,7 +76,11 @@ def _work_out_unordered(constraint: Constraint) -> str:
 def _unordered(data: Any) -> str:
     if isinstance(data, dict):
         return digest(sorted((key, _unordered(value)) for key, value in data.items()))
-    return digest(sorted(map(_unordered, data))) if isinstance(data, list | tuple) else repr(data)
+    if not isinstance(data, list | tuple):
+        return repr(data)
+    if set(map(type, data)) == {str}:  # Such as a long `enum`, for which this is several times quicker.
+        return digest("texts", sorted(data))
+    return digest(sorted(map(_unordered, data)))
 
 
 def _work_out(constraint: Constraint) -> str:
