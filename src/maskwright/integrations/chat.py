@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from maskwright.errors import printable
+from maskwright.integrations import images
 
 # Keys under which some clients put media beside a message's content.
 _MEDIA_KEYS = ("image", "images", "audio", "video", "videos")
+_IMAGE = {"type": "image"}
 _QUESTION = "Is this question shown?"
 
 _Message = Mapping[str, Any]
@@ -23,6 +25,45 @@ def render_chat(render: _Render, messages: Iterable[Any]) -> str:
     chat = list(messages)
     refuse_all_but_text(chat)
     convert = next((each for each in (_as_string, _as_parts) if _is_shown(render, each(_QUESTION))), None)
+    return _rendered(render, chat, convert)
+
+
+def split_images(messages: Iterable[Any]) -> tuple[list[Any], list[images.Source]]:
+    """The messages with a bare part for each image, as templates know it, and the images in their order."""
+    chat, sources = list(messages), []
+    refuse_all_but_text(chat, or_images=True)
+    for index, message in enumerate(chat):
+        parts = _as_parts(message.get("content") or [])
+        try:
+            found = [images.source_of(part) for part in parts if images.is_image(part)]
+        except ValueError as error:
+            raise ValueError(f"message {index} of the prompt has an image, but {error}") from None
+        if found:
+            sources += found
+            chat[index] = {
+                **message,
+                "content": [_IMAGE if images.is_image(each) else each for each in parts],
+            }
+    return chat, sources
+
+
+def render_with_images(render: _Render, chat: list[Any]) -> str:
+    """`chat` is what `split_images` gave."""
+    text = _rendered(render, chat, _as_parts)
+    for index, message in enumerate(chat):
+        parts = _as_parts(message.get("content") or [])
+        blind = {**message, "content": [part for part in parts if part is not _IMAGE] or _as_parts("")}
+        if (
+            _IMAGE in parts
+            and _rendered(render, [*chat[:index], blind, *chat[index + 1 :]], _as_parts) == text
+        ):
+            raise ValueError(
+                f"the model's chat template leaves out the image in message {index} of the prompt"
+            )
+    return text
+
+
+def _rendered(render: _Render, chat: list[Any], convert: Callable[[Any], Any] | None) -> str:
     if convert is not None:
         chat = [
             turn | {"content": convert(turn["content"])} if turn.get("content") else turn
@@ -34,17 +75,20 @@ def render_chat(render: _Render, messages: Iterable[Any]) -> str:
         raise ValueError(f"the model's chat template refused the messages: {error}") from error
 
 
-def refuse_all_but_text(messages: Iterable[Any]) -> None:
+def refuse_all_but_text(messages: Iterable[Any], *, or_images: bool = False) -> None:
     """A chat template skips what it does not know, so the model would answer without seeing it."""
     for index, message in enumerate(messages):
         if not isinstance(message, Mapping):
             raise TypeError(f"item {index} of the prompt is a {type(message).__name__}, not a chat message")
         kinds = [key for key in _MEDIA_KEYS if message.get(key) is not None]
         if (content := message.get("content")) is not None:
-            kinds += map(_kind_of, content if isinstance(content, list | tuple) else [content])
+            parts = _as_parts(content)
+            kinds += [_kind_of(part) for part in parts if not (or_images and images.is_image(part))]
         if other := next((kind for kind in kinds if kind != "text"), None):
+            known = "text, and images as parts of `content`" if or_images else "text"
+            what = printable(other[:60])
             raise ValueError(
-                f"message {index} of the prompt holds `{printable(other[:60])}`, but only text is supported"
+                f"message {index} of the prompt holds `{what}`, but the model takes only {known}"
             )
 
 
@@ -60,7 +104,7 @@ def checked_text(text: str) -> str:
 def _kind_of(part: Any) -> str:
     if isinstance(part, Mapping):
         return str(part.get("type") or next((key for key in part if key != "text"), "text"))
-    return "text" if isinstance(part, str) else type(part).__name__
+    return type(part).__name__
 
 
 def _is_shown(render: _Render, content: Any) -> bool:

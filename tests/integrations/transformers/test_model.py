@@ -9,17 +9,50 @@ import transformers
 import maskwright as mw
 from benchmarks.scripted import FaultySampler
 from maskwright.decoding import Decoder, Options
-from maskwright.integrations.transformers import TransformersModel
+from maskwright.integrations.transformers import TransformersModel, hybrid
 
 SMALL = {"vocab_size": 50, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 GROUPED = {**SMALL, "intermediate_size": 16, "num_key_value_heads": 1}
-# Rotary, learned and ALiBi positions, a sliding window, and states that cannot be cropped.
+LINEAR = {
+    **GROUPED,
+    "layer_types": ["linear_attention", "full_attention"],
+    "head_dim": 8,
+    **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 4),
+    **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), 2),
+}
+EXPERTS = {"num_experts": 2, "num_experts_per_tok": 1, "moe_intermediate_size": 8}
+MAMBA = {"mamba_n_heads": 4, "mamba_d_head": 8, "mamba_d_state": 4, "mamba_chunk_size": 8}
+HYBRIDS = {
+    "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
+    "qwen3_5_text": LINEAR,
+    "qwen3_next": {**LINEAR, **EXPERTS, "shared_expert_intermediate_size": 8},
+    "granitemoehybrid": {
+        **GROUPED,
+        **MAMBA,
+        "layer_types": ["mamba", "attention"],
+        "num_local_experts": 0,
+        "shared_intermediate_size": 8,
+    },
+    "llama4_text": {
+        **GROUPED,
+        "head_dim": 8,
+        "intermediate_size_mlp": 16,
+        "num_local_experts": 2,
+        "no_rope_layers": [1, 0],
+        "attention_chunk_size": 4,
+        "floor_scale": 16,
+    },
+    "falcon_h1": {**GROUPED, **MAMBA, "mamba_d_ssm": 32},
+    "mamba": {**SMALL, "state_size": 4},
+}
+# Rotary, learned and ALiBi positions, a sliding window, a model that gets no cache, and recurrent states.
 ARCHITECTURES = {
     "llama": GROUPED,
     "gpt2": SMALL,
     "bloom": SMALL,
     "mistral": {**GROUPED, "sliding_window": 4},
-    "lfm2": {**GROUPED, "layer_types": ["conv", "full_attention"]},
+    "rwkv": SMALL,
+    **HYBRIDS,
 }
 THRESHOLD = 12
 LONG_ROPE = {
@@ -131,8 +164,66 @@ def test_only_new_tokens_are_fed_and_rows_share_a_pass(smol):
     assert fed(*([*sequence, 1] for sequence in long + short)) == [(5, 1), (11, 1)]
 
 
-def test_keys_that_gave_nan_are_not_kept(smol):
-    model = random_model("llama", smol.tokenizer)
+def count_fed(model):
+    """A list that gets the number of tokens in each forward pass."""
+    counts = []
+    model.model.get_input_embeddings().register_forward_hook(lambda _, ids, __: counts.append(ids[0].numel()))
+    return counts
+
+
+@pytest.mark.parametrize("architecture", HYBRIDS)
+def test_a_hybrid_model_writes_and_feeds_what_stock_generate_does(architecture, smol):
+    model, prompt = random_model(architecture, smol.tokenizer), random.Random(0).choices(range(3, 50), k=30)
+    fed = count_fed(model)
+    stock = model.model.generate(torch.tensor([prompt]), max_new_tokens=20, do_sample=False)[0, 30:].tolist()
+    stock_count = sum(fed)
+    fed.clear()
+    assert list(Decoder(model).run(prompt, None, Options(max_tokens=20)).token_ids) == stock
+    assert sum(fed) <= 2 * stock_count
+
+
+def test_a_hybrid_model_reads_little_again_after_a_rewind_a_draft_or_a_fork(smol):
+    model, rng = random_model("lfm2", smol.tokenizer), random.Random(0)
+    fed, text = count_fed(model), rng.choices(range(40), k=500)
+
+    def cost(*sequences):
+        fed.clear()
+        logits, counts = model.logits(list(sequences)), list(fed)
+        with torch.inference_mode():
+            expected = model.model(torch.tensor(sequences[-1:])).logits[0, -1]
+        np.testing.assert_allclose(logits[-1], expected, atol=2e-4)
+        return counts
+
+    # Prompts share an instruction, and labels a prompt.
+    assert cost([*text[:200], 40], [*text[:200], 41], text[:300]) == [200, 2, 100]
+    assert cost(*([*text[:300], label] for label in (40, 41, 42))) == [3]
+    assert cost([*text[:300], 40, 43], [*text[:300], 42, 43]) == [2]
+    assert cost(text[:300]) == []
+    for length in range(301, 401):
+        assert cost(text[:length]) == [1]
+    for length, back in ((400, 1), (399, 10), (389, 50)):
+        assert sum(cost(text[: length - back])) <= back
+    # Each draft of two tokens is refused.
+    drafts = ([text[:length], [*text[:length], 40], [*text[:length], 40, 41]] for length in range(340, 400))
+    assert sum(sum(cost(*draft)) for draft in drafts) < 60 * 8
+
+
+def test_a_hybrid_model_keeps_fewer_checkpoints_where_they_are_large(smol, monkeypatch):
+    monkeypatch.setattr(hybrid, "_CHECKPOINT_BYTES", 1)
+    model, text = random_model("lfm2", smol.tokenizer), random.Random(0).choices(range(50), k=160)
+    fed = count_fed(model)
+    for length in range(100, 161):
+        model.logits([text[:length]])
+    (runner,) = model._runners.values()
+    assert [len(history.checkpoints) for history in runner._known.values()] == [3]
+    fed.clear()
+    model.logits([text[:101]])
+    assert fed == [1]
+
+
+@pytest.mark.parametrize("architecture", ["llama", "lfm2"])
+def test_a_cache_that_gave_nan_is_not_kept(architecture, smol):
+    model = random_model(architecture, smol.tokenizer)
     hook = model.model.get_input_embeddings().register_forward_hook(lambda _, __, output: output * np.nan)
     assert np.isnan(model.logits([[1, 2, 3]])).all()
     hook.remove()

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from transformers import DynamicCache
 
-Tokens = tuple[int, ...]
+from maskwright.integrations.transformers.forward import Tokens
 
 
 class CachedPass(NamedTuple):
@@ -42,21 +42,16 @@ class PrefixCache:
         self._sorted = sorted(rows)
 
     def find(self, sequence: Tokens) -> CachedPrefix | None:
-        """The longest cached prefix. In sorted order it belongs to a neighbour."""
-        place = bisect_left(self._sorted, sequence)
-        neighbours = self._sorted[max(0, place - 1) : place + 1]
+        """The longest cached prefix."""
+        neighbours = neighbours_of(sequence, self._sorted)
         length, best = max(((shared_length(sequence, other), other) for other in neighbours), default=(0, ()))
         return self._rows[best]._replace(length=length) if length else None
 
 
-def is_croppable(model: Any, config: Any) -> bool:
-    """Whether the model's state is keys and values alone. If not, no cache is kept between passes."""
-    kinds = set(getattr(config, "layer_types", None) or getattr(config, "block_types", None) or ())
-    return (
-        kinds <= {"full_attention", "sliding_attention"}
-        and not getattr(model, "_is_stateful", False)
-        and getattr(model, "_supports_default_dynamic_cache", lambda: False)()
-    )
+def neighbours_of(sequence: Tokens, ordered: list[Tokens]) -> list[Tokens]:
+    """The longest prefix that a sequence shares with any of a sorted list, it shares with one of these."""
+    place = bisect_left(ordered, sequence)
+    return ordered[max(0, place - 1) : place + 1]
 
 
 def gather(reuses: Sequence[CachedPrefix | None]) -> DynamicCache:
