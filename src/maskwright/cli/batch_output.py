@@ -11,97 +11,119 @@ import fcntl
 import os
 import shutil
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO, Literal, Protocol
 
-from maskwright import textfile
 from maskwright.cli import files
-from maskwright.cli.batch_records import RowRecord, is_unfinished, read_record
-from maskwright.cli.rows import Row
+from maskwright.cli.batch_records import RowRecord
+
+
+class Format(Protocol):
+    """How the records of one job stand in a file."""
+
+    header: bytes
+    is_sorted: bool
+    """The rows are put in the input's order when a run ends."""
+
+    def converted(self, record: RowRecord) -> RowRecord:
+        """From its line of JSON."""
+
+    def finished(self, data: bytes, name: str) -> Iterator[tuple[int, str]]:
+        """Each record of the file `name`, with its line number, but for one that a killed run left unfinished."""
+
+    def read(self, text: str) -> RowRecord | None:
+        """`None` for a header or a blank line. Raises `ValueError` unless the job wrote it for such a row."""
 
 
 class RecordStream:
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, form: Format) -> None:
         self._file = file
+        self._format = form
         self.records: dict[int, RowRecord] = {}
         """The latest line of each row, by its number."""
 
     def add(self, record: RowRecord) -> None:
+        record = self._format.converted(record)
+        self._write(record)
+        self.records[record.row] = record
+
+    def _write(self, record: RowRecord) -> None:
         self._file.write(record.line)
         self._file.flush()
-        self.records[record.row] = record
 
 
 @contextmanager
-def open_output(path: str, rows: Sequence[Row], job: str) -> Iterator[RecordStream]:
+def open_output(path: str, form: Format) -> Iterator[RecordStream]:
     """Raises `ValueError`, and changes nothing, if the file is in use or has a line of another job."""
     with ExitStack() as stack:
         if path == files.STDIN:
-            yield RecordStream(sys.stdout.buffer)
+            yield RecordStream(sys.stdout.buffer, form)
         elif os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device.
-            yield RecordStream(stack.enter_context(open(path, "ab")))
+            file = stack.enter_context(open(path, "ab"))
+            file.write(form.header)
+            yield RecordStream(file, form)
         else:
-            output = _RecordFile(path, stack)
-            output.resume(rows, job)
-            stack.callback(output.merge_retried)
+            output = _RecordFile(path, form, stack)
+            output.resume()
+            stack.callback(output.finish)
             yield output
 
 
 class _RecordFile(RecordStream):
-    def __init__(self, path: str, stack: ExitStack) -> None:
+    def __init__(self, path: str, form: Format, stack: ExitStack) -> None:
         self._name = files.name_of(path)
         self._path = Path(path).resolve()  # So that a rename replaces a link's target, and not the link.
         self._retried = Path(f"{self._path}.retried")
         self._stack = stack
-        super().__init__(self._open_locked(self._path, "a+b"))
+        super().__init__(self._open_locked(self._path, "a+b"), form)
 
-    def resume(self, rows: Sequence[Row], job: str) -> None:
+    def resume(self) -> None:
         self._file.seek(0)
         data = self._file.read()
-        for record in self._records_in(data, rows, job):
+        for record in self._records_in(data):
             # Two runs of version 0.1.0 at once wrote rows twice. The better line is kept.
             known = self.records.setdefault(record.row, record)
             if (record.failed, record.cut) < (known.failed, known.cut):
                 self.records[record.row] = record
-        for line in self._retried.read_bytes().splitlines() if self._retried.exists() else ():
-            with suppress(ValueError):  # The line is unfinished, or belongs to an output that was deleted.
-                record = read_record(line.decode(), rows, job)
-                if record.row in self.records and not self.records[record.row].is_final:
-                    self.records[record.row] = record
+        retried = self._retried.read_bytes() if self._retried.exists() else b""
+        for _, text in self._format.finished(retried, f"{self._name}.retried"):
+            with suppress(ValueError):  # The line belongs to an output that was deleted.
+                newer = self._format.read(text)
+                if newer and newer.row in self.records and not self.records[newer.row].is_final:
+                    self.records[newer.row] = newer
         if data != self._lines() or self._retried.exists():
             self._rewrite()
 
-    def add(self, record: RowRecord) -> None:
+    def _write(self, record: RowRecord) -> None:
         if record.row not in self.records:
-            super().add(record)
+            super()._write(record)
             return
         with open(self._retried, "ab") as file:
             shutil.copymode(self._path, self._retried)
             file.write(record.line)
-        self.records[record.row] = record
 
-    def merge_retried(self) -> None:
-        if self._retried.exists():
+    def finish(self) -> None:
+        is_shuffled = self._format.is_sorted and list(self.records) != sorted(self.records)
+        if is_shuffled:
+            self.records = dict(sorted(self.records.items()))
+        if is_shuffled or self._retried.exists():
             self._rewrite()
 
-    def _records_in(self, data: bytes, rows: Sequence[Row], job: str) -> Iterator[RowRecord]:
-        last = data.rpartition(b"\n")[2]
-        if is_unfinished(last):
-            data = data.removesuffix(last)
-        if b"\0" in data:
+    def _records_in(self, data: bytes) -> Iterator[RowRecord]:
+        # A power cut can leave zeros at the end of the last line.
+        if b"\0" in data.rstrip(b"\0"):
             raise ValueError(f"{self._name} is not UTF-8; save it as that, or name another --output")
-        for number, line in enumerate(textfile.decode(data, self._name).split("\n"), 1):
-            if line.strip():
-                try:
-                    yield read_record(line, rows, job)
-                except ValueError as error:
-                    advice = "name another --output, or delete this one to start again"
-                    raise ValueError(f"{self._name}, line {number}: {error}; {advice}") from None
+        for number, text in self._format.finished(data, self._name):
+            try:
+                yield from filter(None, [self._format.read(text)])
+            except ValueError as error:
+                advice = "name another --output, or delete this one to start again"
+                raise ValueError(f"{self._name}, line {number}: {error}; {advice}") from None
 
     def _lines(self) -> bytes:
-        return b"".join(record.line for record in self.records.values())
+        return self._format.header + b"".join(record.line for record in self.records.values())
 
     def _rewrite(self) -> None:
         merged = Path(f"{self._path}.merging")

@@ -5,18 +5,19 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from maskwright import textfile
 from maskwright.cli import prompting
 from maskwright.cli.rows import Row
 from maskwright.compiler.recipe import Recipe
 from maskwright.decoding import Answer, GenerationError
 from maskwright.frontends import exact_json
 
-_LINE_START = b'{"row": '
+LINE_START = b'{"row": '
 _STRING_OR_GAP = re.compile(r'("(?:[^"\\]+|\\.)*")|\s+')
 
 # A job's name is stored in its lines, so it must not change when a default does. An option whose flag is not
@@ -59,6 +60,7 @@ def job_name(args: argparse.Namespace, template: str, recipe: Recipe) -> str:
         if name in declared and value != declared[name].first_default
     }
     what = [args.model, args.system, template, args.instruction, recipe.kind, recipe.source, hashed]
+    what += [args.image, args.image_column] if args.image or args.image_column else []
     return sha256(json.dumps(what, default=str).encode()).hexdigest()[:12]
 
 
@@ -80,33 +82,55 @@ def record_of(
     }
     text = f'{number}, "value": {value}, {_json(rest)[1:]}\n'
     # JSON input can hold half of a surrogate pair. It is written as the escape that it was.
-    line = _LINE_START + text.encode(errors="backslashreplace")
+    line = LINE_START + text.encode(errors="backslashreplace")
     return RowRecord(number, answer.error is not None, answer.cut, max_tokens, line)
 
 
-def read_record(line: str, rows: Sequence[Row], job: str) -> RowRecord:
-    """Raises `ValueError` if the line is not this job's output for one of these rows."""
-    fields = _parsed(line)
-    if not isinstance(fields, dict) or not isinstance(fields.get("row"), Decimal) or "job" not in fields:
-        raise ValueError("this was not written by `maskwright batch`")
-    if fields["job"] != job:
+class JsonLines:
+    """The lines of one job, for these rows."""
+
+    header = b""
+    is_sorted = False
+
+    def __init__(self, rows: Sequence[Row], job: str) -> None:
+        self._rows, self._job = rows, job
+
+    def converted(self, record: RowRecord) -> RowRecord:
+        return record
+
+    def finished(self, data: bytes, name: str) -> Iterator[tuple[int, str]]:
+        last = data.rpartition(b"\n")[2]
+        if LINE_START.startswith(last[: len(LINE_START)]) and _parsed(last) is None:
+            data = data.removesuffix(last)
+        return enumerate(textfile.decode(data, name).split("\n"), 1)
+
+    def read(self, text: str) -> RowRecord | None:
+        if not text.strip():
+            return None
+        fields = _parsed(text)
+        if not isinstance(fields, dict) or not isinstance(fields.get("row"), Decimal) or "job" not in fields:
+            raise ValueError("this was not written by `maskwright batch`")
+        check_job(fields["job"], self._job)
+        number, max_tokens = int(fields["row"]), fields.get("max_tokens")
+        # Both sides are compared as floats, since version 0.1.0 rounded the numbers of the input to those.
+        check_row(number, self._rows, lambda row: _json(fields.get("input")) == _json(_parsed(_json(row))))
+        return RowRecord(
+            row=number,
+            failed=fields.get("error") is not None,
+            cut=bool(fields.get("cut")),
+            max_tokens=int(max_tokens) if isinstance(max_tokens, Decimal) else 0,
+            line=f"{text.strip()}\n".encode(),
+        )
+
+
+def check_job(written: object, job: str) -> None:
+    if written != job:
         raise ValueError("this was written with another model, prompt or constraint")
-    number, max_tokens = int(fields["row"]), fields.get("max_tokens")
-    # Both sides are compared as floats, since version 0.1.0 rounded the numbers of the input to those.
-    if not 1 <= number <= len(rows) or _json(fields.get("input")) != _json(_parsed(_json(rows[number - 1]))):
+
+
+def check_row(number: int, rows: Sequence[Row], is_unchanged: Callable[[Row], bool]) -> None:
+    if not (1 <= number <= len(rows) and is_unchanged(rows[number - 1])):
         raise ValueError(f"row {number} of the input has changed since this was written")
-    return RowRecord(
-        row=number,
-        failed=fields.get("error") is not None,
-        cut=bool(fields.get("cut")),
-        max_tokens=int(max_tokens) if isinstance(max_tokens, Decimal) else 0,
-        line=f"{line.strip()}\n".encode(),
-    )
-
-
-def is_unfinished(line: bytes) -> bool:
-    """Whether this is the start of a line, left by a run that was killed while writing it."""
-    return _LINE_START.startswith(line[: len(_LINE_START)]) and _parsed(line) is None
 
 
 def _parsed(line: str | bytes) -> Any:

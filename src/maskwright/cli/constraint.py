@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from maskwright.cli import files, option_flags
+from maskwright.cli.classes import class_named
 from maskwright.cli.option_flags import flag_of
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import GrammarError, GrammarWarning, printable
@@ -28,6 +29,8 @@ class _Source(NamedTuple):
 
 
 def _read_schema(path: str, limits: Limits) -> Any:
+    if named := class_named(path):
+        return named
     schema, _ = unwrapped(files.read_data(path, limits))
     if isinstance(schema, dict) and schema and ASSERTIONS.isdisjoint(schema):
         message = "the schema's top level has no keyword that constrains anything, so any JSON is allowed"
@@ -49,7 +52,7 @@ def _read_tools(path: str, limits: Limits) -> Any:
 
 _SOURCES = {
     "json_schema": _Source(
-        "FILE", "JSON or YAML, bare or in an OpenAI wrapper or tool definition", _read_schema
+        "FILE", "JSON or YAML, bare or in an OpenAI wrapper; or a pydantic class, as module:Class", _read_schema
     ),
     "regex": _Source("PATTERN", "a regular expression for the whole text"),
     "choice": _Source("TEXT", "one allowed text; repeat the flag", action="append"),

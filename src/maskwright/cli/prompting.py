@@ -4,27 +4,38 @@ from __future__ import annotations
 
 import argparse
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from maskwright import textfile
 from maskwright.cli import constraint, files, images
+from maskwright.cli.classes import class_named
 from maskwright.decoding import Answer, Model
-from maskwright.decoding.inputs import model_of
+from maskwright.decoding.inputs import Placement, model_of
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
 from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import describe_cut
 from maskwright.decoding.task import Task
 from maskwright.errors import printable
 from maskwright.frontends.source import clean
+from maskwright.integrations.images import URL
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
+def add_model_arguments(parser: Any) -> None:
+    add = parser.add_argument
+    add("--model", default=DEFAULT_MODEL, metavar="NAME", help="hub name, folder or .gguf file (%(default)s)")
+    add("--device", metavar="NAME", help="such as cpu, cuda:1 or mps (cuda if there is one)")
+    add("--dtype", metavar="NAME", help="float32, bfloat16, float16 or auto (float32 on a CPU, else auto)")
+    add("--gpu-layers", type=int, metavar="N", help="how many layers of a .gguf model go to the GPU (all)")
+
+
 def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the user's message") -> None:
     group = parser.add_argument_group("model and prompt")
+    add_model_arguments(group)
     add = group.add_argument
-    add("--model", default=DEFAULT_MODEL, metavar="NAME", help="hub name, folder or .gguf file (%(default)s)")
+    add("--image", action="append", default=[], metavar="FILE", help="for the model to see; repeat it for several")
     add("--system", metavar="TEXT", help="a system prompt")
     add(
         "--instruction",
@@ -82,6 +93,8 @@ def task_from(args: argparse.Namespace, **more: Any) -> Task:
         "for_writing",
     )
     keywords = {name: getattr(args, name) for name in flags}
+    if named := class_named(args.json_schema):
+        keywords["validator"] = named.model_validate_json
     return Task(constraint.grammar_from(args), {**keywords, "instruction": args.instruction, **more})
 
 
@@ -90,16 +103,19 @@ def prompt_text(args: argparse.Namespace, other_files: Iterable[str | None] = ()
     path = files.STDIN if args.prompt == files.STDIN else args.prompt_file
     if [path, *other_files].count(files.STDIN) > 1:
         raise ValueError("stdin can be read only once; give a file in the place of one of the dashes")
+    for name in args.image:
+        if not URL.match(name):
+            files.read_bytes(name, 1)  # A wrong name should cost no download of a model.
     text = str(args.prompt) if path is None else _read_prompt(path)
     if images.holds_image([text, args.system]):
-        raise ValueError(f"the prompt holds an image, but {images.ADVICE}")
+        raise ValueError(f"the prompt holds an image, which is no text; give it with --image")
     return text
 
 
 def _read_prompt(path: str) -> str:
     name, data = files.name_of(path), files.read_bytes(path)
     if images.is_image_file(data):
-        raise ValueError(f"{name} is an image, but {images.ADVICE}")
+        raise ValueError(f"{name} is an image, which is no text; give it with --image")
     # Editors and `echo` end the last line with a newline, which is not part of the message.
     text = clean(textfile.decode(data, name)).rstrip()
     if not text:
@@ -107,15 +123,23 @@ def _read_prompt(path: str) -> str:
     return text
 
 
-def with_system(args: argparse.Namespace, text: str) -> Prompt:
-    if args.system is None:
+def with_system(args: argparse.Namespace, text: str, pictures: Sequence[Any] = ()) -> Prompt:
+    """The user's message has the images of `--image`, then `pictures`, and then the text."""
+    parts = [{"type": "image", "image": each} for each in (*args.image, *pictures)]
+    if args.system is None and not parts:
         return text
-    return [{"role": "system", "content": args.system}, {"role": "user", "content": text}]
+    user = {"role": "user", "content": [*parts, {"type": "text", "text": text}] if parts else text}
+    return [user] if args.system is None else [{"role": "system", "content": args.system}, user]
 
 
 def load_model(args: argparse.Namespace) -> Model:
     """Call it last, so that a mistake in the other flags costs no download."""
-    return model_of(args.model, lambda: report(f"Loading {printable(args.model)} ..."))
+    placement = Placement(args.device, args.dtype, args.gpu_layers)
+    model = model_of(args.model, placement, lambda: report(f"Loading {printable(args.model)} ..."))
+    has_images = getattr(args, "image", None) or getattr(args, "image_column", None)
+    if has_images and not getattr(model, "takes_images", False):
+        raise ValueError(f"{printable(args.model)} takes only text; name a vision-language model with --model")
+    return model
 
 
 def problem_with(answer: Answer[Any], max_tokens: int) -> str:

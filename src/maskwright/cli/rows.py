@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from pathlib import PurePath
 from typing import Any
@@ -56,6 +56,10 @@ def read_rows(path: str, encoding: str | None = None) -> list[Row]:
     if not rows:
         raise ValueError(f"{name} has no rows under its header" if text.strip() else f"{name} is empty")
     return rows
+
+
+def columns_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(column for row in rows for column in row))
 
 
 def _json_rows(text: str) -> list[Row]:
@@ -136,8 +140,9 @@ def _delimiter_of(text: str) -> str:
 class Template:
     """A prompt with `{column}` in it. Other braces, such as those of an example in JSON, stay as they are."""
 
-    def __init__(self, text: str, columns: Collection[str]) -> None:
-        self._text = text
+    def __init__(self, text: str, columns: Collection[str], *, has_images: bool = False) -> None:
+        """With `has_images`, each row brings an image, which is enough for the model to go on."""
+        self._text, self._has_images = text, has_images
         self._columns: dict[str, str] = {}
         """The column for each name in the prompt."""
         listed = printable(", ".join(f"{{{column}}}" for column in list(columns)[:20]))
@@ -154,13 +159,13 @@ class Template:
                 found = f"it has {listed}. A CSV file's header must be its first row, with no title above it"
                 advice = f"did you mean {{{printable(near)}}}?" if near else found
                 raise ValueError(f"the prompt has {{{name}}}, but the input has no such column; {advice}")
-        if not self._columns:
+        if not (self._columns or has_images):
             raise ValueError(f"the prompt is the same for every row; put in it one of {listed}")
 
     def fill(self, row: Row) -> str:
         """Raises `ValueError` for a row that would give the model nothing to go on."""
         cells = {name: _cell_text(row, column) for name, column in self._columns.items()}
-        if not any(map(str.strip, cells.values())):
+        if not (self._has_images or any(map(str.strip, cells.values()))):
             names = ", ".join(f"{{{name}}}" for name in cells)
             raise ValueError(f"every cell that the prompt uses is empty in this row: {names}")
         return _PLACEHOLDER.sub(lambda found: cells.get(_name_in(found), found[0]), self._text)
@@ -171,7 +176,7 @@ def _cell_text(row: Row, column: str) -> str:
         raise ValueError(f"the row has no field {column!r}")
     value = row[column]
     if images.holds_image(value):
-        raise ValueError(f"the field {column!r} holds an image, but {images.ADVICE}")
+        raise ValueError(f"the field {column!r} holds an image, which is no text; name it with --image-column")
     if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas has NaN for an empty cell.
         return ""
     return value if isinstance(value, str) else exact_json.dumps(value, ensure_ascii=False)

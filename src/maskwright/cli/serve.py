@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from maskwright.cli import option_flags
-from maskwright.cli.prompting import DEFAULT_MODEL, load_model
+from maskwright.cli.prompting import add_model_arguments, load_model
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import printable
@@ -27,8 +27,8 @@ def add_parser(subparsers: Any) -> None:
         help="run a small OpenAI-compatible server",
         description="Serve one model, for a laptop or a test suite. At scale, use vLLM.",
     )
+    add_model_arguments(parser)
     add = parser.add_argument
-    add("--model", default=DEFAULT_MODEL, metavar="NAME", help="hub name, folder or .gguf file (%(default)s)")
     add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
     add("--port", type=int, default=8000, help="0 takes any free one (%(default)s)")
     add(

@@ -22,12 +22,12 @@ Source: TypeAlias = "bytes | Image"
 
 PART_TYPES = ("image", "image_url", "input_image")
 """The types of a message's part in transformers, in OpenAI's chat API and in its Responses API."""
+URL = re.compile(r"\s*(\w{2,}://|data:)")
 DATA_URL = re.compile(r"\s*data:image/[\w.+-]+;base64,")
 MAX_PIXELS = 80_000_000
 """Of all the images in one prompt."""
 
 _SOURCE_KEYS = ("image", "image_url", "url", "path")
-_OTHER_URL = re.compile(r"\s*(\w{2,}://|data:)")
 # Pillow reads many more, and runs another program for some of them.
 _FORMATS = ("PNG", "JPEG", "WEBP", "GIF", "BMP", "TIFF")
 
@@ -54,7 +54,7 @@ def source_of(part: Any) -> Source:
             return base64.b64decode("".join(given[start.end() :].split()), validate=True)
         except ValueError:
             raise ValueError("its data URL is not valid Base64") from None
-    if isinstance(given, str) and _OTHER_URL.match(given):
+    if isinstance(given, str) and URL.match(given):
         raise ValueError("no URL is fetched; give a file, or a URL that starts like data:image/png;base64,")
     try:
         return Path(given).expanduser().read_bytes()
