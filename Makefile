@@ -39,9 +39,10 @@ clean:
 	@.venv-demo/bin/python $(INSTALL) $(PIP_FLAGS) '$(TORCH)' --editable '.[transformers]' >&2
 	@touch $@
 
-# Tests read a vocabulary from llama-models and compare with xgrammar; neither needs its own large dependencies.
+# Tests read a vocabulary from llama-models and compare with xgrammar and outlines. None needs its large dependencies.
 .venv/installed: $(BUILD_INPUTS)
 	$(PYTHON) -m venv .venv
 	$(DEV)/python $(INSTALL) $(PIP_FLAGS) '$(TORCH)' --editable '.[serve,test,test-server,lint]'
-	$(DEV)/python $(INSTALL) --no-deps llama-models xgrammar==0.2.9 apache-tvm-ffi
+	$(DEV)/python $(INSTALL) --no-deps llama-models xgrammar==0.2.9 apache-tvm-ffi \
+		outlines==1.3.3 cloudpickle diskcache genson
 	touch $@

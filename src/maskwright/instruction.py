@@ -109,6 +109,13 @@ def with_instruction(
     if isinstance(content, str):
         content = with_instruction(content, instruction)
     else:
-        content = [{"type": "text", "text": with_instruction("", instruction)}, *content]
+        # Models are trained on images that come before the text, and can then read them once for any text.
+        parts = list(content) if isinstance(content, list | tuple) else [content]
+        start = next((at for at, part in enumerate(parts) if text_of({"content": [part]})), len(parts))
+        content = [
+            *parts[:start],
+            {"type": "text", "text": with_instruction("", instruction)},
+            *parts[start:],
+        ]
     messages[asked] = {**messages[asked], "content": content}
     return messages

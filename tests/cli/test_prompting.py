@@ -122,7 +122,22 @@ def test_the_default_has_room_for_a_long_answer(run, byte_vocab):
 def test_an_image_in_the_prompt_is_an_error(run, prompt):
     status, _, message = run(None, "generate", *LABELS, "-", stdin=prompt)
     assert status == 2
-    assert "an image, but only text is supported" in message
+    assert "give it with --image" in message
+
+
+def test_images_come_before_the_instruction_and_the_text(run, byte_vocab):
+    class Viewer(Listener):
+        takes_images = True
+
+        def encode_chat(self, messages):
+            self.parts = [part.get("image") or part["text"] for part in messages[-1]["content"]]
+            return [1]
+
+    Path("a.png").touch()
+    model = Viewer(byte_vocab)
+    assert run(model, "generate", "--regex", "a", "--no-think", "--image", "a.png", "What?")[0] == 0
+    assert model.parts == ["a.png", mw.instruction_for(mw.Grammar.from_regex("a")) + "\n\nRequest: ", "What?"]
+    assert "b.png: No such file" in run(None, "generate", *LABELS, "--image", "b.png", "?")[2]
 
 
 def test_the_trace_goes_to_stderr_in_colour_and_the_models_text_stays_text(write, monkeypatch):

@@ -59,7 +59,8 @@ def serving(model, **settings):
                 ) as client:
                     yield SimpleNamespace(client=client, http=http, address=listener.getsockname())
         finally:
-            model.gate.set()
+            if isinstance(model, WatchedModel):
+                model.gate.set()
             server.should_exit = True
             thread.join()
 

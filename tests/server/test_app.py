@@ -204,7 +204,7 @@ def test_completions_with_seeds_and_several_prompts(server):
         ({"logit_bias": {"999999": 1}}, "logit_bias"),
         ({"stop": [""]}, "stop"),
         ({"messages": []}, "messages"),
-        ({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]}, "messages.0.content.0.type"),
+        ({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]}, "messages.0.content.0.type"),
         ({"messages": [{"role": "user", "content": "\ud800"}]}, "messages.0.content|Unicode"),
         ({"messages": [{"role": "user", "content": "1" * 9000}]}, "context"),
         ({"\ud800\x1b": 1}, "unicode|supported"),

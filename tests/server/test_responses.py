@@ -121,7 +121,7 @@ def test_a_failure_in_mid_stream_raises_in_the_client(server, model, monkeypatch
         ({"input": []}, "input"),
         ({"input": [{"type": "item_reference", "id": "a"}]}, "input.0.type"),
         ({"input": [{"type": "function_call", "call_id": "a", "name": "b"}]}, "input.0.arguments"),
-        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input.0.content.0.type"),
+        ({"input": [{"role": "user", "content": [{"type": "input_file"}]}]}, "input.0.content.0.type"),
         ({"text": {"format": {"type": "json_schema", "schema": {"pattern": "("}}}}, "text.format.schema"),
     ],
 )

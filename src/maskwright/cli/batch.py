@@ -30,7 +30,12 @@ def add_parser(subparsers: Any) -> None:
     )
     add = parser.add_argument
     add("--input", required=True, metavar="FILE", help="JSON Lines, or CSV with a header; - is stdin")
-    add("--output", default=files.STDIN, metavar="FILE", help="JSON Lines, or a .csv or .tsv; its finished rows are skipped (stdout)")
+    add(
+        "--output",
+        default=files.STDIN,
+        metavar="FILE",
+        help="JSON Lines, or a .csv or .tsv; its finished rows are skipped (stdout)",
+    )
     add("--encoding", metavar="NAME", help="the input's, such as cp1252, if it is not UTF-8 or UTF-16")
     add(
         "--image-column",
@@ -64,7 +69,10 @@ def run(args: argparse.Namespace) -> int:
     # The schema that we make of a class changes with the date, if a field must be in the past or the future.
     job = job_name(args, text, recipe._replace(source=named.model_json_schema()) if named else recipe)
     use = recipe.front_end.whole_schema(recipe.source, recipe.options)
-    is_json, schema = use is not None, named.model_json_schema(mode="serialization") if named else use and use.schema
+    is_json, schema = (
+        use is not None,
+        named.model_json_schema(mode="serialization") if named else use and use.schema,
+    )
     with open_output(args.output, _format(args.output, rows, job, schema)) as output:
         done = {number for number, record in output.records.items() if not _is_worth_retrying(record, args)}
         left = {number: row for number, row in enumerate(rows, 1) if number not in done}
@@ -94,7 +102,9 @@ def _format(path: str, rows: Sequence[Row], job: str, schema: Any) -> Format:
     if delimiter is None:
         return JsonLines(rows, job)
     if Path(path).is_file() and files.read_bytes(path, len(LINE_START)) == LINE_START:
-        prompting.report(f"{files.name_of(path)} holds JSON Lines, so it goes on as that. For a table, name a new file.")
+        prompting.report(
+            f"{files.name_of(path)} holds JSON Lines, so it goes on as that. For a table, name a new file."
+        )
         return JsonLines(rows, job)
     keys = schema.get("properties") if isinstance(schema, dict) else None
     return CsvFormat(rows, job, list(keys) if isinstance(keys, dict) else [], delimiter, schema is not None)
@@ -105,7 +115,9 @@ def _as_dumped(named: Any, answer: Answer[Any]) -> Answer[Any]:
     if answer.error is not None:
         return answer
     try:
-        return Answer(named.model_validate_json(answer.value).model_dump_json(by_alias=True), None, answer.result)
+        return Answer(
+            named.model_validate_json(answer.value).model_dump_json(by_alias=True), None, answer.result
+        )
     except Exception as error:  # The class is the user's code.
         return Answer(None, error, answer.result)
 

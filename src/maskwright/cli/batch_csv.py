@@ -31,7 +31,9 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 class CsvFormat:
     is_sorted = True
 
-    def __init__(self, rows: Sequence[Row], job: str, keys: Sequence[str], delimiter: str, is_json: bool) -> None:
+    def __init__(
+        self, rows: Sequence[Row], job: str, keys: Sequence[str], delimiter: str, is_json: bool
+    ) -> None:
         """`keys` are those of the answer that get a column."""
         self._rows, self._job, self._keys, self._delimiter = rows, job, keys, delimiter
         self._is_json = is_json
@@ -56,7 +58,8 @@ class CsvFormat:
         while found := _RECORD.match(data, end):
             records.append(found[0])
             end = found.end()
-        if not self._is_unfinished(data[end:]):
+        # The header is written whole or not at all, so only a later record can be unfinished.
+        if data[end:] and not (records and self._is_unfinished(data[end:])):
             records.append(data[end:])
         number = 1
         for record in records:
@@ -85,7 +88,7 @@ class CsvFormat:
         """Whether this is the start of a record. If it holds a record's end, an editor has been at it."""
         delimiter = self._delimiter.encode()
         has_an_end = delimiter + self._job.encode() in rest
-        return not rest or (rest.partition(delimiter)[0].isdigit() and not has_an_end)
+        return rest.partition(delimiter)[0].isdigit() and not has_an_end
 
     def _written(self, values: Sequence[Any]) -> bytes:
         csv.writer(text := io.StringIO(), delimiter=self._delimiter).writerow(map(_cell, values))

@@ -31,7 +31,7 @@ class Format(Protocol):
         """From its line of JSON."""
 
     def finished(self, data: bytes, name: str) -> Iterator[tuple[int, str]]:
-        """Each record of the file `name`, with its line number, but for one that a killed run left unfinished."""
+        """Each record with its line number, but for one that a killed run left unfinished."""
 
     def read(self, text: str) -> RowRecord | None:
         """`None` for a header or a blank line. Raises `ValueError` unless the job wrote it for such a row."""
@@ -88,7 +88,7 @@ class _RecordFile(RecordStream):
             if (record.failed, record.cut) < (known.failed, known.cut):
                 self.records[record.row] = record
         retried = self._retried.read_bytes() if self._retried.exists() else b""
-        for _, text in self._format.finished(retried, f"{self._name}.retried"):
+        for _, text in self._format.finished(self._format.header + retried, f"{self._name}.retried"):
             with suppress(ValueError):  # The line belongs to an output that was deleted.
                 newer = self._format.read(text)
                 if newer and newer.row in self.records and not self.records[newer.row].is_final:

@@ -6,6 +6,7 @@ import argparse
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
 from decimal import Decimal
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -73,6 +74,8 @@ def record_of(
         value = _STRING_OR_GAP.sub(lambda found: found[1] or "", answer.value)
     rest = {
         "error": None if answer.error is None else prompting.problem_with(answer, max_tokens),
+        "fields": {pointer: asdict(report) for pointer, report in answer.fields.items()},
+        "thought": answer.thought,
         "partial_text": answer.error.text if isinstance(answer.error, GenerationError) else None,
         "cut": answer.cut,
         "cut_pointer": answer.result and answer.result.cut_pointer,

@@ -52,7 +52,9 @@ def _read_tools(path: str, limits: Limits) -> Any:
 
 _SOURCES = {
     "json_schema": _Source(
-        "FILE", "JSON or YAML, bare or in an OpenAI wrapper; or a pydantic class, as module:Class", _read_schema
+        "FILE",
+        "JSON or YAML, bare or in an OpenAI wrapper; or a pydantic class, as module:Class",
+        _read_schema,
     ),
     "regex": _Source("PATTERN", "a regular expression for the whole text"),
     "choice": _Source("TEXT", "one allowed text; repeat the flag", action="append"),

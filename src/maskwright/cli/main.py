@@ -49,6 +49,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         )
     except ValueError as error:
         _report("error", str(error))
+    except MemoryError as error:
+        _report("error", str(error) or "out of memory")
     return 2
 
 

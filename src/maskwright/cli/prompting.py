@@ -35,7 +35,13 @@ def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the us
     group = parser.add_argument_group("model and prompt")
     add_model_arguments(group)
     add = group.add_argument
-    add("--image", action="append", default=[], metavar="FILE", help="for the model to see; repeat it for several")
+    add(
+        "--image",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="for the model to see; repeat it for several",
+    )
     add("--system", metavar="TEXT", help="a system prompt")
     add(
         "--instruction",
@@ -108,7 +114,7 @@ def prompt_text(args: argparse.Namespace, other_files: Iterable[str | None] = ()
             files.read_bytes(name, 1)  # A wrong name should cost no download of a model.
     text = str(args.prompt) if path is None else _read_prompt(path)
     if images.holds_image([text, args.system]):
-        raise ValueError(f"the prompt holds an image, which is no text; give it with --image")
+        raise ValueError("the prompt holds an image, which is no text; give it with --image")
     return text
 
 
@@ -138,7 +144,9 @@ def load_model(args: argparse.Namespace) -> Model:
     model = model_of(args.model, placement, lambda: report(f"Loading {printable(args.model)} ..."))
     has_images = getattr(args, "image", None) or getattr(args, "image_column", None)
     if has_images and not getattr(model, "takes_images", False):
-        raise ValueError(f"{printable(args.model)} takes only text; name a vision-language model with --model")
+        raise ValueError(
+            f"{printable(args.model)} takes only text; name a vision-language model with --model"
+        )
     return model
 
 

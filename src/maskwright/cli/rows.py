@@ -176,7 +176,9 @@ def _cell_text(row: Row, column: str) -> str:
         raise ValueError(f"the row has no field {column!r}")
     value = row[column]
     if images.holds_image(value):
-        raise ValueError(f"the field {column!r} holds an image, which is no text; name it with --image-column")
+        raise ValueError(
+            f"the field {column!r} holds an image, which is no text; name it with --image-column"
+        )
     if value is None or (isinstance(value, float) and math.isnan(value)):  # pandas has NaN for an empty cell.
         return ""
     return value if isinstance(value, str) else exact_json.dumps(value, ensure_ascii=False)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from maskwright.decoding.decoder import BATCH_TOKENS, Decoder, Model
-from maskwright.decoding.inputs import model_of
+from maskwright.decoding.inputs import Placement, model_of
 from maskwright.decoding.python_types import Adapter
 from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import Answer
@@ -78,9 +78,10 @@ def generate_many(
     if isinstance(prompts, str) or any(isinstance(prompt, Mapping | int) for prompt in listed):
         raise TypeError("prompts must be a list of prompts, each a text or a list; for one, use generate")
     check_batch_tokens(batch_tokens)
+    placement = Placement.taken_from(options)
     task = Task(constraint, {**options, "trace": trace})
     answers = {}
-    finished = as_finished(model_of(model), task, enumerate(listed), batch_tokens)
+    finished = as_finished(model_of(model, placement), task, enumerate(listed), batch_tokens)
     with progress_bar(len(listed), shown=progress) as bar:
         for index, answer in finished:
             answers[index] = answer

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import operator
 import threading
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -21,6 +20,7 @@ from maskwright.decoding.steps import GeneratorJob, Steps, to_its_end
 from maskwright.decoding.tracing import traced
 from maskwright.engine.grammar import Grammar
 from maskwright.engine.matcher import Matcher
+from maskwright.integrations.chat import token_ids
 from maskwright.request.thinking import ThoughtLimit
 from maskwright.vocabulary import Vocabulary
 
@@ -74,7 +74,7 @@ class Decoder:
     ) -> Job:
         """Add a request, to start at the next step. One that cannot succeed raises `ValueError` here."""
         options = options or Options()
-        prompt = [operator.index(token) for token in prompt]
+        prompt = token_ids(prompt)
         search = search_for(self._model, prompt, grammar, options, thought_limit)
         return self.add(GeneratorJob(search, _searched_and_traced(search, options)))
 

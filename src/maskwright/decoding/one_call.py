@@ -7,9 +7,9 @@ import warnings
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from maskwright.decoding.decoder import Decoder
-from maskwright.decoding.inputs import model_of
+from maskwright.decoding.inputs import Placement, model_of
 from maskwright.decoding.python_types import Adapter
-from maskwright.decoding.question import Prompt
+from maskwright.decoding.question import Prompt, refuse_several
 from maskwright.decoding.results import Answer, describe_cut
 from maskwright.decoding.task import Task, TextConstraint
 from maskwright.errors import BudgetWarning
@@ -57,14 +57,17 @@ def generate(model: Any, prompt: Prompt, constraint: Any, *, trace: bool = False
     `model` is a hub name, a folder or a `.gguf` file; a transformers model, alone or in a pair with its
     tokenizer; a `llama_cpp.Llama`; or a `Model`. `prompt` is a user's message, a list of chat messages, or
     token ids. `constraint` is a `Grammar`, a JSON Schema, a list of choices, or a type that pydantic knows.
-    `options` are the fields of `Options`, the options of a schema, `instruction`, `think` and
-    `fail_if_cut`. With `trace`, an `Answer` holds the value, its `fields` and the `thought`.
+    `options` are the fields of `Options`, the options of a schema, `instruction`, `think`, `fail_if_cut`,
+    and for a named model `device`, `dtype` and `gpu_layers`.
+    With `trace`, an `Answer` holds the value, its `fields` and the `thought`.
 
     Raises `GenerationError`, with the partial text, if `max_tokens` cuts the output off or no valid output
     is reached. With `budget=True` the output is closed in time instead, with a `BudgetWarning`.
     """
+    refuse_several(prompt)
+    placement = Placement.taken_from(options)
     task = Task(constraint, {**options, "trace": trace})
-    loaded = model_of(model)
+    loaded = model_of(model, placement)
     decoder, pending = Decoder(loaded), task.start(loaded, prompt)
     decoder.add(pending.job)
     while not pending.job.done:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from maskwright.instruction import after_thought, user_text, with_instruction, without_question
-from maskwright.integrations.chat import refuse_all_but_text
+from maskwright.integrations.chat import refuse_all_but_text, token_ids
 from maskwright.request.policy import leaves_room
 
 Prompt = str | Sequence[Mapping[str, Any]] | Sequence[int]
@@ -38,9 +37,10 @@ class Question(NamedTuple):
                 prompt, encode, model.max_length, has_template and hasattr(model, "encode_chat"), has_template
             )
         listed: list[Any] = list(prompt)
+        refuse_several(listed)
         if _is_ids(listed):
-            return cls([operator.index(token) for token in listed], list, model.max_length)
-        refuse_all_but_text(listed)
+            return cls(token_ids(listed), list, model.max_length)
+        refuse_all_but_text(listed, or_images=getattr(model, "takes_images", False))
         if not hasattr(model, "encode_chat"):
             raise TypeError("the model has no encode_chat method, so give the prompt as text or token ids")
         return cls(listed, encode, model.max_length, chats=True, ends_replies=True)
@@ -70,6 +70,17 @@ class Question(NamedTuple):
         is_a_turn = self.chats and isinstance(self.prompt, str)
         prompt = [{"role": "user", "content": self.prompt}] if is_a_turn else self.prompt
         return self._replace(prompt=after_thought(prompt, thought))
+
+
+def refuse_several(prompt: Any) -> None:
+    if (
+        isinstance(prompt, list | tuple)
+        and prompt
+        and all(isinstance(each, str | list | tuple) for each in prompt)
+    ):
+        raise TypeError(
+            "this is a list of prompts, where one prompt is expected; for many, use generate_many"
+        )
 
 
 def _is_ids(prompt: Any) -> bool:

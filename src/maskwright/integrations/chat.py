@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
@@ -90,6 +91,11 @@ def refuse_all_but_text(messages: Iterable[Any], *, or_images: bool = False) -> 
             raise ValueError(
                 f"message {index} of the prompt holds `{what}`, but the model takes only {known}"
             )
+
+
+def token_ids(tokens: Iterable[Any]) -> list[int]:
+    """An `int` is kept as the object that it is, since an image's token is one that holds the image."""
+    return [token if isinstance(token, int) else operator.index(token) for token in tokens]
 
 
 def checked_text(text: str) -> str:

@@ -5,18 +5,30 @@ from __future__ import annotations
 import json
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    model_validator,
+)
 
 from maskwright.errors import printable
+from maskwright.integrations.images import DATA_URL, PART_TYPES
 from maskwright.request.options import ARGUMENT_PREFIX
 from maskwright.request.recovery import OnViolation
 from maskwright.server.errors import ApiError
 
 # Listing a million would take a gigabyte.
 _MAX_PROBLEMS = 10_000
+# A processor may make 50 MB of an image, however small its file is.
+_MOST_IMAGES = 8
 _MOST_LOGPROBS = 20
 # How pydantic names the members of a union in an error's place.
-_BRANCHES = ("list[", "literal[", "constrained-", "function-")
+_BRANCHES = ("part[", "list[", "literal[", "constrained-", "function-")
 
 
 def only(*neutral: object) -> AfterValidator:
@@ -109,6 +121,40 @@ class TextPart(Strict):
     text: str
 
 
+def _held_in_the_request(url: str) -> str:
+    """Anything else would have the server fetch a URL, or read a file of its own."""
+    if not DATA_URL.match(url):
+        raise ValueError("must start like data:image/png;base64, since this server fetches nothing")
+    return url
+
+
+DataUrl = Annotated[str, AfterValidator(_held_in_the_request)]
+ImageDetail = Literal["auto", "low", "high", "original"]
+"""Only a hint. The model's processor decides how large an image is."""
+
+
+IS_TEXT, IS_IMAGE = Tag("part[text]"), Tag("part[image]")
+
+
+def _tag_of(part: Any) -> str:
+    kind = part.get("type") if isinstance(part, dict) else getattr(part, "type", None)
+    return (IS_IMAGE if kind in PART_TYPES else IS_TEXT).tag
+
+
+BY_TYPE = Discriminator(_tag_of)
+"""Chooses the class of a message's part, so that an error speaks of the one that was meant."""
+
+
+class ImageUrl(Strict):
+    url: DataUrl
+    detail: ImageDetail = "auto"
+
+
+class ImagePart(Strict):
+    type: Literal["image_url"]
+    image_url: ImageUrl
+
+
 class Function(Strict):
     name: str
     arguments: str
@@ -124,7 +170,9 @@ class ToolCall(Strict):
 
 class ChatMessage(Strict):
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: str | list[TextPart] = ""
+    content: str | list[Annotated[Annotated[TextPart, IS_TEXT] | Annotated[ImagePart, IS_IMAGE], BY_TYPE]] = (
+        ""
+    )
     name: str | None = None
     tool_calls: list[ToolCall] = []
     tool_call_id: str | None = None
@@ -136,13 +184,29 @@ class ChatMessage(Strict):
 
     @property
     def text(self) -> str:
-        return (
-            self.content if isinstance(self.content, str) else "\n".join(part.text for part in self.content)
-        )
+        if isinstance(self.content, str):
+            return self.content
+        return "\n".join(part.text for part in self.content if isinstance(part, TextPart))
+
+    @property
+    def image_count(self) -> int:
+        return 0 if isinstance(self.content, str) else sum(type(part) is ImagePart for part in self.content)
+
+    @model_validator(mode="after")
+    def _only_users_send_images(self) -> ChatMessage:
+        if self.image_count and self.role != "user":
+            raise ValueError("has an image, which only a user's message can have")
+        return self
+
+
+def _with_few_images(messages: list[ChatMessage]) -> list[ChatMessage]:
+    if sum(message.image_count for message in messages) > _MOST_IMAGES:
+        raise ValueError(f"may have at most {_MOST_IMAGES} images in all")
+    return messages
 
 
 class ChatBody(Body):
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: Annotated[list[ChatMessage], Field(min_length=1), AfterValidator(_with_few_images)]
     max_completion_tokens: int | None = Field(None, ge=1)
     tools: list[dict[str, Any]] = []
     tool_choice: Any = None

@@ -184,7 +184,8 @@ def _in_plain_text(message: ChatMessage) -> Json:
 
 def _turn(message: ChatMessage, role: str, content: str) -> Json:
     named = {} if message.name is None else {"name": message.name}
-    return {"role": "system" if role == "developer" else role, "content": content, **named}
+    parts = message.model_dump(include={"content"})["content"] if message.image_count else content
+    return {"role": "system" if role == "developer" else role, "content": parts, **named}
 
 
 def _describe(tools: list[Json]) -> str:

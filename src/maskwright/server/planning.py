@@ -18,6 +18,7 @@ from maskwright.decoding.method import Method
 from maskwright.decoding.question import Question
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import BudgetError, GrammarError, printable
+from maskwright.instruction import text_of
 from maskwright.request.constraint import RequestError
 from maskwright.request.fields import asks_to_think, read_body
 from maskwright.request.policy import Decision, decide
@@ -186,7 +187,7 @@ class Planner:
                 raise ApiError(400, message, param="reasoning_effort")
             turns, tools = self._chat.turns(body.messages, tools)
             # Each turn takes a token or more, even an empty one. A template may write all else too.
-            size = sum(len(turn["content"]) + self._longest_token for turn in turns)
+            size = sum(len(text_of(turn)) + self._longest_token for turn in turns)
             given = [
                 [turn.get(key) for key in ("tool_calls", "reasoning_content") if key in turn]
                 for turn in turns

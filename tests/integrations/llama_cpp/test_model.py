@@ -85,6 +85,26 @@ def test_budgets_beams_and_going_back(llama, model):
     assert re.fullmatch("[0-9]{5}", mw.generate(llama, "A zip code?", mw.Grammar.from_regex("[0-9]{5}")))
 
 
+def test_a_lack_of_memory_is_not_blamed_on_the_file(gguf_file):
+    program = f"""
+import resource, sys
+import maskwright.integrations.llama_cpp
+from maskwright.cli.main import main
+used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (used + 100 * 2**20,) * 2)
+sys.exit(main(["generate", "--model", {gguf_file!r}, "--gpu-layers", "0", "--choice", "a", "?"]))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "error: not enough memory to load" in done.stderr
+
+
+@pytest.mark.parametrize(("layers", "message"), [(-2, "a number of layers"), (4, "no GPU")])
+def test_gpu_layers_that_cannot_be_had_are_an_error(gguf_file, layers, message):
+    with pytest.raises(ValueError, match=message):
+        mw.generate(gguf_file, "?", ["a"], gpu_layers=layers)
+
+
 def test_the_command_runs_a_file_without_torch(gguf_file, tmp_path):
     (tmp_path / "schema.json").write_text('{"type": "array", "items": {"type": "integer"}, "maxItems": 3}')
     command = [sys.executable, "-m", "tests.integrations.llama_cpp.without_torch", "generate"]

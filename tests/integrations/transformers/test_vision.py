@@ -1,5 +1,7 @@
 import base64
+import csv
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,7 +9,11 @@ import torch
 import transformers
 from PIL import Image
 
+import maskwright as mw
+from maskwright.cli import prompting
+from maskwright.cli.main import main
 from maskwright.integrations.transformers import TransformersModel
+from tests.server.conftest import serving
 
 SMOL_VLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 RED, BLUE = (Image.new("RGB", (24, 16), colour) for colour in ("red", "blue"))
@@ -92,10 +98,14 @@ def test_an_image_is_read_once_for_several_prompts_about_it(tiny):
     hook = model.model.model.vision_model.register_forward_hook(lambda *_: passes.append(1))
     first = asking(RED, "What is it?")
     follow_up = [*first, {"role": "assistant", "content": "Red."}, {"role": "user", "content": "Sure?"}]
-    for chat in (first, asking(RED.copy(), "Be brief. What is it?"), follow_up):
-        model.logits([model.encode_chat(chat)])
-    hook.remove()
+    for prompt in [model.encode_chat(chat) for chat in (first, asking(RED.copy(), "Be brief."), follow_up)]:
+        model.logits([prompt])
+        model.logits([[1]])
     assert passes == [1]
+    del prompt
+    model.logits([model.encode_chat(first)])
+    hook.remove()
+    assert passes == [1, 1], "it is forgotten with the last prompt that holds it"
 
 
 def test_every_way_to_give_an_image_gives_the_same_logits(tiny, tmp_path):
@@ -123,3 +133,70 @@ def test_an_image_that_the_model_would_not_see_is_an_error(tiny, monkeypatch):
     monkeypatch.setattr(processor, "chat_template", only_last)
     with pytest.raises(ValueError, match="leaves out the image in message 0"):
         model.encode_chat(asking(RED, "Hi") + asking(BLUE, "Hi"))
+
+
+QUESTION = "What color is the image? Answer in one word."
+
+
+@pytest.fixture(scope="module")
+def smol_vlm():
+    """It gets each image as one tile of 256 pixels, and not as 17 of 512, which would take a minute."""
+    model = TransformersModel.from_pretrained(SMOL_VLM)
+    processor = transformers.AutoProcessor.from_pretrained(SMOL_VLM, image_seq_len=16)
+    processor.image_processor.size = processor.image_processor.max_image_size = {"longest_edge": 256}
+    return TransformersModel(model.model, processor)
+
+
+def test_a_red_and_a_blue_picture_get_different_answers(smol_vlm):
+    prompts = [asking(image, QUESTION) for image in (RED, BLUE)]
+    answers = mw.generate_many(
+        smol_vlm, prompts, mw.Grammar.from_regex(" [A-Z][a-z]{2,3}"), instruction=False, think=False
+    )
+    assert [answer.value for answer in answers] == [" Red", " Blue"]
+
+
+def test_batch_shows_the_model_a_column_of_files(smol_vlm, tmp_path, monkeypatch):
+    monkeypatch.setattr(prompting, "load_model", lambda args: smol_vlm)
+    RED.save(tmp_path / "a.png")
+    BLUE.save(tmp_path / "b.jpg")
+    (tmp_path / "in.csv").write_text("id,photo\n1,a.png\n2,b.jpg\n3,\n4,gone.png\n5,in.csv\n")
+    files = ["--input", str(tmp_path / "in.csv"), "--output", str(tmp_path / "out.csv")]
+    arguments = ["--image-column", "photo", "--regex", " (Red|Blue)", "--no-instruction", "--no-think"]
+    assert main(["batch", *files, *arguments, QUESTION]) == 1
+    rows = list(csv.DictReader(Path(files[-1]).read_text(encoding="utf-8-sig").splitlines()))
+    assert [row["value"] for row in rows] == [" Red", " Blue", "", "", ""]
+    for row, message in zip(rows[2:], ("names no image", "gone.png", "is damaged"), strict=True):
+        assert message in row["error"]
+
+
+def test_the_server_takes_data_urls_and_reads_nothing_else(smol_vlm, tmp_path):
+    BLUE.save(path := tmp_path / "blue.png")
+
+    def chat(url, count=1, role="user"):
+        parts = [{"type": "image_url", "image_url": {"url": url}}] * count
+        messages = [{"role": role, "content": [*parts, {"type": "text", "text": QUESTION}]}]
+        body = {"messages": messages, "temperature": 0, "max_tokens": 2}
+        return server.http.post("/v1/chat/completions", json=body)
+
+    def respond(url):
+        parts = [
+            {"type": "input_image", "image_url": url},
+            {"type": "input_text", "text": QUESTION},
+        ]
+        body = {"input": [{"role": "user", "content": parts}], "temperature": 0, "max_output_tokens": 2}
+        return server.http.post("/v1/responses", json=body)
+
+    with serving(smol_vlm) as server:
+        assert "Red" in chat(data_url(RED)).json()["choices"][0]["message"]["content"]
+        assert "Blue" in respond(data_url(BLUE)).json()["output"][0]["content"][0]["text"]
+        own_page = "http://{}:{}/playground".format(*server.address)
+        for reply, message in [
+            (chat(str(path)), "`messages.0.content.0.image_url.url` must start like data:"),
+            (chat(own_page), "fetches nothing"),
+            (respond(str(path)), "`input.0.content.0.image_url` must start like data:"),
+            (chat("data:image/png;base64,AAAA"), "is damaged"),
+            (chat(data_url(RED), count=9), "at most 8 images"),
+            (chat(data_url(RED), role="system"), "only a user's message"),
+        ]:
+            assert reply.status_code == 400
+            assert message in reply.json()["error"]["message"]

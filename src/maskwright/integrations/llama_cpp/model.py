@@ -13,8 +13,8 @@ import numpy as np
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
-from maskwright.errors import printable
 from maskwright.integrations.chat import checked_text, render_chat
+from maskwright.integrations.llama_cpp.loading import load_llama
 from maskwright.integrations.llama_cpp.logits_processor import vocabulary_of
 from maskwright.integrations.llama_cpp.sequences import SequenceCache
 
@@ -40,6 +40,11 @@ class LlamaCppModel:
         self.vocab = vocabulary_of(llama)
         self.max_length: int = max_length or llama.n_ctx()
         self.chat_template: str | None = llama.metadata.get("tokenizer.chat_template")
+        has_state = llama_cpp.llama_model_is_recurrent(llama.model) or llama_cpp.llama_model_is_hybrid(
+            llama.model
+        )
+        self.rewinds_cheaply: bool = not has_state
+        """Whether a refused draft costs no more than its own tokens."""
         self._llama = llama
         self._cache = SequenceCache(llama, self.max_length, _SLOTS)
         names = {token_id: name for name, token_id in self.vocab.special_tokens.items()}
@@ -48,19 +53,30 @@ class LlamaCppModel:
 
     @classmethod
     def from_file(
-        cls, path: str | os.PathLike[str], *, max_length: int | None = None, **settings: Any
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        max_length: int | None = None,
+        gpu_layers: int | None = None,
+        **settings: Any,
     ) -> LlamaCppModel:
-        """Load a GGUF file, onto the GPU if llama.cpp was built for one. `settings` are those of `Llama`."""
+        """Load a GGUF file. `settings` are those of `Llama`.
+
+        If llama.cpp was built for a GPU, `gpu_layers` of the model's layers go there, and by default all.
+        """
+        if gpu_layers is not None:
+            if type(gpu_layers) is not int or not -1 <= gpu_layers < 2**31:
+                raise ValueError(f"gpu_layers must be a number of layers, or -1 for all, not {gpu_layers!r}")
+            if gpu_layers > 0 and not llama_cpp.llama_supports_gpu_offload():
+                raise ValueError(
+                    "gpu_layers cannot apply, since llama-cpp-python finds no GPU or was built for none"
+                )
+            settings["n_gpu_layers"] = gpu_layers
         file = Path(path).expanduser()
         if not file.is_file():
             raise FileNotFoundError(f"there is no file {os.fspath(path)!r}")
         # The `Llama`'s own context is never used, so it is made small.
-        settings = {"n_gpu_layers": -1, "verbose": False, **settings, "n_ctx": 32}
-        try:
-            llama = llama_cpp.Llama(os.fspath(file), **settings)
-        except ValueError:
-            cause = "it is no whole GGUF model, or one of a kind that is too new for this llama-cpp-python"
-            raise ValueError(printable(f"cannot load {file}: {cause}")) from None
+        llama = load_llama(file, {"n_gpu_layers": -1, "verbose": False, **settings, "n_ctx": 32})
         trained = llama_cpp.llama_model_n_ctx_train(llama.model)
         return cls(llama, max_length=max_length or min(trained, _DEFAULT_LENGTH))
 

@@ -17,6 +17,8 @@ from numpy.typing import NDArray
 
 Tokens = tuple[int, ...]
 
+_ALLOCATION_FAILED = -2
+
 
 class _SlotRun(NamedTuple):
     """A sequence, and how many of its last positions need logits: more than one under a draft."""
@@ -35,7 +37,8 @@ class SequenceCache:
         self._context = llama_cpp.llama_init_from_model(llama.model, settings)
         if not self._context:
             raise MemoryError(
-                f"llama.cpp has no room for a context of {length:,} tokens; ask for a shorter one"
+                f"llama.cpp has no memory for a context of {length:,} tokens; ask for a shorter one "
+                "(max_length), or put fewer layers on the GPU (gpu_layers, --gpu-layers)"
             )
         self._batch = llama_cpp.llama_batch_init(self._batch_size, 0, 1)
         self._memory = llama_cpp.llama_get_memory(self._context)
@@ -113,7 +116,10 @@ class SequenceCache:
                 batch.logits[index] = is_wanted = position >= len(tokens) - wanted
                 if is_wanted:
                     outputs.append((index, tokens[: position + 1]))
-            if status := llama_cpp.llama_decode(self._context, batch):
+            status = llama_cpp.llama_decode(self._context, batch)
+            if status == _ALLOCATION_FAILED:
+                raise MemoryError("llama.cpp ran out of memory in a forward pass")
+            if status:
                 raise RuntimeError(f"llama.cpp could not run the model: llama_decode returned {status}")
             for index, sequence in outputs:
                 row = llama_cpp.llama_get_logits_ith(self._context, index)

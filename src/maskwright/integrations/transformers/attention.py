@@ -67,8 +67,8 @@ class AttentionRunner:
         for sequence in sequences:
             key = images_in(sequence)
             if key and not ((found := cache.find(sequence)) and found.length >= key.end):
-                read = CachedPass([self._forward.image_start(sequence, key)], DynamicCache())
-                self._forward.images(read.sequences[0], key, read.cache)
+                start = self._forward.image_start(sequence, key)
+                read = CachedPass([start], self._forward.images(start, key, DynamicCache())[0])
                 cache = PrefixCache([*cache.passes, read])
         return cache
 

@@ -20,8 +20,8 @@ from maskwright.integrations.transformers.forward import Forward, Logits, Tokens
 
 FED_SINGLY = frozenset({"jamba", "mamba", "zamba"})
 """Their scan forgets the state if it gets several tokens, so after the prompt they get one at a time."""
-# Each was compared with plain forward passes, in that version of transformers. Others gave wrong logits without
-# any error: RecurrentGemma, for one, keeps some of its state outside the cache.
+# Each was compared with plain forward passes, in this version of transformers. Some others gave wrong logits
+# without any error: RecurrentGemma, for one, keeps a part of its state outside the cache.
 _FIRST_VERSION = Version("5.27")
 _MODEL_TYPES = FED_SINGLY | {
     *("bamba", "falcon_h1", "granitemoehybrid", "mamba2", "nemotron_h", "zamba2"),

@@ -95,10 +95,17 @@ class Forward:
         is_alike = self.rope.frequencies_at(key.end) == self.rope.frequencies_at(len(sequence))
         return sequence[: key.end] if is_alike else sequence
 
-    def images(self, start: Tokens, key: ImageKey, cache: Any) -> Logits:
-        """Feed what `image_start` gave to an empty cache. The model places the images by itself."""
-        inputs = key.inputs_for(start).to(device=self._model.device, dtype=self._model.dtype)
-        return self._call({}, len(start), 1, cache, **inputs)
+    def images(self, start: Tokens, key: ImageKey, empty_cache: Any) -> tuple[Any, Logits]:
+        """The cache and the logits after what `image_start` gave. The caller must change neither."""
+        plain = tuple(map(int, start))  # The key must not refer to itself, or it would be freed late.
+        reading: tuple[Any, Logits] | None = key.readings.get(plain)
+        if reading is None:
+            # With no positions given, the model places the images by itself.
+            inputs = key.inputs_for(start).to(device=self._model.device, dtype=self._model.dtype)
+            reading = empty_cache, self._call({}, len(start), 1, empty_cache, **inputs)[0, -1]
+            if not np.isnan(reading[1]).any():
+                key.readings[plain] = reading
+        return reading
 
     def _call(
         self, inputs: dict[str, Any], columns: int, logit_count: int, cache: Any, **more: Any

@@ -68,12 +68,9 @@ class HybridRunner:
         for run in runs:
             key = images_in(run.tokens)
             if key and len(self._start_of(run.tokens[: run.shortest]).tokens) < key.end:
-                start, cache = (
-                    self._forward.image_start(run.tokens[: run.shortest], key),
-                    joined(self._empty, [UNREAD]),
-                )
-                logits = self._forward.images(start, key, cache)
-                self._remember([extended(UNREAD, start, cache, 0, logits[0, -1])])
+                start = self._forward.image_start(run.tokens[: run.shortest], key)
+                cache, logits = self._forward.images(start, key, joined(self._empty, [UNREAD]))
+                self._remember([extended(UNREAD, start, cache, 0, logits)])
 
     def _stops(self, runs: list[Run]) -> list[Tokens]:
         """The prefixes that later calls, or several runs of this one, are likely to go on from."""

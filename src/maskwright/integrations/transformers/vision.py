@@ -12,11 +12,19 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import torch
 from transformers import AutoProcessor
 
 from maskwright.integrations import images
+
+
+class Readings(dict[tuple[int, ...], Any]):
+    """What the model made of some images, for each start of a prompt with them.
+
+    Reading an image costs far more than its tokens, so this is kept for as long as any prompt holds them.
+    """
 
 
 class ImageKey(int):
@@ -27,6 +35,7 @@ class ImageKey(int):
     shift: int
     """What the model adds to the position of each later token. Qwen's counts an image by its longer side."""
     placeholder: int
+    readings: Readings
     process: Callable[[], Any]
     """Gives the model's inputs. They can take 50 MB for a small file, so a waiting prompt keeps none."""
 
@@ -74,6 +83,7 @@ class Vision:
     def __init__(self, model: Any, processor: Any = None) -> None:
         self._model = model
         self._given = processor
+        self._readings: WeakValueDictionary[int, Readings] = WeakValueDictionary()
 
     @cached_property
     def processor(self) -> Any:
@@ -96,6 +106,7 @@ class Vision:
         key = ImageKey(-1 - int.from_bytes(images.digest_of(sources), "big"))
         key.end, key.shift = len(ids) - ids[::-1].index(placeholder), self._shift(inputs)
         key.placeholder, key.process = placeholder, process
+        key.readings = self._readings.setdefault(int(key), Readings())
         token = ImageToken(placeholder)
         token.key = key
         return [token if each == placeholder else each for each in ids]

@@ -10,7 +10,17 @@ from pydantic import ConfigDict, Field, model_validator
 from maskwright.errors import printable
 from maskwright.frontends.tools.listing import CUSTOM_INPUT
 from maskwright.request.fields.tools import as_chat_tool
-from maskwright.server.bodies import ChatBody, Strict, only, validate
+from maskwright.server.bodies import (
+    BY_TYPE,
+    IS_IMAGE,
+    IS_TEXT,
+    ChatBody,
+    DataUrl,
+    ImageDetail,
+    Strict,
+    only,
+    validate,
+)
 from maskwright.server.errors import ApiError
 
 Json = dict[str, Any]
@@ -39,6 +49,12 @@ class _ContentPart(Strict):
     parsed: Any = None
 
 
+class _ImagePart(Strict):
+    type: Literal["input_image"]
+    image_url: DataUrl
+    detail: ImageDetail = "auto"
+
+
 class _Item(Strict):
     type: str = "message"
     id: str = ""
@@ -47,7 +63,9 @@ class _Item(Strict):
 
 class _Message(_Item):
     role: Literal["system", "developer", "user", "assistant"]
-    content: str | list[_ContentPart]
+    content: (
+        str | list[Annotated[Annotated[_ContentPart, IS_TEXT] | Annotated[_ImagePart, IS_IMAGE], BY_TYPE]]
+    )
     phase: str = ""
 
 
@@ -149,7 +167,7 @@ def _messages(asked: Asked) -> list[Json]:
         match kind := item.get("type") or "message":
             case "message":
                 message = validate(_Message, item, place)
-                turn = {"role": message.role, "content": _text(message.content)}
+                turn = {"role": message.role, "content": _content(message.content)}
                 if message.role == "assistant" and "content" not in open_turn():
                     messages[-1] |= turn
                 else:
@@ -180,6 +198,17 @@ def _messages(asked: Asked) -> list[Json]:
     if not messages:
         raise ApiError(400, "`input` holds no message", param="input")
     return messages
+
+
+def _content(content: str | list[_ContentPart | _ImagePart]) -> str | list[Json]:
+    if isinstance(content, str):
+        return content
+    return [
+        {"type": "image_url", "image_url": {"url": part.image_url}}
+        if isinstance(part, _ImagePart)
+        else {"type": "text", "text": part.text}
+        for part in content
+    ]
 
 
 def _text(content: str | list[_ContentPart]) -> str:
