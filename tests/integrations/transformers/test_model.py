@@ -43,7 +43,7 @@ HYBRIDS = {
         "floor_scale": 16,
     },
     "falcon_h1": {**GROUPED, **MAMBA, "mamba_d_ssm": 32},
-    "mamba": {**SMALL, "state_size": 4},
+    "jamba": {**GROUPED, "attn_layer_period": 2, "attn_layer_offset": 1, "num_experts": 1},
 }
 # Rotary, learned and ALiBi positions, a sliding window, a model that gets no cache, and recurrent states.
 ARCHITECTURES = {
@@ -51,7 +51,7 @@ ARCHITECTURES = {
     "gpt2": SMALL,
     "bloom": SMALL,
     "mistral": {**GROUPED, "sliding_window": 4},
-    "rwkv": SMALL,
+    "mamba": {**SMALL, "state_size": 4},
     **HYBRIDS,
 }
 THRESHOLD = 12

@@ -18,7 +18,7 @@ from transformers import DynamicCache, cache_utils
 
 from maskwright.integrations.transformers.forward import Forward, Logits, Tokens
 
-FED_SINGLY = frozenset({"jamba", "mamba", "zamba"})
+FED_SINGLY = frozenset({"jamba", "zamba"})
 """Their scan forgets the state if it gets several tokens, so after the prompt they get one at a time."""
 # Each was compared with plain forward passes, in this version of transformers. Some others gave wrong logits
 # without any error: RecurrentGemma, for one, keeps a part of its state outside the cache.
