@@ -129,7 +129,8 @@ ENTRANTS = {
     "llguidance": Entrant(CONSTRAINED, peer="llguidance"),
     "no-thinking": Entrant(("maths", "answers"), {"think": False}),
     "no-instruction": Entrant(CONSTRAINED, {"instruction": False}),
-    "reason": Entrant(("maths",), {"think": False}, reshape=with_a_reason),
+    "reason": Entrant(("maths",), {}, reshape=with_a_reason),
+    "reason-no-thinking": Entrant(("maths",), {"think": False}, reshape=with_a_reason),
     "reason-no-instruction": Entrant(
         ("maths",), {"think": False, "instruction": False}, reshape=with_a_reason
     ),
