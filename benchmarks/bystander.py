@@ -55,8 +55,11 @@ class Client:
 
     def body(self, prompt, kind=None, source=None, **fields):
         fields |= self.host.constrain(kind, source) if kind else {}
-        # Our own server would describe the constraint in the prompt, and the others would not.
-        fields[self.host.arguments_field] = {"maskwright_instruction": False}
+        # Unlike the others, our own server would add to the prompt, and hold tokens back for a rewind.
+        fields[self.host.arguments_field] = {
+            "maskwright_instruction": False,
+            "maskwright_on_violation": "resample",
+        }
         return json.dumps({"model": self.model, "prompt": prompt, "max_tokens": 1, **fields}).encode()
 
     def renewed(self, body):

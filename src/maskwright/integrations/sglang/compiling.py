@@ -68,6 +68,7 @@ async def attach_grammars(obj: Any, request: Any, preferred: Mapping[str, Any]) 
                 for each in listed
             ]
 
+    attached = None
     try:
         # The client of a request in the background is expected to leave.
         if scope is None or getattr(obj, "background", False):
@@ -78,6 +79,10 @@ async def attach_grammars(obj: Any, request: Any, preferred: Mapping[str, Any]) 
         raise ValueError("the client has left") from None
     except QueueFull as error:
         raise _refusal(error, scope) from None
+    finally:
+        if attached is None:
+            # SGLang's clean-up after a stream reads this, which it would have set next.
+            obj.is_single = not isinstance(obj.rid, list)
     obj.sampling_params = attached if isinstance(given, list) else attached[0]
 
 
