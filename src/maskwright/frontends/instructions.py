@@ -25,8 +25,6 @@ def for_schema(schema: Any, documents: Mapping[str, Any] | None, work: Work) -> 
             field._replace(is_optional=False) for field in fields if field.is_optional == is_optional
         ]:
             lines += ["", heading, *(line for field in group for line in field.lines())]
-    if any(field.is_optional for field in fields):
-        lines += ["", "Leave out every field that the request does not mention. Do not guess."]
     return _cut(lines)
 
 
