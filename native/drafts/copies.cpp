@@ -11,7 +11,7 @@
 namespace mw::drafts {
 namespace {
 
-constexpr u32 kLongestWord = 24;
+constexpr u32 kLongestWord = 24, kMaxStarts = 4, kNearBytes = 28;
 // A repeat of this length is hardly by chance.
 constexpr u32 kLongRepeat = 16;
 
@@ -49,100 +49,119 @@ float chance_of_end(const Source& source, const Trail& trail, u32 start, u32 at)
   return is_last_short ? 0.2f : is_next_short ? 0.8f : 0.5f;
 }
 
-// The end of the number, the name or the quotation at `at`, or 0 if no likely value starts there.
-u32 value_end(const Source& source, u32 at, bool is_quoted, float& weight) {
+// The chance that a value of the right type starts at `at`: a number, a name or a quotation.
+float chance_of_start(const Source& source, u32 at, bool is_quoted) {
   char before = source[at - 1];
   if (is_alnum(before) || !is_alnum(source[at])) return 0;
-  if (is_digit(source[at])) {
-    if ((before == '.' || before == ',' || before == '^') && is_alnum(source[at - 2])) return 0;
-    weight = is_quoted ? 0.3f : 1;
-    return at + 1;
-  }
-  bool is_quotation = (before == '\'' || before == '"') && !is_alnum(source[at - 2]);
-  bool follows_name = before == ' ' && [&] {
-    u32 word = at - 1;
-    while (is_alnum(source[word - 1])) --word;
-    return is_upper(source[word]) && source[word - 1] == ' ' && is_alnum(source[word - 2]);
-  }();
-  bool begins_sentence = before != ' ' || !(is_alnum(source[at - 2]) || source[at - 2] == ',');
-  bool is_name = is_upper(source[at]) && is_alnum(source[at + 1]) && !begins_sentence && !follows_name;
-  weight = is_quotation ? 1.5f : 1;
-  return is_quotation || is_name ? word_end(source, at) : 0;
+  bool is_joined = is_alnum(source[at - 2]);
+  if (is_digit(source[at]))
+    return is_joined && before != ' ' && before != '-' ? 0 : is_quoted ? 0.08f : 0.75f;
+  if (!is_quoted) return 0;
+  if (before == '\'' || before == '"') return is_joined ? 0 : 0.5f;
+  bool begins_sentence = before != ' ' || !(is_joined || source[at - 2] == ',');
+  if (begins_sentence || !is_upper(source[at]) || !is_alnum(source[at + 1])) return 0;
+  u32 word = at - 1;
+  while (is_alnum(source[word - 1])) --word;
+  bool follows_name = is_upper(source[word]) && source[word - 1] == ' ' && is_alnum(source[word - 2]);
+  return follows_name ? 0 : 0.4f;
 }
 
-// Values mostly come in the question's order.
-void guess_starts(const Scene& scene, float total, Guesses& guesses) {
+// Values mostly come in the question's order, and near the words of their key. Returns how much of `most`
+// the guesses weigh.
+float guess_starts(const Scene& scene, float most, Guesses& guesses) {
   const Source& source = scene.source;
   const Trail& trail = scene.trail;
+  std::string_view key = source.text().substr(trail.key.start, trail.key.size);
   size_t first = guesses.list.size();
   u32 size = u32(source.question().size());
-  float rank = 1;
-  for (u32 i = 0; i < size && guesses.list.size() < first + 4; ++i) {
+  float rank = 1, best = 0;
+  for (u32 i = 0; i < size && guesses.list.size() < first + kMaxStarts; ++i) {
     u32 offset = (trail.copied_up_to + i) % size, at = source.question_start() + offset;
     if (trail.copied[offset] || !scene.state->first.has(u8(source[at]))) continue;
-    float weight = 0;
-    u32 end = value_end(source, at, trail.quote, weight);
-    if (!end) continue;
-    while (is_digit(source[end])) ++end;
-    guesses.add(source.text().substr(at, end - at), weight * rank);
+    float chance = chance_of_start(source, at, trail.quote);
+    if (chance == 0) continue;
+    u32 end = word_end(source, at);
+    if (is_digit(source[at]))
+      for (end = at; is_digit(source[end]);) ++end;
+    u32 from = offset - std::min(offset, kNearBytes);
+    float nearness = mention(key, source.question().substr(from, end - at + offset - from + kNearBytes / 2));
+    guesses.add(source.text().substr(at, end - at), chance * rank * (1 + 8 * nearness));
+    best = std::max(best, chance);
     rank *= 0.3f;
   }
-  guesses.share(first, total);
+  guesses.share(first, most * best);
+  return most * best;
+}
+
+// What one earlier place says of the current piece.
+struct Vote {
+  float trust;   // that the piece goes on, or ends, as it does there
+  float weight;  // against other places
+  float end;     // the chance that it says to end
+};
+
+// `is_prose` is for free text outside quotes, which has no start to match and no end to guess.
+Vote vote_of(const Source& source, const Trail& trail, Repeat repeat, bool is_prose) {
+  auto [at, length] = repeat;
+  u32 size = trail.piece_size(source), matched = std::min(size, Source::kLongestRepeat);
+  u32 start = at - std::min(matched, length);
+  bool is_whole = size && !is_prose && length >= matched && (size > matched || !is_alnum(source[start - 1]));
+  bool is_stopped = source[at] == kSpecial || source[at] == trail.quote;
+  float end = is_stopped ? 1 : size == 0 || is_prose ? 0 : chance_of_end(source, trail, start, at);
+  if (!is_whole) {
+    float trust = trust_in_repeat(length);
+    return {trust, trust * trust * trust, trail.quote && !is_stopped ? std::min(end, 0.3f) : end};
+  }
+  if (source.is_in_question(start)) {
+    u32 offset = start - source.question_start();
+    float weight = trail.copied[offset] ? 1.f : offset >= trail.copied_up_to ? 6.f : 4.f;
+    return {0.93f, weight * (2 - float(offset) / float(source.question().size())), end};
+  }
+  // After the same marks the earlier text was a value too, so its own end is the evidence. After a longer
+  // repeat it was the same key's.
+  if (trail.quote && length >= size + 3) return {0.9f, length >= size + 6 ? 6.f : 1.f, float(is_stopped)};
+  // Elsewhere, words joined like this are mostly the names of keys.
+  if (trail.quote && source[at] == '_') return {0.6f, 0.1f, 0.8f};
+  return size >= 3 ? Vote{0.8f, 0.4f, end} : Vote{0.4f, 0.05f, end};
+}
+
+// The chance that a value ends here if it is no copy. Made-up values are mostly one or two words.
+float chance_of_own_end(const Source& source, const Trail& trail) {
+  if (!trail.quote) return 0.75f;
+  return is_alnum(source[source.size() - 1]) && trail.piece_size(source) < 16 ? 0.55f : 0.1f;
 }
 
 }  // namespace
 
 float guess_copies(const Scene& scene, Guesses& guesses) {
   const Source& source = scene.source;
-  const Trail& trail = scene.trail;
-  u32 size = trail.piece_size(source), matched = std::min(size, Source::kLongestRepeat);
-  bool is_prose = !trail.quote && is_free_text(*scene.state);
+  u32 size = scene.trail.piece_size(source);
+  bool is_prose = !scene.trail.quote && is_free_text(*scene.state);
   std::vector<Repeat> repeats;
   source.find_repeats(size, repeats);
   size_t first = guesses.list.size();
-  float votes = 0, ends = 0, trust = 0;
-  for (auto [at, length] : repeats) {
-    u32 start = at - std::min(matched, length);
-    bool is_whole =
-        size && length >= matched && (size > matched || !is_alnum(source[start - 1])) && !is_prose;
-    float own_trust = !is_whole                                   ? trust_in_repeat(length)
-                      : size >= 3 || source.is_in_question(start) ? 0.93f
-                                                                  : 0.5f;
-    float vote = own_trust * own_trust * own_trust;
-    if (is_whole) vote *= (source.is_in_question(start) ? 4 : 1) * (length >= size + 6 ? 6 : 1);
-    if (is_whole && source.is_in_question(start) && trail.copied[start - source.question_start()]) vote /= 4;
+  float weights = 0, ends = 0, trust = 0;
+  for (Repeat repeat : repeats) {
+    u32 at = repeat.end;
     if (size == 0 && (source[at] == kSpecial || !scene.state->first.has(u8(source[at])))) continue;
-    bool is_stopped = source[at] == kSpecial || source[at] == trail.quote;
-    // Where the earlier place was a value too, its own end is the evidence.
-    bool was_value = trail.quote && is_whole && length > size;
-    float end = is_stopped                           ? 1
-                : size == 0 || is_prose || was_value ? 0
-                                                     : chance_of_end(source, trail, start, at);
-    if (!is_whole && trail.quote && !is_stopped) end = std::min(end, 0.3f);
-    if (end < 1) guesses.add(source.text().substr(at, word_end(source, at) - at), vote * (1 - end));
-    votes += vote;
-    ends += vote * end;
-    trust = std::max(trust, own_trust);
+    Vote vote = vote_of(source, scene.trail, repeat, is_prose);
+    if (vote.end < 1)
+      guesses.add(source.text().substr(at, word_end(source, at) - at), vote.weight * (1 - vote.end));
+    weights += vote.weight;
+    ends += vote.weight * vote.end;
+    trust = std::max(trust, vote.trust);
   }
-  float chance_of_end = votes ? trust * ends / votes : 0;
-  guesses.share(first, trust - chance_of_end);
-  float rest = 1 - trust;
-  if (size == 0 && !is_prose) {
-    float share = trail.quote ? 0.35f : 0.7f;
-    size_t before = guesses.list.size();
-    guess_starts(scene, rest * share, guesses);
-    if (guesses.list.size() > before) rest *= 1 - share;
+  float end = weights > 0 ? trust * ends / weights : 0, rest = 1 - trust;
+  guesses.share(first, trust - end);
+  if (!is_prose && size == 0) {
+    rest -= guess_starts(scene, rest, guesses);
   } else if (!is_prose) {
-    // Made-up values are mostly one or two words.
-    float share = !trail.quote                           ? 0.75f
-                  : !is_alnum(source[source.size() - 1]) ? 0.1f
-                  : size < 16                            ? 0.55f
-                                                         : 0.1f;
-    chance_of_end += rest * share;
-    rest *= 1 - share;
+    float own_end = rest * chance_of_own_end(source, scene.trail);
+    end += own_end;
+    rest -= own_end;
   }
   guesses.doubt += rest;
-  return chance_of_end;
+  return end;
 }
 
 void guess_passage(const Scene& scene, Guesses& guesses) {

@@ -67,7 +67,7 @@ MarkChoice mark_choice(const Scene& scene, u32 allowed) {
                                 : context_of(bracket.commas, trail.last);
   u64 broad = context_of('m', allowed, bracket.mark, opens(trail.last), progress);
   // Which keys follow which is shared. How long a key's array is, or whether it is null, belongs to a value.
-  u64 key = bracket.mark == kOpenBrace ? bracket.key : trail.enclosing().key;
+  u64 key = bracket.mark == kOpenBrace ? bracket.key_context : trail.enclosing().key_context;
   MarkChoice choice{{broad, context_of(broad, key), may_end_object}, {}};
   choice.prior = {1, 1, 2, 1, 0.5f, 0.3f, 0.7f, 0.7f, 0.7f, 0.7f, 1, 1.2f};
   if (may_end_object) choice.prior[kComma] = missing.any_ahead ? 1 : 0.15f;

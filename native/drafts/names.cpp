@@ -82,14 +82,14 @@ std::vector<KeyChoice> key_choices(const Scene& scene, const Frame& frame) {
     const Member& declared = frame.collection->members[member];
     name.clear();
     append_utf8(declared.name.text(), name);
-    bool is_mentioned = !declared.required && scene.source.mention(name) >= 0.5f;
+    bool is_mentioned = !declared.required && mention(name, scene.source.question()) >= 0.5f;
     bool is_skipped = member < bracket.next_member;
     size_t place = std::min<size_t>(choices.size(), 2);
     float prior = declared.required && !required_before ? 0.8f : place == 0 ? 0.55f : 0.3f / float(place);
     if (is_skipped && !declared.required) prior /= 2;
     if (is_mentioned) prior += (1 - prior) / 4;
     u64 broad = context_of('k', place, declared.required, required_before > 0, is_skipped, is_mentioned);
-    u64 narrow = context_of('k', bracket.key, name_context(*frame.collection, member), is_mentioned);
+    u64 narrow = context_of('k', bracket.key_context, name_context(*frame.collection, member), is_mentioned);
     choices.push_back({member, {broad, narrow}, prior});
     required_before += declared.required;
   }
@@ -110,7 +110,11 @@ class WordSearch {
     ByteSet bytes = state->first - ByteSet::of("\\");
     if (!scene_.trail.quote) {
       bytes -= kMarkSet | kJsonSpaces;
-      if (word_.size() > written_ && (state->accepting || state->first.meets(kMarkSet | kJsonSpaces))) add();
+      bool may_end = !word_.empty() && (state->accepting || state->first.meets(kMarkSet | kJsonSpaces));
+      if (may_end && word_.size() > written_) add();
+      // A constant number may go on with a fraction of zeros, or an exponent.
+      if (may_end && is_digit(word_.back()))
+        bytes -= word_.find('.') == word_.npos ? ByteSet::of(".eE") : bytes;
     }
     ByteSet lower = bytes & ByteSet::range('a', 'z'), upper = bytes & ByteSet::range('A', 'Z');
     if (std::max(lower.count(), upper.count()) >= kManyLetters || word_.size() >= kMaxWordBytes) return false;
@@ -135,8 +139,8 @@ class WordSearch {
 
  private:
   void add() {
-    float mention = scene_.source.mention(word_);
-    float weight = (word_.starts_with("null") ? 0.3f : word_ == "false" ? 0.6f : 1) + 12 * mention * mention;
+    float share = mention(word_, scene_.source.question());
+    float weight = (word_.starts_with("null") ? 0.3f : word_ == "false" ? 0.6f : 1) + 12 * share * share;
     guesses_.add(std::string_view(word_).substr(written_), weight);
     ++words_;
   }
@@ -160,7 +164,7 @@ MissingKeys missing_keys(const Scene& scene, const State& state) {
     (member < next_member ? missing.any_skipped : missing.any_ahead) = true;
     name.clear();
     append_utf8(frame->collection->members[member].name.text(), name);
-    missing.any_mentioned = missing.any_mentioned || scene.source.mention(name) >= 0.5f;
+    missing.any_mentioned = missing.any_mentioned || mention(name, scene.source.question()) >= 0.5f;
   }
   return missing;
 }
@@ -190,14 +194,14 @@ void pass_key(Scene& scene, bool learns) {
   auto is_whole_key = [](const Head& head) { return is_key_head(head) && head.term->nullable; };
   auto [item, frame] = object_at(*scene.state, Edge::kAfterKey, is_whole_key);
   if (!item) {
-    if (scene.trail.is_key && bracket.mark == kOpenBrace) bracket.key = 0;
+    if (scene.trail.is_key && bracket.mark == kOpenBrace) bracket.key_context = 0;
     return;
   }
   u32 member = item->head->term->words().front().tag;
   if (learns && missing_words(*frame).size() > 1)
     for (const KeyChoice& choice : key_choices(scene, *frame))
       scene.habits.count(choice.habit, choice.member == member);
-  bracket.key = name_context(*frame->collection, member);
+  bracket.key_context = name_context(*frame->collection, member);
   bracket.next_member = member + 1;
 }
 

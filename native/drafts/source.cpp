@@ -29,6 +29,8 @@ void Source::add_tokens(const Vocabulary& vocabulary, std::span<const std::int64
     if (is_tag(text) && tags_.size() < kMaxTags && !std::ranges::count(tags_, token))
       tags_.push_back(u32(token));
   }
+  // No copy runs on from here into the output.
+  text_ += kSpecial;
 }
 
 u32 Source::bucket_at(u32 end) const {
@@ -84,7 +86,7 @@ void Source::find_question() {
   for (char byte : message) question_ += folded(byte);
 }
 
-float Source::mention(std::string_view name) const {
+float mention(std::string_view name, std::string_view text) {
   u32 words = 0, found = 0;
   std::string stem;
   for (size_t start = 0, end; start < name.size(); start = end) {
@@ -95,13 +97,14 @@ float Source::mention(std::string_view name) const {
     stem.clear();
     for (char byte : name.substr(start, std::min(end - start, kStemBytes))) stem += folded(byte);
     auto is_word_at = [&](size_t at) {
-      bool is_whole = stem.size() > 3 || !is_alnum(question_[at + stem.size()]);
-      return is_whole && (at == 0 || !is_alnum(question_[at - 1]));
+      size_t after = at + stem.size();
+      bool is_whole = stem.size() > 3 || after == text.size() || !is_alnum(text[after]);
+      return is_whole && (at == 0 || !is_alnum(text[at - 1]));
     };
-    size_t at = question_.find(stem);
-    while (at != question_.npos && !is_word_at(at)) at = question_.find(stem, at + 1);
+    size_t at = text.find(stem);
+    while (at != text.npos && !is_word_at(at)) at = text.find(stem, at + 1);
     ++words;
-    found += at != question_.npos;
+    found += at != text.npos;
   }
   return words ? float(found) / float(words) : 0;
 }

@@ -30,6 +30,9 @@ inline bool is_tag(std::string_view text) {
   return text.size() >= 5 && text.front() == '<' && text.back() == '>';
 }
 
+// The share of a name's words, as in `dueDate` or `due_date`, that a text in lower case has.
+float mention(std::string_view name, std::string_view text);
+
 // The `length` bytes before `end` are also the text's last.
 struct Repeat {
   u32 end, length;
@@ -60,8 +63,6 @@ class Source {
   std::string_view question() const { return question_; }
   u32 question_start() const { return question_start_; }
   bool is_in_question(u32 at) const { return at - question_start_ < question_.size(); }
-  // The share of a name's words, as in `dueDate` or `due_date`, that the question has.
-  float mention(std::string_view name) const;
   // The tokens like <tool_call> that the prompt has.
   std::span<const u32> tags() const { return tags_; }
 

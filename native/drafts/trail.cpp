@@ -14,7 +14,7 @@ void Trail::write_gap(Gap gap, const Source& source, std::string& text) const {
   if (gap == kNoGap) return;
   text += gap == kSpace ? " " : gap == kBlankLine ? "\n\n" : "\n";
   if (gap == kSpace || gap == kLineAtMargin) return;
-  Indent indent = gap == kLineAsBefore ? line : bracket().indent;
+  Excerpt indent = gap == kLineAsBefore ? line : bracket().indent;
   text += source.text().substr(indent.start, indent.size);
   if (gap == kLineAndTab) text += '\t';
   if (gap < kLineAndTab) text.append(gap - kLine, ' ');
@@ -46,6 +46,7 @@ void Trail::begin(Mark mark, const Source& source) {
 void Trail::end_piece(const Source& source) {
   u32 size = piece_size(source);
   bool may_be_value = bracket().mark != kOpenBrace || !is_key;
+  if (!may_be_value) key = {piece_start, std::min(size, kLongestKey)};
   in_piece = false;
   quote = 0;
   std::string_view question = source.question();

@@ -54,7 +54,7 @@ enum Gap : u8 {
 };
 static_assert(kOtherGap + 1 == kOutcomes);
 
-struct Indent {
+struct Excerpt {
   u32 start = 0, size = 0;  // in the source
 };
 
@@ -62,13 +62,13 @@ struct Bracket {
   Mark mark = kEdge;
   Gap first_gap = kNoGap;
   u8 commas = 0;  // it stops at 3
-  Indent indent;
+  Excerpt indent;
   u32 next_member = 0;  // one past the last declared key so far
-  u64 key = 0;          // names that key and its object; 0 for a key that the grammar does not declare
+  u64 key_context = 0;  // names that key and its object; 0 for a key that the grammar does not declare
 };
 
 struct Trail {
-  static constexpr u32 kMaxDepth = 12;
+  static constexpr u32 kMaxDepth = 12, kLongestKey = 64;
 
   // `start` is where the output begins in the source.
   Trail(u32 start, State* state) : gap_start(start), gap_state(state) {}
@@ -96,7 +96,8 @@ struct Trail {
   u32 piece_start = 0;
   u32 gap_start;     // it is the source's size if there is no gap
   State* gap_state;  // before the gap
-  Indent line;
+  Excerpt line;      // the current line's indent
+  Excerpt key;       // the last one
   u32 depth = 0;
   std::array<Bracket, kMaxDepth + 1> brackets;  // the first is the output itself; deeper ones share the last
   std::bitset<Source::kMaxQuestionBytes> copied;  // the bytes of the question that values have used

@@ -60,7 +60,7 @@ void Writer::gather() {
   float end = guess_copies(scene_, guesses_);
   if (is_closed) {
     guesses_.doubt = kLeastDoubt;
-    if (!has_words) end = 1;
+    end = has_words ? std::max(end, 0.5f) : 1;
   }
   if (trail.quote)
     guesses_.add({&trail.quote, 1}, end);

@@ -80,6 +80,8 @@ class Options:
     """Release text as it is made, at the price of a shorter reach for backtracking."""
     skip_forced: _Flag = True
     """Take forced tokens without a forward pass. Off with `processors`, which may object to them."""
+    drafts: _Flag = True
+    """Have the model verify drafts from the grammar, as far as that saves time. `drafter` replaces them."""
 
     temperature: Annotated[float, _number(0, 1e6)] = 0.0
     top_p: Annotated[float, _number(0, 1)] = 1.0

@@ -8,7 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from maskwright import metrics
 from maskwright.decoding.choices import Choices
+from maskwright.decoding.drafts import OwnDrafts
 from maskwright.decoding.job import Search
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output
@@ -16,6 +18,7 @@ from maskwright.decoding.results import Result
 from maskwright.decoding.sampling import adjust, draw
 from maskwright.decoding.scores import Scorer, TokenScore
 from maskwright.decoding.validation import Objection, objection_to
+from maskwright.frontends.markers import shared_length
 from maskwright.request.recovery import Action, GaveUp, TokenFault
 
 # Streamed text lags by the depth of backtracking, so the default is short.
@@ -29,6 +32,8 @@ class SamplingJob(Search):
         super().__init__(prompt, output, options, max_tokens)
         self._forced_positions: list[int] = []
         self._shortest_length = 0
+        self.own_drafts: OwnDrafts | None = None
+        """Used unless the options have a `drafter`."""
         self._start()
 
     def steer(self, position: int, tokens: list[int]) -> None:
@@ -73,7 +78,7 @@ class SamplingJob(Search):
         if self.done:
             return []
         sequence = self.prompt + self.output.tokens
-        self._draft = self._ahead_on_course()[:-1] or self._checked_draft(sequence)
+        self._draft = self._ahead_on_course()[:-1] or self._next_draft(sequence)
         # Forced tokens are fed in this pass anyway, so the logits before each come almost free.
         forced = self._forced_positions if self.keeps_scores else ()
         self._unscored = [position for position in forced if self.output.scores[position] is None]
@@ -82,16 +87,20 @@ class SamplingJob(Search):
 
     def _advance(self, logits: Logits) -> None:
         tokens, rewinds = self.output.tokens, self._recoveries.rewinds
-        start = len(tokens)
+        start, is_steered = len(tokens), len(self._ahead_on_course()) > 1
         for position, row in zip(self._unscored, logits, strict=False):
             self.output.score(position, row)
         # A draft only saves passes: each token is still drawn from the model's own logits.
         for length, row in enumerate(logits[len(self._unscored) :]):
             if self.done or self._recoveries.rewinds != rewinds:
-                return
+                break
             if tokens[start:] == self._draft[:length]:
                 self._choose(row)
                 self._take_forced()
+        if self._draft and not is_steered:
+            metrics.record_drafts(len(self._draft), shared_length([self._draft, tokens[start:]]))
+        if self.done and self.own_drafts:
+            self.own_drafts.learn_from(self.output)
 
     def final_text(self) -> bytes:
         restart = self._restart_position
@@ -107,12 +116,12 @@ class SamplingJob(Search):
             self._course = []
         return self._course[len(tokens) :]
 
-    def _checked_draft(self, sequence: list[int]) -> list[int]:
-        if self._options.drafter is None:
-            return []
+    def _next_draft(self, sequence: list[int]) -> list[int]:
         position = len(self.output.tokens)
-        draft = [operator.index(token) for token in self._options.drafter(list(sequence))]
-        del draft[self.max_tokens - position - 1 :]
+        room = self.max_tokens - position - 1
+        if self._options.drafter is None:
+            return self.own_drafts.after(self.output, room) if self.own_drafts else []
+        draft = [operator.index(token) for token in self._options.drafter(list(sequence))][:room]
         length = self.output.valid_length(draft)
         if length < len(draft):
             explanation = f"the draft's {self.output.describe(draft[length])} is not allowed there"
