@@ -108,7 +108,7 @@ def measure_limit(args):
     for whitespace in ("flexible", "compact"):
         grammars = [compiled(schema, whitespace=whitespace) for schema in schemas]
         requests = [
-            (*pair, Options(max_tokens=MAX_TOKENS, budget=True))
+            (*pair, Options(max_tokens=MAX_TOKENS, budget=True, drafts=False))
             for pair in zip(prompts, grammars, strict=True)
         ]
         results = run_batched(model, requests, whitespace)

@@ -19,6 +19,8 @@ from benchmarks import report
 from benchmarks.drafts_record import grammar_of
 
 WIDTH = 8
+# An estimate: docs/drafts.md says how it comes about.
+GPU_ROWS = 200
 HALVES = {"tuning": (0,), "held-out": (1,), "both": (0, 1)}
 
 
@@ -129,6 +131,29 @@ def print_calibration(outcomes):
     report.print_table("Confidence against the truth", ["Confidence", "Tokens", "Accepted"], rows)
 
 
+def print_estimate(tasks, vocab_of):
+    """Hosts draft only the tokens whose confidence is at least their row's share of a step's cost."""
+
+    def replayed(min_confidence):
+        passes = proposed = 0
+        for (model, _), entries in tasks.items():
+            drafted = Drafted(vocab_of(model), min_confidence)
+            passes += sum(len(drafted.passes(entry)) for entry in entries)
+            proposed += drafted.proposed
+        return tokens / passes, proposed / passes
+
+    def gain(batch, tokens_a_pass, width):
+        return tokens_a_pass * (GPU_ROWS + batch) / (GPU_ROWS + batch * (1 + width))
+
+    tokens = sum(len(entry["output_ids"]) for entries in tasks.values() for entry in entries)
+    widest, rows = replayed(0)[0], []
+    for batch in (1, 16, 64, 128, 256):
+        narrowed, width = replayed(batch / (batch + GPU_ROWS))
+        rows.append([str(batch), gain(batch, widest, WIDTH), gain(batch, narrowed, width), width])
+    title = f"Estimated speed against no drafts, if a step costs 1 + rows / {GPU_ROWS}"
+    report.print_table(title, ["Batch", f"{WIDTH} drafts", "Narrowed", "Mean width"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("recordings", type=Path, nargs="+")
@@ -152,6 +177,7 @@ def main():
     header = ["", "Outputs", "Forced", "n-gram", "Drafts", "No memory", "Over 0.25", "Kept", "µs a token"]
     report.print_table(f"Tokens for each pass, with up to {WIDTH} drafts", header, rows)
     print_calibration(outcomes)
+    print_estimate(tasks, vocab_of)
 
 
 if __name__ == "__main__":

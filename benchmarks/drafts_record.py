@@ -60,7 +60,7 @@ def _product_in_32_bits(weight, inputs):
 
 def record(model, questions):
     """Each question with its `prompt_ids` and `output_ids`. The model chooses every token, as in a host."""
-    decoder, options = Decoder(model), Options(max_tokens=MAX_TOKENS, skip_forced=False)
+    decoder, options = Decoder(model), Options(max_tokens=MAX_TOKENS, skip_forced=False, drafts=False)
     waiting, running = questions[::-1], []
     while waiting or running:
         while waiting and len(running) < QUESTIONS_AT_ONCE:

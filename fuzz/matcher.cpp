@@ -1,4 +1,6 @@
-// On any well-formed grammar, a mask is what accept() takes, no state is a dead end, and a budget holds.
+// On any well-formed grammar, a mask is what accept() takes, no state is a dead end, a budget holds, and
+// every draft is valid.
+#include "drafts/drafter.hpp"
 #include "grammars.hpp"
 
 using namespace mw;
@@ -19,7 +21,20 @@ void check_mask(const Matcher& matcher, const TokenBits& mask, u32 first, u32 st
   agrees(kEndToken);
 }
 
-void walk(Matcher matcher, const MatcherOptions& options, std::minstd_rand& random, bool verbose) {
+void check_draft(const Matcher& matcher, drafts::Drafter& drafter, u32 max_tokens) {
+  drafter.follow(matcher);
+  drafts::Draft draft = drafter.draft(max_tokens, 0);
+  require(draft.tokens.size() <= max_tokens, "a draft is no longer than was asked");
+  Matcher ahead = matcher;
+  float before = 1;
+  for (size_t i = 0; i < draft.tokens.size(); before = draft.confidences[i++]) {
+    require(ahead.accept(draft.tokens[i]), "a drafted token is accepted");
+    require(draft.confidences[i] >= 0 && draft.confidences[i] <= before, "confidence falls from 1 to 0");
+  }
+}
+
+void walk(Matcher matcher, drafts::Drafter& drafter, const MatcherOptions& options, std::minstd_rand& random,
+          bool verbose) {
   // Without a budget, a ban may leave a dead end that could not be found up front.
   bool can_always_end = options.max_tokens || options.banned.empty();
   std::vector<TokenBits> masks;
@@ -27,6 +42,7 @@ void walk(Matcher matcher, const MatcherOptions& options, std::minstd_rand& rand
     const TokenBits& mask = masks.emplace_back(mask_of(matcher));
     u32 stride = random() % 8 ? 31 : 1;
     check_mask(matcher, mask, random() % stride, stride);
+    if (turn % 3 != 2) check_draft(matcher, drafter, turn % 7);
     auto token = pick_token(mask, random);
     require(token || !can_always_end, "no state is a dead end");
     if (!token) return;
@@ -69,7 +85,9 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   try {
     auto program = std::make_shared<Program>(table, limits);
     if (auto text = program->example()) require(program->matches(*text), "the example matches");
-    walk(Matcher(program, vocabulary, options), options, random, table_file);
+    std::vector<std::int64_t> prompt(table.begin(), table.begin() + std::ptrdiff_t(table.size() % 97));
+    drafts::Drafter drafter(vocabulary, prompt, std::make_shared<drafts::Memory>());
+    walk(Matcher(program, vocabulary, options), drafter, options, random, table_file);
   } catch (const GrammarError& error) {
     require(!std::strstr(error.what(), "malformed"), error.what());
   } catch (const BudgetError& error) {

@@ -24,7 +24,8 @@ u32 word_end(const Source& source, u32 at) {
 
 // The chance that text goes on as at an earlier place, if only its last `length` bytes stood there.
 float trust_in_repeat(u32 length) {
-  return length < 8 ? 0.1f : length < 16 ? 0.3f : length < 32 ? 0.6f : 0.85f;
+  constexpr std::array kByFourBytes{0.05f, 0.1f, 0.2f, 0.35f, 0.55f, 0.7f, 0.8f, 0.85f, 0.9f, 0.93f, 0.95f};
+  return kByFourBytes[std::min<size_t>(length / 4, kByFourBytes.size() - 1)];
 }
 
 // The chance that a value ends at `at`, if it has been copied from `start` on.
@@ -108,13 +109,21 @@ Vote vote_of(const Source& source, const Trail& trail, Repeat repeat, bool is_pr
   bool is_whole = size && !is_prose && length >= matched && (size > matched || !is_alnum(source[start - 1]));
   bool is_stopped = source[at] == kSpecial || source[at] == trail.quote;
   float end = is_stopped ? 1 : size == 0 || is_prose ? 0 : chance_of_end(source, trail, start, at);
+  // A long passage goes on as it did, whatever its pieces.
+  if (length >= size + kLongRepeat && !trail.quote) {
+    float trust = trust_in_repeat(length);
+    return {is_whole ? std::max(trust, 0.9f) : trust, 20 * trust * trust * trust, float(is_stopped)};
+  }
   if (!is_whole) {
     float trust = trust_in_repeat(length);
     return {trust, trust * trust * trust, trail.quote && !is_stopped ? std::min(end, 0.3f) : end};
   }
+  // In a program, many names begin with the same letter.
+  if (!trail.quote && size < 3 && is_letter(source[start])) return {0.25f, 0.05f, end};
   if (source.is_in_question(start)) {
     u32 offset = start - source.question_start();
     float weight = trail.copied[offset] ? 1.f : offset >= trail.copied_up_to ? 6.f : 4.f;
+    if (source[start] != source[trail.piece_start]) weight /= 2;
     return {0.93f, weight * (2 - float(offset) / float(source.question().size())), end};
   }
   // After the same marks the earlier text was a value too, so its own end is the evidence. After a longer
@@ -154,7 +163,8 @@ float guess_copies(const Scene& scene, Guesses& guesses) {
   float end = weights > 0 ? trust * ends / weights : 0, rest = 1 - trust;
   guesses.share(first, trust - end);
   if (!is_prose && size == 0) {
-    rest -= guess_starts(scene, rest, guesses);
+    // Where a name may stand as well, a number from the question is far less likely.
+    if (scene.trail.quote || !takes_any_name(scene.state->first)) rest -= guess_starts(scene, rest, guesses);
   } else if (!is_prose) {
     float own_end = rest * chance_of_own_end(source, scene.trail);
     end += own_end;
@@ -164,17 +174,18 @@ float guess_copies(const Scene& scene, Guesses& guesses) {
   return end;
 }
 
-void guess_passage(const Scene& scene, Guesses& guesses) {
+float guess_passage(const Scene& scene, Guesses& guesses) {
   std::vector<Repeat> repeats;
   scene.source.find_repeats(0, repeats);
   auto longest = std::ranges::max_element(repeats, {}, &Repeat::length);
-  if (longest == repeats.end() || longest->length < kLongRepeat) return;
+  if (longest == repeats.end() || longest->length < kLongRepeat) return 0;
   const Source& source = scene.source;
   u32 end = longest->end;
   while (is_space(source[end]) && end < longest->end + kLongestWord) ++end;
-  if (source[end] == kSpecial) return;
+  if (source[end] == kSpecial) return 0;
   float trust = trust_in_repeat(longest->length);
   guesses.add(source.text().substr(longest->end, end + 1 - longest->end), trust);
+  return trust;
 }
 
 }  // namespace mw::drafts

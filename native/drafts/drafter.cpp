@@ -1,10 +1,14 @@
 #include "drafts/drafter.hpp"
 
+#include <cmath>
+
 namespace mw::drafts {
 namespace {
 
 // More text than this at once is only added to the source, and not read for its structure.
 constexpr u32 kMaxReadBytes = 1 << 15;
+// An output starts as if it had had this many misses, all expected. Each draft's count fades by the second.
+constexpr float kPriorMisses = 3, kFading = 0.93f;
 
 }  // namespace
 
@@ -47,7 +51,9 @@ void Drafter::follow(const Matcher& matcher) try {
   Scene scene{*vocabulary_, *place.automaton, source_, habits_, trail_, place.state};
   WorkLimit limit;
   u32 stop = source_.size() + kMaxReadBytes;
-  for (const Event& event : matcher.history(steps)) {
+  std::vector<Event> events = matcher.history(steps);
+  if (goes_on && !events.empty()) judge_draft(events);
+  for (const Event& event : events) {
     const u32* token = std::get_if<u32>(&event);
     last_token_ = token ? vocabulary_->texts()[*token] : "";
     std::string_view text = token ? last_token_ : std::get<std::string>(event);
@@ -70,6 +76,19 @@ void Drafter::follow(const Matcher& matcher) try {
   source_.index();
   trail_ = Trail(source_.size(), matcher.place().state);
   followed_ = matcher;
+}
+
+void Drafter::judge_draft(const std::vector<Event>& events) {
+  misses_ *= kFading;
+  expected_misses_ *= kFading;
+  float before = 1;
+  for (size_t i = 0; i < std::min(events.size(), last_draft_.tokens.size()) && before > 0; ++i) {
+    expected_misses_ += 1 - last_draft_.confidences[i] / before;
+    bool is_right = events[i] == Event(last_draft_.tokens[i]);
+    misses_ += !is_right;
+    before = is_right ? last_draft_.confidences[i] : 0;
+  }
+  last_draft_ = {};
 }
 
 // The bytes' states only tell marks from content. A grammar that names or counts tokens may go elsewhere.
@@ -105,17 +124,23 @@ Draft Drafter::draft(u32 max_tokens, float min_confidence) {
   return draft;
 }
 
-void Drafter::write_draft(Scene& scene, u32 max_tokens, float min_confidence, Draft& draft) const {
+void Drafter::write_draft(Scene& scene, u32 max_tokens, float min_confidence, Draft& draft) {
   Writer writer(scene, last_token_);
   Matcher ahead = *followed_;
   WorkLimit limit;
   std::vector<u32> word;
+  last_draft_ = {};
+  float surprise = (misses_ + kPriorMisses) / (expected_misses_ + kPriorMisses);
   for (u32 end = 0; draft.tokens.size() < max_tokens; word.clear()) {
     if (split_word(*vocabulary_, writer, end, word) == end) return;
     for (u32 token : word) {
       end += std::max(u32(vocabulary_->texts()[token].size()), 1u);
-      float confidence = writer.confidence(end - 1);
-      if (confidence < min_confidence || draft.tokens.size() == max_tokens) return;
+      if (draft.tokens.size() == max_tokens) return;
+      // A token that is too unsure to be drafted is judged all the same, or a low opinion could never mend.
+      last_draft_.tokens.push_back(token);
+      last_draft_.confidences.push_back(writer.confidence(end - 1));
+      float confidence = std::pow(last_draft_.confidences.back(), surprise * surprise);
+      if (confidence < min_confidence) return;
       if (limit.is_reached() || !ahead.accept(token) || ahead.is_finished()) return;
       draft.tokens.push_back(token);
       draft.confidences.push_back(confidence);

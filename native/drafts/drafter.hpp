@@ -5,6 +5,9 @@
 // end (writer.hpp), cuts that text into tokens (splitting.hpp), and keeps those that the matcher accepts. It
 // reads the grammar only through the automaton, so it serves every notation, and needs no schema's source.
 //
+// The writer's confidences suit a small model that decodes JSON greedily. So each output counts its own
+// misses against those that were expected, and corrects for a high temperature or an unfamiliar notation.
+//
 // A call takes time in proportion to the tokens that are new and those that it drafts. After a rollback the
 // output is read again from its start. Both stop at a fixed amount of the automaton's work.
 #pragma once
@@ -39,8 +42,9 @@ class Drafter {
   using Event = std::variant<u32, std::string>;
 
   bool is_followed_by(const Matcher& matcher) const;
+  void judge_draft(const std::vector<Event>& events);
   void read(const u32* token, std::string_view text, Scene& scene, bool learns);
-  void write_draft(Scene& scene, u32 max_tokens, float min_confidence, Draft& draft) const;
+  void write_draft(Scene& scene, u32 max_tokens, float min_confidence, Draft& draft);
 
   std::shared_ptr<const Vocabulary> vocabulary_;
   Source source_;
@@ -49,6 +53,8 @@ class Drafter {
   std::optional<Matcher> followed_;  // it also keeps alive the states that the trail points to
   Trail trail_;
   std::string_view last_token_;
+  Draft last_draft_;                        // with the writer's own confidences
+  float misses_ = 0, expected_misses_ = 0;  // in this output's recent drafts
 };
 
 }  // namespace mw::drafts

@@ -82,7 +82,7 @@ bool guess_words(const Scene& scene, Guesses& guesses);
 // copies.cpp
 // How a piece goes on. Returns the chance that it ends here, which the caller has to guess a text for.
 float guess_copies(const Scene& scene, Guesses& guesses);
-// A long passage that is being repeated, marks and all.
-void guess_passage(const Scene& scene, Guesses& guesses);
+// A long passage that is being repeated, marks and all. Returns the weight of its guess.
+float guess_passage(const Scene& scene, Guesses& guesses);
 
 }  // namespace mw::drafts

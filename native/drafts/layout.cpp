@@ -35,7 +35,8 @@ void each_tag(const Scene& scene, State* state, Visit visit) {
 u32 allowed_marks(const Scene& scene) {
   u32 marks = 0;
   State* start = scene.trail.gap_state;
-  for (State* state : {start, is_free_text(*start) ? nullptr : after_least_gap(scene, start)}) {
+  for (bool has_gap : {false, true}) {
+    State* state = !has_gap ? start : is_free_text(*start) ? nullptr : after_least_gap(scene, start);
     if (!state) continue;
     marks |= u32(state->accepting) << kEdge | u32(state->wants_token) << kTag;
     if (is_free_text(*state)) {
@@ -45,7 +46,7 @@ u32 allowed_marks(const Scene& scene) {
     }
     for (u32 mark = 0; mark < kPiece; ++mark) marks |= u32(state->first.has(u8(kMarkBytes[mark]))) << mark;
     // Without a gap, these bytes would only lengthen a piece.
-    bool follows_piece = state == start && scene.trail.last == kPiece;
+    bool follows_piece = !has_gap && scene.trail.last == kPiece;
     if (!follows_piece && (state->first - kMarkSet - kJsonSpaces - ByteSet::of("<")).any())
       marks |= 1 << kPiece;
     marks |= u32(state->first.has('<')) << kTag;

@@ -13,9 +13,9 @@ constexpr float kKeyTrust = 2;
 // Of an object with more keys, only so many of those nearest to the last one are weighed.
 constexpr size_t kMaxKeys = 24;
 constexpr u32 kMaxWords = 32, kMaxWordBytes = 64, kMaxWordSteps = 400;
-// A state that takes this many letters of one case is taken for one that takes any.
-constexpr u32 kManyLetters = 20;
-constexpr ByteSet kDigits = ByteSet::range('0', '9');
+// In a programming language each step makes a new state, and one of many keywords is a poor guess.
+constexpr u32 kMaxKeywordSteps = 24;
+constexpr ByteSet kNameBytes = kLower | kUpper | kDigits | ByteSet::of("_-.");
 
 bool is_key_head(const Head& head) { return head.term && head.term->tagged && head.in_string(); }
 
@@ -103,35 +103,42 @@ class WordSearch {
       : scene_(scene),
         guesses_(guesses),
         word_(scene.source.text().substr(scene.source.size() - scene.trail.piece_size(scene.source))),
-        written_(word_.size()) {}
+        written_(word_.size()),
+        is_program_(scene.automaton.graph().suits_descent && !scene.trail.quote) {}
 
   // Returns whether every word was found.
   bool search(State* state) {
-    ByteSet bytes = state->first - ByteSet::of("\\");
-    if (!scene_.trail.quote) {
+    ByteSet bytes = state->first - ByteSet::of("\\") - ByteSet::range(0, 0x1F);
+    bool is_quoted = scene_.trail.quote, has_word = false;
+    if (!is_quoted) {
       bytes -= kMarkSet | kJsonSpaces;
       bool may_end = !word_.empty() && (state->accepting || state->first.meets(kMarkSet | kJsonSpaces));
-      if (may_end && word_.size() > written_) add();
-      // A constant number may go on with a fraction of zeros, or an exponent.
-      if (may_end && is_digit(word_.back()))
-        bytes -= word_.find('.') == word_.npos ? ByteSet::of(".eE") : bytes;
+      if ((has_word = may_end && word_.size() > written_)) add();
+      // What could follow without a gap is the next word, or a constant number's needless zeros.
+      if (may_end && (!is_alnum(word_.back()) || is_program_)) return has_word || !bytes.meets(kNameBytes);
+      if (may_end)
+        bytes = bytes & (is_letter(word_.back())         ? kNameBytes
+                         : word_.find('.') == word_.npos ? kDigits
+                                                         : ByteSet{});
     }
-    ByteSet lower = bytes & ByteSet::range('a', 'z'), upper = bytes & ByteSet::range('A', 'Z');
-    if (std::max(lower.count(), upper.count()) >= kManyLetters || word_.size() >= kMaxWordBytes) return false;
+    if (takes_any_name(bytes) || word_.size() >= kMaxWordBytes) return has_word;
     bool is_whole = (bytes & kDigits).count() < 9;
     if (!is_whole) bytes -= kDigits | ByteSet::of("+-.");
     // Where a grammar ignores case, as SQL's does, one spelling is enough.
     bool wants_lower = !word_.empty() && is_lower(word_.back());
-    (wants_lower ? lower : upper).each([&](u8 byte) { bytes -= ByteSet::range(byte ^ 0x20, byte ^ 0x20); });
+    (bytes & (wants_lower ? kLower : kUpper)).each([&](u8 byte) {
+      bytes -= ByteSet::range(byte ^ 0x20, byte ^ 0x20);
+    });
     bytes.each([&](u8 byte) {
-      if (++steps_ > kMaxWordSteps || words_ >= kMaxWords) return void(is_whole = false);
+      if (++steps_ > (is_program_ ? kMaxKeywordSteps : kMaxWordSteps) || words_ >= kMaxWords)
+        return void(is_whole = false);
       State* next = scene_.after(state, char(byte));
       if (!next) return;
       word_ += char(byte);
-      if (char(byte) == scene_.trail.quote || is_free_text(*next))
+      if (is_quoted && (char(byte) == scene_.trail.quote || is_free_text(*next)))
         add();
       else
-        is_whole &= search(next);
+        is_whole &= !is_free_text(*next) && search(next);
       word_.pop_back();
     });
     return is_whole;
@@ -149,6 +156,7 @@ class WordSearch {
   Guesses& guesses_;
   std::string word_;
   size_t written_;
+  bool is_program_;
   u32 steps_ = 0, words_ = 0;
 };
 
@@ -208,7 +216,8 @@ void pass_key(Scene& scene, bool learns) {
 bool guess_words(const Scene& scene, Guesses& guesses) {
   size_t first = guesses.list.size();
   bool is_whole = WordSearch(scene, guesses).search(scene.state);
-  guesses.share(first, is_whole ? 1 : 0.05f);
+  // Once a keyword has begun, it is likely even where something else could follow.
+  guesses.share(first, is_whole ? 1 : scene.trail.piece_size(scene.source) ? 0.5f : 0.05f);
   return is_whole;
 }
 

@@ -28,6 +28,7 @@ class WordCutter {
     u32 gap = end;
     end = skip(end, is_space);
     // The last space goes with what follows.
+    if (writer_.lacks_word() && end == writer_.text().size()) return end - (at(end - 1) == ' ');
     bool is_followed = at(end) != kSpecial && end > std::max(gap, start_ + 1);
     return std::max(start_ + 1, end - (is_followed && at(end - 1) == ' '));
   }
@@ -114,6 +115,7 @@ u32 split_word(const Vocabulary& vocabulary, Writer& writer, u32 start, std::vec
     return start + 1;
   }
   u32 end = WordCutter(vocabulary, writer, start).end();
+  if (end == start) return start;
   std::string_view word = writer.text().substr(start, end - start);
   if (u32 token = token_of(vocabulary, word); token != kNever)
     tokens.push_back(token);

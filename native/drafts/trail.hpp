@@ -41,6 +41,13 @@ inline bool closes(Mark mark) { return mark >= kCloseBrace && mark <= kClosePare
 // Whether nearly any text may come next, so that punctuation is content.
 inline bool is_free_text(const State& state) { return ByteSet::of("aZ ?#@~,").within(state.first); }
 
+constexpr ByteSet kLower = ByteSet::range('a', 'z'), kUpper = ByteSet::range('A', 'Z');
+constexpr ByteSet kDigits = ByteSet::range('0', '9');
+// So many letters are no choice among a few words.
+inline bool takes_any_name(const ByteSet& bytes) {
+  return std::max((bytes & kLower).count(), (bytes & kUpper).count()) >= 20;
+}
+
 // The shapes of a gap. Indents count from that of the line on which the innermost bracket opened.
 enum Gap : u8 {
   kNoGap,

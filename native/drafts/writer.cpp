@@ -50,10 +50,8 @@ bool Writer::write_more() {
 void Writer::gather() {
   const Trail& trail = scene_.trail;
   guesses_.doubt = kLeastDoubt;
-  if (!trail.in_piece && !is_piece_next_) {
-    guess_marks(scene_, 1, guesses_);
-    return guess_passage(scene_, guesses_);
-  }
+  if (!trail.in_piece && !is_piece_next_)
+    return guess_marks(scene_, 1 - guess_passage(scene_, guesses_), guesses_);
   if (trail.quote && guess_keys(scene_, guesses_)) return;
   bool is_closed = guess_words(scene_, guesses_);
   bool has_words = !guesses_.list.empty();

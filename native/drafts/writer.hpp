@@ -30,6 +30,11 @@ class Writer {
   // Writes on as far as is needed. Nothing if the writer has no guess for that byte.
   std::optional<char> byte_at(u32 index);
   std::string_view text() const { return scene_.source.text().substr(start_); }
+  // Whether the text ends before a word that the writer has no guess for. A number does not count.
+  bool lacks_word() const {
+    const ByteSet& next = scene_.state->first;
+    return is_done_ && is_piece_next_ && (takes_any_name(next) || !next.meets(kDigits));
+  }
   // The chance that the text is right up to this byte.
   float confidence(u32 index) const { return written_[index].confidence; }
   // The token that a kSpecial byte stands for.

@@ -41,7 +41,7 @@ def test_one_job_fails_alone(byte_vocab):
 
 
 def test_a_fault_of_the_model_ends_its_jobs(byte_vocab):
-    decoder, job = start(ScriptedModel(byte_vocab, lambda _: 1.0), "[ab]")
+    decoder, job = start(ScriptedModel(byte_vocab, lambda _: 1.0), "[ab]", drafts=False)
     assert decoder.step() == [job]
     assert "returned logits of shape (1,)" in str(job.error)
     assert decoder.step() == []

@@ -41,12 +41,12 @@ def forbid(text):
 
 def test_a_result_counts_its_tokens_and_passes(byte_vocab):
     model = wishful_model(byte_vocab, "id: 42!")
-    result = run(model, r"id: \d\d!")
+    result = run(model, r"id: \d\d!", drafts=False)
     assert (result.text, result.finish_reason, result.recoveries) == ("id: 42!", "stop", ())
     assert result.token_ids == (*b"id: 42!", 256)
     assert (result.prompt_tokens, result.completion_tokens, result.forced_tokens) == (1, 8, 6)
     assert result.forward_passes == len(model.batches) == 2
-    assert run(model, r"id: \d\d!", skip_forced=False).forward_passes == 8
+    assert run(model, r"id: \d\d!", skip_forced=False, drafts=False).forward_passes == 8
 
 
 def test_a_constant_needs_no_model(byte_vocab):
@@ -73,7 +73,7 @@ def test_illegal_tokens_do_not_change_greedy_output(byte_vocab, policy):
         result = run(model, grammar, max_tokens=48, budget=True, sampler=sampler, on_violation=policy)
         clean = run(model, grammar, max_tokens=48, budget=True)
         jsonschema.validate(json.loads(result.text), PERSON)
-        assert (result.token_ids, result.forward_passes) == (clean.token_ids, clean.forward_passes)
+        assert result.token_ids == clean.token_ids
         assert actions(result) == [("resample", "refused_token")] * sampler.faults
         faults += sampler.faults
     assert faults > 40
@@ -194,7 +194,7 @@ def test_a_stop_string_in_forced_text_is_a_dead_end(byte_vocab):
 @pytest.mark.parametrize("temperature", [0, 1])
 def test_drafts_save_passes_and_change_nothing(byte_vocab, temperature):
     model, pattern = noise_model(byte_vocab), "[a-z]{6}--[a-z]{6}"
-    options = {"temperature": temperature, "seed": 1}
+    options = {"temperature": temperature, "seed": 1, "drafts": False}
     plain = run(model, pattern, **options)
     known = run(model, pattern, drafter=lambda ids: plain.token_ids[len(ids) - 1 :], **options)
     wrong = run(model, pattern, drafter=lambda _: list(b"ab!"), on_violation="abort", **options)

@@ -45,7 +45,7 @@ def test_a_trace_changes_nothing_else_and_costs_nothing_when_off(byte_vocab, opt
     grammar, runs = mw.Grammar.from_regex("é{40}[abc]{2}"), []
     for trace in (False, True):
         decoder = Decoder(model := noise_model(byte_vocab))
-        job = decoder.submit(PROMPT, grammar, Options(trace=trace, **options))
+        job = decoder.submit(PROMPT, grammar, Options(trace=trace, drafts=False, **options))
         assert "".join(decoder.stream(job)) == job.result().text
         runs.append((job.results(), len(model.batches)))
     (plain, passes), (traced, _) = runs

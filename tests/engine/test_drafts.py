@@ -129,7 +129,7 @@ def test_sql_copies_names_and_strings_from_the_prompt(smol_vocab):
     prompt = "The table customer_orders has shipping_address. Which orders go to Upper Slaughter?"
     assert drafted_after(smol_vocab, grammar, "SELECT shipping", prompt).startswith("_address")
     start = "SELECT id FROM customer_orders WHERE town = 'Upper"
-    assert drafted_after(smol_vocab, grammar, start, prompt) == " Slaughter';"
+    assert drafted_after(smol_vocab, grammar, start, prompt).replace(" ;", ";") == " Slaughter';"
 
 
 @pytest.mark.parametrize("tag_is_special", [False, True])

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from maskwright.decoding.beams import BeamJob
+from maskwright.decoding.drafts import OwnDrafts, pace_of
 from maskwright.decoding.job import Job, Search, Stepped
 from maskwright.decoding.options import Logits, Options
 from maskwright.decoding.output import Output, Unbudgeted
@@ -87,6 +88,7 @@ class Decoder:
         """Run one forward pass, and return the jobs in it. A job's failure goes to its `error`."""
         with self._lock:
             jobs = self._jobs[: self._how_many_fit()]
+        pace_of(self._model.vocab).batch = max(len(jobs), 1)
         asking: list[tuple[Stepped, slice]] = []
         sequences: list[list[int]] = []
         for job in jobs:
@@ -152,7 +154,12 @@ def search_for(
         unbudgeted = Unbudgeted(make()) if options.budget else None
     output = Output(model.vocab, matcher, options.stop, unbudgeted, thought_limit)
     output.avoids_stops = options.stop_in_match != "always"
-    return (BeamJob if options.beams > 1 else SamplingJob)(prompt, output, options, room)
+    if options.beams > 1:
+        return BeamJob(prompt, output, options, room)
+    search = SamplingJob(prompt, output, options, room)
+    if options.drafts and getattr(model, "rewinds_cheaply", True):
+        search.own_drafts = OwnDrafts(model.vocab, prompt)
+    return search
 
 
 def _searched_and_traced(search: Search, options: Options) -> Steps[list[Result]]:
@@ -184,7 +191,8 @@ def check_prompt(model: Model, prompt: list[int], room: int = 1) -> None:
 
 def logits_of(model: Model, sequences: list[list[int]]) -> Logits:
     count = len(sequences)
-    logits = np.asarray(model.logits(sequences))
+    with pace_of(model.vocab).timing(sequences):
+        logits = np.asarray(model.logits(sequences))
     if logits.ndim != 2 or len(logits) != count:
         raise ValueError(f"the model returned logits of shape {logits.shape} for {count} sequences")
     return logits

@@ -9,9 +9,13 @@ from __future__ import annotations
 import logging
 import math
 from collections import defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from statistics import median_low
+from time import perf_counter
 from weakref import WeakKeyDictionary
+
+import numpy as np
 
 from maskwright.decoding.output import Output
 from maskwright.engine.drafts import DraftContext
@@ -30,6 +34,8 @@ _KEPT_TIMINGS = 256
 _FEWEST_TIMINGS = 3
 # The time of a quicker pass is mostly that of Python.
 _SHORTEST_TIMED_SECONDS = 0.002
+# A sequence that has grown by more since the last pass is a prompt, whose time says nothing of drafts.
+_MAX_GROWTH = 16
 
 
 class Pace:
@@ -39,40 +45,37 @@ class Pace:
         self.batch = 1
         """How many jobs share the next pass."""
         self._timings: deque[tuple[int, float]] = deque(maxlen=_KEPT_TIMINGS)
-        self._scales: dict[int, float] = {}
+        # For a few numbers of rows, how the measured time compares with the assumed one.
+        self._scales = [(1, 1.0)]
+        self._lengths: set[int] = set()
+
+    @contextmanager
+    def timing(self, sequences: list[list[int]]) -> Iterator[None]:
+        """Put it around each forward pass."""
+        before, self._lengths = self._lengths, set(map(len, sequences))
+        goes_on = all(before.intersection(range(each - _MAX_GROWTH, each)) for each in self._lengths)
+        start = perf_counter()
+        yield
+        if goes_on:
+            self.note_pass(len(sequences), perf_counter() - start)
 
     def note_pass(self, rows: int, seconds: float) -> None:
-        """For a pass that read no prompt."""
         if seconds < _SHORTEST_TIMED_SECONDS:
             return
-        self._timings.append((_size_class(rows), seconds / (_ROWS_FOR_A_PASS + rows)))
-        by_class = defaultdict(list)
-        for size_class, scale in self._timings.copy():
-            by_class[size_class].append(scale)
-        self._scales = {
-            size_class: median_low(scales)
-            for size_class, scales in by_class.items()
-            if len(scales) >= _FEWEST_TIMINGS
-        }
+        self._timings.append((rows, seconds / (_ROWS_FOR_A_PASS + rows)))
+        by_size = defaultdict(list)
+        for size, scale in self._timings.copy():
+            by_size[round(2 * math.log2(size))].append((scale, size))
+        medians = (median_low(alike) for alike in by_size.values() if len(alike) >= _FEWEST_TIMINGS)
+        self._scales = sorted((size, scale) for scale, size in medians) or self._scales
 
     def best_length(self, confidences: Sequence[float]) -> int:
         """How much of a draft gives the most tokens in a second, if all the batch's jobs have one like it."""
-        best, best_rate, tokens = 0, 1 / self._time_of(self.batch), 1.0
-        for length, confidence in enumerate(confidences[: max(0, _MAX_ROWS // self.batch - 1)], 1):
-            tokens += confidence
-            if (rate := tokens / self._time_of(self.batch * (1 + length))) > best_rate:
-                best, best_rate = length, rate
-        return best
-
-    def _time_of(self, rows: int) -> float:
-        """The assumed time, scaled as for the nearest size of pass that has been measured."""
-        wanted, scales = _size_class(rows), self._scales
-        nearest = min(scales, key=lambda size_class: (abs(size_class - wanted), size_class), default=None)
-        return (_ROWS_FOR_A_PASS + rows) * (1 if nearest is None else scales[nearest])
-
-
-def _size_class(rows: int) -> int:
-    return round(2 * math.log2(rows))
+        tokens = np.cumsum([1, *confidences[: max(0, _MAX_ROWS // self.batch - 1)]])
+        rows = self.batch * np.arange(1, len(tokens) + 1)
+        sizes, scales = zip(*self._scales, strict=True)
+        seconds = (_ROWS_FOR_A_PASS + rows) * np.interp(rows, sizes, scales)
+        return int((tokens / seconds).argmax())
 
 
 _paces: WeakKeyDictionary[Vocabulary, Pace] = WeakKeyDictionary()
