@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from maskwright.decoding.beams import BeamJob
+from maskwright.decoding.chunks import PromptChunks
 from maskwright.decoding.drafts import OwnDrafts, pace_of
 from maskwright.decoding.job import Job, Search, Stepped
 from maskwright.decoding.options import Logits, Options
@@ -51,14 +52,20 @@ class Decoder:
 
     `batch_tokens` bounds the model's memory. A pass holds the oldest jobs whose sequences, padded to the
     longest, have no more tokens than that; the others wait. The oldest job always runs.
+
+    With `prompt_chunk`, a pass reads at most that many tokens of a prompt, and an eighth of that while other
+    jobs are writing. It is for a model that caches: any other would read the start again in each pass.
     """
 
-    def __init__(self, model: Model, batch_tokens: int | None = None) -> None:
+    def __init__(
+        self, model: Model, batch_tokens: int | None = None, prompt_chunk: int | None = None
+    ) -> None:
         if not all(hasattr(model, name) for name in ("vocab", "max_length", "logits")):
             advice = "wrap a transformers model in maskwright.integrations.transformers.TransformersModel"
             raise TypeError(f"a model needs .vocab, .max_length and .logits(sequences); {advice}")
         self._model = model
         self._batch_tokens = batch_tokens
+        self._chunks = PromptChunks(prompt_chunk) if prompt_chunk else None
         self._jobs: list[Stepped] = []
         self._lock = threading.Lock()
 
@@ -89,19 +96,14 @@ class Decoder:
         with self._lock:
             jobs = self._jobs[: self._how_many_fit()]
         pace_of(self._model.vocab).batch = max(len(jobs), 1)
-        asking: list[tuple[Stepped, slice]] = []
-        sequences: list[list[int]] = []
+        asked: dict[Stepped, list[list[int]]] = {}
         for job in jobs:
             with _failing(job):
                 if queries := job.queries():
-                    asking.append((job, slice(len(sequences), len(sequences) + len(queries))))
-                    sequences += queries
-        if asking:
-            with _failing(*(job for job, _ in asking)):
-                logits = logits_of(self._model, sequences)
-                for job, rows in asking:
-                    with _failing(job):
-                        job.advance(logits[rows])
+                    asked[job] = queries
+        if asked:
+            with _failing(*asked):
+                self._run_pass(asked)
         with self._lock:
             self._jobs = [job for job in self._jobs if not job.done]
         return list(jobs)
@@ -127,6 +129,21 @@ class Decoder:
         finally:
             job.cancel()
         job.result()
+
+    def _run_pass(self, asked: dict[Stepped, list[list[int]]]) -> None:
+        stand_ins = self._chunks.stand_ins([*asked.values()]) if self._chunks else [[] for _ in asked]
+        sequences: list[list[int]] = []
+        rows: dict[Stepped, slice] = {}
+        for (job, queries), prefixes in zip(asked.items(), stand_ins, strict=True):
+            if not prefixes:
+                rows[job] = slice(len(sequences), len(sequences) + len(queries))
+            sequences += prefixes or queries
+        logits = logits_of(self._model, sequences)
+        if self._chunks:
+            self._chunks.note_pass(sequences)
+        for job, own in rows.items():
+            with _failing(job):
+                job.advance(logits[own])
 
     def _how_many_fit(self) -> int:
         rows = longest = 0

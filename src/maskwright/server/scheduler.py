@@ -18,6 +18,9 @@ from maskwright.request.admission import compute_first_mask
 from maskwright.request.compile_queue import ClientGone
 from maskwright.server.errors import ApiError
 
+# An eighth of this is read beside other replies. Less would gain little, since each pass has a fixed cost.
+_PROMPT_CHUNK = 320
+
 _REQUESTS = metrics.Metric("maskwright_server_requests", "gauge", "Requests running or waiting.")
 _STEPS = metrics.Metric("maskwright_server_steps_total", "counter", "Decoder steps, each one forward pass.")
 _CANCELLED = metrics.Metric("maskwright_server_cancelled_total", "counter", "Requests whose client left.")
@@ -65,7 +68,9 @@ class Scheduler:
     """Runs up to `max_batch` sequences in each forward pass, with up to `max_queue` more requests held."""
 
     def __init__(self, model: Model, max_batch: int, max_queue: int) -> None:
-        self._decoder = Decoder(model)
+        self._decoder = Decoder(
+            model, prompt_chunk=_PROMPT_CHUNK if getattr(model, "reads_in_chunks", False) else None
+        )
         self._vocab = model.vocab
         self._max_batch = max_batch
         self._capacity = max_batch + max_queue

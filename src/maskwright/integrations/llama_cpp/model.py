@@ -30,6 +30,9 @@ class LlamaCppModel:
     `max_length` is that context's tokens, and by default as many as `llama` has.
     """
 
+    reads_in_chunks = True
+    """A prompt costs about as much in several calls as in one."""
+
     def __init__(self, llama: Any, *, max_length: int | None = None) -> None:
         if llama.lora_path:
             raise ValueError(

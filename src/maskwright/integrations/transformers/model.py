@@ -15,7 +15,7 @@ from transformers import AutoTokenizer, ProcessorMixin
 
 from maskwright.integrations.chat import checked_text, render_chat, render_with_images, split_images
 from maskwright.integrations.transformers.attention import AttentionRunner, is_croppable
-from maskwright.integrations.transformers.checkpoints import empty_cache
+from maskwright.integrations.transformers.checkpoints import FED_SINGLY, empty_cache
 from maskwright.integrations.transformers.forward import Forward, Logits, Tokens
 from maskwright.integrations.transformers.hybrid import HybridRunner
 from maskwright.integrations.transformers.loading import load_model
@@ -55,6 +55,8 @@ class TransformersModel:
         # A cache can be reused only under the RoPE frequencies that made it.
         self._runners: dict[Frequencies, _Runner] = {}
         has_cache = self.rewinds_cheaply or empty is not None
+        self.reads_in_chunks = has_cache and forward.config.model_type not in FED_SINGLY
+        """Whether a prompt costs about as much in several calls as in one."""
         self._vision = Vision(model, processor) if has_cache and can_see(model.config) else None
 
     @classmethod
