@@ -5,7 +5,7 @@ scored whole. The labels' tokens form a tree, and the model is asked once about 
 
 A model likes some labels whatever the question, so each score is taken relative to the label's score for an
 empty question. Some models need the labels listed in the prompt, and others then take the first, so the
-scores under both prompts are averaged. docs/answers.md has the measurements.
+probabilities under both prompts are multiplied. docs/answers.md has the measurements.
 """
 
 from __future__ import annotations
@@ -31,8 +31,10 @@ Tokens = tuple[int, ...]
 Scores = NDArray[np.float64]
 # Part of a label's score for an empty question says how good an answer it is, so not all of it is taken off.
 _PRIOR_WEIGHT = 0.8
-# The two prompts are two pieces of evidence, so their mean alone is less sure than it has reason to be.
-_SHARPNESS = 1.25
+# Either prompt can be sure and wrong, so this share of its probability is spread over all the labels.
+_DOUBT = 0.1
+# Two prompts are less than two independent witnesses. Each counts for this much.
+_WEIGHT_AMONG_TWO = 0.75
 NONE_OF_THESE = "none of these"
 # Models differ in how readily they say that label, so its score is drawn halfway to that of a poor label.
 _POOR_SCORE = -3.0
@@ -74,9 +76,14 @@ class LabelPrompts:
     def combined(self, asked: Sequence[Scores], empty: Sequence[Scores]) -> Scores:
         """The probabilities, from each view's scores for the question and for an empty one."""
         priors = np.where(np.isfinite(empty), empty, 0.0)
-        mean = np.mean(asked, axis=0) - _PRIOR_WEIGHT * np.mean(priors, axis=0)
+        scores = np.array(asked) - _PRIOR_WEIGHT * priors
         is_none = np.array([label == NONE_OF_THESE for label in self.labels])
-        return _normalised(_SHARPNESS * np.where(is_none, (mean + _POOR_SCORE) / 2, mean))
+        shares = np.array(
+            [_normalised(view) for view in np.where(is_none, (scores + _POOR_SCORE) / 2, scores)]
+        )
+        if len(shares) == 1:
+            return np.asarray(shares[0])
+        return _normalised(_WEIGHT_AMONG_TWO * np.log(shares + _DOUBT / len(self.labels)).sum(axis=0))
 
 
 class LabelScorer(LabelPrompts):
