@@ -50,6 +50,13 @@ def test_a_stream_gets_a_token_in_every_pass_that_reads_long_prompts(model, byte
     assert readers[0].result().text == whole.text
 
 
+def test_chunks_grow_again_a_while_after_the_last_stream_has_ended(model):
+    decoder = Decoder(model, prompt_chunk=256)
+    decoder.submit([7], None, Options(max_tokens=1))
+    decoder.run(LONG, None, Options(max_tokens=1))
+    assert model.read == [32] * 9 + [256, 256, 200]
+
+
 def test_the_next_turn_of_a_chat_reads_only_what_is_new(model):
     decoder = Decoder(model, prompt_chunk=256)
     first = decoder.run(LONG, None, Options(max_tokens=2))

@@ -14,12 +14,15 @@ Sequences = list[list[int]]
 
 # While an output is being written, each of its tokens waits for a chunk.
 _SMALLER_BESIDE_OUTPUTS = 8
+# Chunks stay small for this many passes more, since that client's next request would wait for a large one.
+_LINGERING_PASSES = 8
 
 
 class PromptChunks:
     def __init__(self, tokens: int) -> None:
         self._tokens = tokens
         self._cached: Sequences = []
+        self._small_passes_left = 0
 
     def note_pass(self, sequences: Sequences) -> None:
         self._cached = sorted(map(list, sequences))
@@ -33,7 +36,10 @@ class PromptChunks:
         ]
         small = max(self._tokens // _SMALLER_BESIDE_OUTPUTS, 1)
         readers = sum(count > small for count in unread)
-        chunk = small if readers < len(queries) else max(self._tokens // max(readers, 1), small)
+        is_mixed = 0 < readers < len(queries)
+        is_small = is_mixed or self._small_passes_left or not readers
+        self._small_passes_left = _LINGERING_PASSES if is_mixed else max(self._small_passes_left - 1, 0)
+        chunk = small if is_small else max(self._tokens // readers, small)
         return [
             _prefixes(own, lengths, chunk) if count > chunk else []
             for own, lengths, count in zip(queries, read, unread, strict=True)
