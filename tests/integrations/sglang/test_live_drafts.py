@@ -1,4 +1,4 @@
-"""The speculative algorithm with a model. `.ci/sglang --drafts` runs these, and the other live tests with it."""
+"""The speculative algorithm with a model. `.ci/sglang --drafts` runs these, and all live tests with it."""
 
 import json
 import os
