@@ -134,9 +134,11 @@ def main():
     parser.add_argument("--host", choices=METHODS, default="vllm")
     parser.add_argument("--methods", nargs="+", help="all of the host's by default")
     parser.add_argument("--first", type=int, default=10, help="requests for each figure")
+    parser.add_argument("--only", nargs="+", help="names of workloads")
     parser.add_argument("--speed", action="store_true")
     args = parser.parse_args()
-    workloads = read_workloads(args) | ({"free text": FREE_TEXT} if args.speed else {})
+    workloads = read_workloads(args) | ({"free text": FREE_TEXT[: args.first]} if args.speed else {})
+    workloads = {name: workloads[name] for name in args.only or workloads}
     steps, speeds = [], []
     with ExitStack() as whole_run:
         plain = Server(whole_run, args, "none") if args.speed else None
@@ -151,6 +153,7 @@ def main():
                         print(method, replies[-1], file=sys.stderr, flush=True)
                         if is_timed:
                             twins.append(plain.ask(question[0], max_tokens=replies[-1].tokens))
+                            print("unconstrained", twins[-1], file=sys.stderr, flush=True)
                     texts = zlib.crc32(json.dumps([reply.text for reply in replies]).encode())
                     totals = sum(reply.tokens for reply in replies), sum(reply.steps for reply in replies)
                     steps.append([f"{name}: {method}", *totals, totals[1] / totals[0], f"{texts:08x}"])

@@ -209,6 +209,7 @@ def test_drafts_narrow_where_their_rows_do_not_pay(device, drafted, others, widt
 
     drafts = [Draft([1, 2, 3], [0.9, 0.7, 0.3])] * drafted + [Draft([], [])] * others
     assert choose_width(drafts, 9, device) == width
+    assert choose_width([Draft([1], [0.3])], 9, device) == (1 if device == "cpu" else 9)
 
 
 def test_the_algorithm_is_registered_and_needs_the_backend():

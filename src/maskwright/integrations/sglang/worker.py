@@ -33,6 +33,8 @@ from maskwright.request.drafts import NO_DRAFT, Drafter, StepCost
 
 # A GPU has graphs only for the full width. A step without one is taken to cost this many passes: an estimate.
 _COST_WITHOUT_GRAPH = 2
+# A CPU multiplies the weights by one row far faster than by two, so a lone request's first draft is dear.
+_COST_OF_SECOND_ROW = 0.4
 
 patches = Patches(
     {
@@ -55,18 +57,21 @@ def _keep_seeds(original: Any, has_seed: Any, top_ks: Any) -> bool:
 
 def choose_width(drafts: Sequence[Draft], full_width: int, device: str) -> int:
     """The rows for each request, of which the first is for its last token."""
+    cost, batch = StepCost.on(device), len(drafts)
+    expected = sum(sum(draft.confidences) for draft in drafts)
     if device == "cpu":
-        cost = StepCost.on(device)
+        if batch == 1 and expected < _COST_OF_SECOND_ROW:
+            return 1
         # One request's draft gives every request a row.
-        worth = len(drafts) * cost.min_confidence(len(drafts))
+        worth = batch * cost.min_confidence(batch)
         chances = (
             sum(sum(draft.confidences[at : at + 1]) for draft in drafts) for at in range(full_width - 1)
         )
         return 1 + sum(chance >= worth for chance in chances)
     # A GPU's attention backends verify only at the width that the server was started with.
-    cost, batch = StepCost.on(device), len(drafts)
-    tokens = batch + sum(sum(draft.confidences) for draft in drafts)
-    pays = tokens / cost.of(batch * full_width) >= batch / max(_COST_WITHOUT_GRAPH, cost.of(batch))
+    pays = (batch + expected) / cost.of(batch * full_width) >= batch / max(
+        _COST_WITHOUT_GRAPH, cost.of(batch)
+    )
     return full_width if pays else 1
 
 
