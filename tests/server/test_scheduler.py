@@ -42,7 +42,11 @@ def test_requests_share_passes_up_to_the_batch_and_a_full_queue_is_a_503(start_s
         refused = ask(server, "One too many")
         model.gate.set()
     assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-    assert max(map(len, model.passes)) == 3
+    # A request with a draft has several rows, so requests are told apart by the numbers in their prompts.
+    asked = [
+        {re.search(r"After \d+", model.tokenizer.decode(row))[0] for row in rows} for rows in model.passes
+    ]
+    assert max(map(len, asked)) == 3
     for prompt, reply in zip(prompts[::2], replies[::2], strict=True):
         assert reply.result().json()["choices"] == ask(server, prompt).json()["choices"]
 
