@@ -12,7 +12,18 @@ from maskwright.version import __version__ as __version__
 if TYPE_CHECKING:
     from maskwright._core import fill_bitmasks, set_thread_count, thread_count
     from maskwright.cache import cache_stats, clear_cache, configure_cache
-    from maskwright.decoding import BudgetWarning, GenerationError, classify, generate, generate_many
+    from maskwright.decoding import (
+        BudgetWarning,
+        GenerationError,
+        Server,
+        ServerError,
+        agenerate,
+        astream,
+        classify,
+        generate,
+        generate_many,
+        stream,
+    )
     from maskwright.engine.bitmask import allocate_bitmask, apply_bitmask
     from maskwright.engine.drafts import Draft, DraftContext, DraftMemory, draft_batch
     from maskwright.engine.grammar import Grammar
@@ -37,10 +48,14 @@ __all__ = [
     "Limits",
     "Matcher",
     "Quote",
+    "Server",
+    "ServerError",
     "Violation",
     "Vocabulary",
+    "agenerate",
     "allocate_bitmask",
     "apply_bitmask",
+    "astream",
     "cache_stats",
     "classify",
     "clear_cache",
@@ -51,6 +66,7 @@ __all__ = [
     "generate_many",
     "instruction_for",
     "set_thread_count",
+    "stream",
     "thread_count",
     "tool_style_of",
 ]
@@ -65,10 +81,14 @@ _MODULES = {
     "Grammar": "engine.grammar",
     "Matcher": "engine.matcher",
     "Quote": "quote",
+    "Server": "decoding",
+    "ServerError": "decoding",
     "Violation": "explain",
     "Vocabulary": "vocabulary",
+    "agenerate": "decoding",
     "allocate_bitmask": "engine.bitmask",
     "apply_bitmask": "engine.bitmask",
+    "astream": "decoding",
     "cache_stats": "cache",
     "classify": "decoding",
     "clear_cache": "cache",
@@ -79,6 +99,7 @@ _MODULES = {
     "generate_many": "decoding",
     "instruction_for": "instruction",
     "set_thread_count": "_core",
+    "stream": "decoding",
     "thread_count": "_core",
     "tool_style_of": "frontends.tools.templates",
 }

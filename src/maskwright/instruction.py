@@ -60,19 +60,19 @@ def text_of(message: Mapping[str, Any]) -> str:
     return "\n".join(text for text in texts if isinstance(text, str))
 
 
-def without_question(prompt: str | Sequence[Mapping[str, Any]]) -> str | list[Mapping[str, Any]]:
-    """The prompt with nothing in the place of the last thing that the user asked."""
-    if isinstance(prompt, str):
-        return ""
-    last = _last_question(prompt)
-    return [{**message, "content": ""} if index == last else message for index, message in enumerate(prompt)]
-
-
 def after_thought(prompt: str | Sequence[Mapping[str, Any]], thought: str) -> str | list[Mapping[str, Any]]:
     """The prompt, the model's free reply to it, and a request for the answer that this reply has reached."""
     if isinstance(prompt, str):
         return f"{prompt}\n\n{thought}\n\n{_FOLLOW_UP}"
     return [*prompt, {"role": "assistant", "content": thought}, {"role": "user", "content": _FOLLOW_UP}]
+
+
+def after_objection(
+    chat: Sequence[Mapping[str, Any]], answer: str, objection: str
+) -> list[Mapping[str, Any]]:
+    """The chat, an answer that was refused, and a request for a better one."""
+    request = f"That will not do, since {objection}. Correct your answer."
+    return [*chat, {"role": "assistant", "content": answer}, {"role": "user", "content": request}]
 
 
 def _last_question(messages: Sequence[Mapping[str, Any]]) -> int | None:

@@ -124,7 +124,7 @@ def test_free_text_that_is_cut_off_is_returned_only_on_request(byte_vocab):
 
 
 def test_generate_cannot_stream():
-    with pytest.raises(ValueError, match=r"Decoder\.stream"):
+    with pytest.raises(ValueError, match=r"maskwright\.stream"):
         mw.generate("never loaded", PROMPT, PAIR, stream=True)
 
 

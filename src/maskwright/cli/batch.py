@@ -17,7 +17,10 @@ from maskwright.cli.classes import class_named
 from maskwright.cli.images import ImageColumns
 from maskwright.cli.rows import Row, Template, columns_of, read_rows
 from maskwright.decoding import Answer
-from maskwright.decoding.batches import BATCH_TOKENS, as_finished, check_batch_tokens, progress_bar
+from maskwright.decoding.batches import check_batch_tokens, progress_bar
+from maskwright.decoding.decoder import BATCH_TOKENS
+from maskwright.decoding.remote.server import Server
+from maskwright.decoding.runners import runner_of
 from maskwright.decoding.task import Task
 
 
@@ -50,6 +53,12 @@ def add_parser(subparsers: Any) -> None:
         default=BATCH_TOKENS,
         metavar="N",
         help="bounds memory: the most tokens in one forward pass (%(default)s)",
+    )
+    add(
+        "--concurrency",
+        type=int,
+        metavar="N",
+        help=f"the most requests to a server at once ({Server.concurrency})",
     )
     constraint.add_arguments(parser, for_writing=True)
     prompting.add_prompt_arguments(parser, "the user's message, with {column} for each value")
@@ -140,5 +149,5 @@ def _answers(
             refused[number] = Answer(None, error, None)
     if not prompts:
         return iter(refused.items())
-    answered = as_finished(prompting.load_model(args), task, prompts.items(), args.batch_tokens)
+    answered = runner_of(prompting.load_model(args)).as_finished(task, prompts.items(), args.batch_tokens)
     return chain(refused.items(), answered)

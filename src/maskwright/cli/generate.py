@@ -9,7 +9,9 @@ from typing import Any
 
 from maskwright.cli import constraint, prompting, trace_table
 from maskwright.cli.prompting import report
-from maskwright.decoding import Decoder, GenerationError, Result
+from maskwright.decoding import Decoder, GenerationError, Result, Server
+from maskwright.decoding.decoder import BATCH_TOKENS
+from maskwright.decoding.runners import runner_of
 from maskwright.errors import printable
 
 
@@ -35,13 +37,20 @@ def run(args: argparse.Namespace) -> int:
     # A file or another program would take a cut-off text for the answer, so only a terminal gets a stream.
     is_streamed = sys.stdout.isatty() and not args.fail_if_cut
     model = prompting.load_model(args)
-    decoder, pending = Decoder(model), task.start(model, prompt, stream=is_streamed)
-    decoder.add(pending.job)
-    with suppress(GenerationError):  # The answer has it.
-        for text in decoder.stream(pending.job):
-            if is_streamed:
-                _write(text)
-    answer = task.answer(pending)
+    if isinstance(model, Server):
+        # A server's text cannot be printed before it has been checked.
+        is_streamed = False
+        ((_, answer),) = runner_of(model).as_finished(task, [(0, prompt)], BATCH_TOKENS)
+        if answer.error is not None and not isinstance(answer.error, GenerationError):
+            raise answer.error
+    else:
+        decoder, pending = Decoder(model), task.start(model, prompt, stream=is_streamed)
+        decoder.add(pending.job)
+        with suppress(GenerationError):  # The answer has it.
+            for text in decoder.stream(pending.job):
+                if is_streamed:
+                    _write(text)
+        answer = task.answer(pending)
     if answer.value and not is_streamed:
         _write(answer.value)
     if answer.result:
@@ -71,4 +80,5 @@ def _report_progress(result: Result) -> None:
         report(trace_table.render(result.trace, colour=trace_table.wants_colour(sys.stderr)))
     for recovery in result.recoveries:
         report(f"Recovered ({recovery.action}): {recovery.explanation}")
-    report(f"Tokens: {result.completion_tokens}. Forward passes: {result.forward_passes}.")
+    passes = f" Forward passes: {result.forward_passes}." if result.token_ids or result.forward_passes else ""
+    report(f"Tokens: {result.completion_tokens}.{passes}")

@@ -21,6 +21,7 @@ _EXTRAS = {
     "starlette": "serve",
     "uvicorn": "serve",
     "redis": "redis",
+    "openai": "openai",
 }
 
 

@@ -14,6 +14,7 @@ from maskwright.decoding import Answer, Model
 from maskwright.decoding.inputs import Placement, model_of
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
 from maskwright.decoding.question import Prompt
+from maskwright.decoding.remote.server import Server, is_address
 from maskwright.decoding.results import describe_cut
 from maskwright.decoding.task import Task
 from maskwright.errors import printable
@@ -23,9 +24,9 @@ from maskwright.integrations.images import URL
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
-def add_model_arguments(parser: Any) -> None:
+def add_model_arguments(parser: Any, forms: str = "hub name, folder or .gguf file") -> None:
     add = parser.add_argument
-    add("--model", default=DEFAULT_MODEL, metavar="NAME", help="hub name, folder or .gguf file (%(default)s)")
+    add("--model", default=DEFAULT_MODEL, metavar="NAME", help=f"{forms} (%(default)s)")
     add("--device", metavar="NAME", help="such as cpu, cuda:1 or mps (cuda if there is one)")
     add("--dtype", metavar="NAME", help="float32, bfloat16, float16 or auto (float32 on a CPU, else auto)")
     add("--gpu-layers", type=int, metavar="N", help="how many layers of a .gguf model go to the GPU (all)")
@@ -33,7 +34,7 @@ def add_model_arguments(parser: Any) -> None:
 
 def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the user's message") -> None:
     group = parser.add_argument_group("model and prompt")
-    add_model_arguments(group)
+    add_model_arguments(group, "hub name, folder, .gguf file, or a server's address")
     add = group.add_argument
     add(
         "--image",
@@ -138,9 +139,15 @@ def with_system(args: argparse.Namespace, text: str, pictures: Sequence[Any] = (
     return [user] if args.system is None else [{"role": "system", "content": args.system}, user]
 
 
-def load_model(args: argparse.Namespace) -> Model:
+def load_model(args: argparse.Namespace) -> Model | Server:
     """Call it last, so that a mistake in the other flags costs no download."""
     placement = Placement(args.device, args.dtype, args.gpu_layers)
+    bound = {} if getattr(args, "concurrency", None) is None else {"concurrency": args.concurrency}
+    if is_address(args.model):
+        placement.allow_only(reason="the model is on a server")
+        return Server(args.model, **bound)
+    if bound:
+        raise ValueError("--concurrency is for a server; a local model is bounded by --batch-tokens")
     model = model_of(args.model, placement, lambda: report(f"Loading {printable(args.model)} ..."))
     has_images = getattr(args, "image", None) or getattr(args, "image_column", None)
     if has_images and not getattr(model, "takes_images", False):

@@ -14,6 +14,7 @@ from typing import Any
 from maskwright.cli import option_flags
 from maskwright.cli.prompting import add_model_arguments, load_model
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
+from maskwright.decoding.remote.server import is_address
 from maskwright.engine.grammar import Grammar
 from maskwright.errors import printable
 from maskwright.request.options import SERVED_OPTIONS, check_server_options
@@ -79,6 +80,8 @@ def run(args: argparse.Namespace) -> int:
 
     # All of this comes before the model, so that a mistake costs no download.
     _check_numbers(args)
+    if is_address(args.model):
+        raise ValueError("serve runs a model itself, so --model cannot be another server's address")
     keys = _api_keys(args.api_key)
     guard = load_settings(args.guard_config)
     cache.settings()

@@ -6,7 +6,9 @@ from maskwright.decoding.job import Job
 from maskwright.decoding.labels import classify
 from maskwright.decoding.one_call import generate
 from maskwright.decoding.options import Options
+from maskwright.decoding.remote.server import Server, ServerError
 from maskwright.decoding.results import Answer, FieldReport, GenerationError, Result, TraceStep
+from maskwright.decoding.streams import agenerate, astream, stream
 from maskwright.errors import BudgetWarning
 from maskwright.request.recovery import Recovery
 
@@ -21,8 +23,13 @@ __all__ = [
     "Options",
     "Recovery",
     "Result",
+    "Server",
+    "ServerError",
     "TraceStep",
+    "agenerate",
+    "astream",
     "classify",
     "generate",
     "generate_many",
+    "stream",
 ]

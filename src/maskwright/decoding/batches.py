@@ -1,22 +1,19 @@
-"""Many prompts under one constraint, sharing forward passes within a bound on memory.
-
-A model's memory grows with the tokens of the sequences that it is working on. A prompt starts as soon as it
-fits beside the others with an answer of the usual length. If answers grow past that, the decoder makes the
-newest wait, and the model reads those again when their turn comes.
-"""
+"""Many prompts under one constraint, at once."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import closing
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from maskwright.decoding.decoder import BATCH_TOKENS, Decoder, Model
-from maskwright.decoding.inputs import Placement, model_of
+from maskwright.decoding.decoder import BATCH_TOKENS
+from maskwright.decoding.inputs import Placement
 from maskwright.decoding.python_types import Adapter
 from maskwright.decoding.question import Prompt
 from maskwright.decoding.results import Answer
-from maskwright.decoding.task import Pending, Task, TextConstraint
+from maskwright.decoding.runners import runner_for
+from maskwright.decoding.task import Task, TextConstraint
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -81,11 +78,12 @@ def generate_many(
     placement = Placement.taken_from(options)
     task = Task(constraint, {**options, "trace": trace})
     answers = {}
-    finished = as_finished(model_of(model, placement), task, enumerate(listed), batch_tokens)
-    with progress_bar(len(listed), shown=progress) as bar:
-        for index, answer in finished:
-            answers[index] = answer
-            bar.update()
+    with runner_for(model, placement) as runner:
+        finished = runner.as_finished(task, enumerate(listed), batch_tokens)
+        with closing(finished), progress_bar(len(listed), shown=progress) as bar:
+            for index, answer in finished:
+                answers[index] = answer
+                bar.update()
     return [answers[index] for index in range(len(listed))]
 
 
@@ -99,29 +97,3 @@ def progress_bar(total: int, *, done: int = 0, shown: bool = True) -> Any:
 
     interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOGGED_UPDATES
     return tqdm(total=total, initial=done, unit="row", mininterval=interval, disable=not shown)
-
-
-def as_finished(
-    model: Model, task: Task, prompts: Iterable[tuple[int, Prompt]], batch_tokens: int
-) -> Iterator[tuple[int, Answer[Any]]]:
-    """Each prompt's number with its answer, as soon as that is known. One past the bound runs alone."""
-    decoder = Decoder(model, batch_tokens)
-    running: dict[int, Pending] = {}
-
-    def step() -> Iterator[tuple[int, Answer[Any]]]:
-        decoder.step()
-        for number in [number for number, pending in running.items() if pending.job.done]:
-            yield number, task.answer(running.pop(number))
-
-    for number, prompt in prompts:
-        try:
-            pending = task.start(model, prompt)
-        except (ValueError, TypeError) as error:
-            yield number, Answer(None, error, None)
-            continue
-        while running and sum(each.job.usual_size for each in (*running.values(), pending)) > batch_tokens:
-            yield from step()
-        running[number] = pending
-        decoder.add(pending.job)
-    while running:
-        yield from step()

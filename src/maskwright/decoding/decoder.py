@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -95,7 +95,7 @@ class Decoder:
         """Run one forward pass, and return the jobs in it. A job's failure goes to its `error`."""
         with self._lock:
             jobs = self._jobs[: self._how_many_fit()]
-        pace_of(self._model.vocab).batch = max(len(jobs), 1)
+        pace_of(self._model.vocab).batch = max(len(jobs), 1) + getattr(self._model, "other_callers", 0)
         asked: dict[Stepped, list[list[int]]] = {}
         for job in jobs:
             with _failing(job):
@@ -208,7 +208,8 @@ def check_prompt(model: Model, prompt: list[int], room: int = 1) -> None:
 
 def logits_of(model: Model, sequences: list[list[int]]) -> Logits:
     count = len(sequences)
-    with pace_of(model.vocab).timing(sequences):
+    # A model that is shared with other callers times the whole pass itself.
+    with nullcontext() if hasattr(model, "other_callers") else pace_of(model.vocab).timing(sequences):
         logits = np.asarray(model.logits(sequences))
     if logits.ndim != 2 or len(logits) != count:
         raise ValueError(f"the model returned logits of shape {logits.shape} for {count} sequences")

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from enum import Enum
 from typing import Any, TypeVar, overload
 
-from maskwright.decoding.decoder import logits_of
-from maskwright.decoding.inputs import Placement, model_of
-from maskwright.decoding.label_scores import LabelScorer
+from maskwright.decoding.inputs import Placement
 from maskwright.decoding.python_types import labels_of
-from maskwright.decoding.question import Prompt, Question
+from maskwright.decoding.question import Prompt
+from maskwright.decoding.runners import runner_for
 
 _Member = TypeVar("_Member", bound=Enum)
 
@@ -28,17 +27,10 @@ def classify(
 
     `labels` is a list of texts, or an `Enum` or a `Literal`, whose members or values are then the keys. By
     default each label is scored both with and without a list of them in the prompt; `instruction` chooses one
-    of the two. The other arguments are as for `generate`.
+    of the two. The label "none of these" stands for any other answer.
+    The other arguments are as for `generate`.
     """
     meanings = labels_of(labels)  # A bad label shows before the model loads.
-    loaded = model_of(model, Placement(**placement))
-    scorer = LabelScorer(loaded, list(meanings), instruction)
-    steps = scorer.probabilities(Question.put_to(loaded, prompt))
-    try:
-        sequences = next(steps)
-        while True:
-            sequences = steps.send(logits_of(loaded, sequences))
-    except StopIteration as end:
-        return dict(
-            sorted(zip(meanings.values(), end.value.tolist(), strict=True), key=lambda pair: -pair[1])
-        )
+    with runner_for(model, Placement(**placement)) as runner:
+        probabilities = runner.label_probabilities(list(meanings), prompt, instruction)
+    return dict(sorted(zip(meanings.values(), probabilities, strict=True), key=lambda pair: -pair[1]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from maskwright.instruction import after_thought, user_text, with_instruction, without_question
+from maskwright.instruction import after_thought, user_text, with_instruction
 from maskwright.integrations.chat import refuse_all_but_text, token_ids
 from maskwright.request.policy import leaves_room
 
@@ -62,9 +62,6 @@ class Question(NamedTuple):
             return plain
         instructed = list(self.encode(with_instruction(self.prompt, instruction)))
         return instructed if leaves_room(len(plain), len(instructed), self.context, max_tokens) else plain
-
-    def emptied(self) -> Question:
-        return self._replace(prompt=without_question(self.prompt))
 
     def after(self, thought: str) -> Question:
         is_a_turn = self.chats and isinstance(self.prompt, str)

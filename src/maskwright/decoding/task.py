@@ -6,11 +6,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from maskwright.cache.compilation import compilation_of
 from maskwright.decoding.answering import AnsweringJob
 from maskwright.decoding.decoder import Model
 from maskwright.decoding.label_scores import LabelScorer
 from maskwright.decoding.method import Method
 from maskwright.decoding.options import Options
+from maskwright.decoding.partials import data_so_far, text_so_far
 from maskwright.decoding.python_types import Typed, is_python_type, typed
 from maskwright.decoding.question import Prompt, Question
 from maskwright.decoding.results import Answer, GenerationError, Result, describe_cut
@@ -47,7 +49,7 @@ class Task:
         schema_options = {name: given.pop(name) for name in declared_in(SchemaOptions) if name in given}
         self.options = Options(**{"natural_spelling": for_writing, **given})
         if self.options.stream:
-            raise ValueError("generate returns the whole output; to stream one, use Decoder.stream")
+            raise ValueError("generate returns the whole output; to stream one, use maskwright.stream")
         if self.options.n_best > 1:
             raise ValueError(
                 "generate returns one output; for the n best, use Decoder.submit and Job.results"
@@ -62,7 +64,14 @@ class Task:
 
     def start(self, model: Model, prompt: Prompt, *, stream: bool = False) -> Pending:
         """A job for `Decoder.add`. A prompt that cannot be answered raises `ValueError` or `TypeError`."""
-        kind, method = self._type, self._method
+        method, values = self.method_for_one(stream=stream)
+        if method.labels and (self._labels is None or self._labels.model is not model):
+            self._labels = LabelScorer(model, method.labels, method.lists_labels)
+        return Pending(AnsweringJob(model, Question.put_to(model, prompt), method, self._labels), values)
+
+    def method_for_one(self, *, stream: bool = False) -> tuple[Method, dict[str, Any]]:
+        """For one prompt. Its validator fills the dict with what the Python type makes of each text."""
+        kind = self._type
         options = dataclasses.replace(self.options, stream=True) if stream else self.options
         values: dict[str, Any] = {}
         if kind is not None:
@@ -73,22 +82,28 @@ class Task:
                 return None if self.options.validator is None else self.options.validator(inner)
 
             options = dataclasses.replace(options, validator=validate)
-        if method.labels and (self._labels is None or self._labels.model is not model):
-            self._labels = LabelScorer(model, method.labels, method.lists_labels)
-        job = AnsweringJob(model, Question.put_to(model, prompt), method.with_options(options), self._labels)
-        return Pending(job, values)
+        return self._method.with_options(options), values
+
+    def partial_value(self, draft: bytes) -> Any:
+        """What a stream shows of an unfinished answer, or `None`. Half of a label or a number is no value."""
+        is_label = self.grammar is not None and compilation_of(self.grammar).recipe.front_end.is_only_labels
+        if is_label or (self._type and self._type.unwrap is not str):
+            return None
+        return (data_so_far if self._type and self._method.is_json else text_so_far)(draft) or None
 
     def answer(self, pending: Pending) -> Answer[Any]:
         """For a job that is done."""
         if pending.job.error is not None:
             return Answer(None, pending.job.error, None)
-        result = pending.job.result()
+        return self.answer_of(pending.job.result(), pending.values)
+
+    def answer_of(self, result: Result, values: Mapping[str, Any]) -> Answer[Any]:
         if objection := self._objection(result):
             return Answer(None, GenerationError(objection, result.text, result.recoveries), result)
         if self._type and result.fields and self._type.unwrap(result.text) != result.text:
             # The caller never sees the object in which a number was asked for.
             result = dataclasses.replace(result, fields={"": list(result.fields.values())[-1]})
-        return Answer(pending.values.get(result.text, result.text), None, result)
+        return Answer(values.get(result.text, result.text), None, result)
 
     def _objection(self, result: Result) -> str | None:
         is_invalid = result.finish_reason == "length" and self.grammar is not None
