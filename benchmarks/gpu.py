@@ -9,6 +9,7 @@ decoder, without CUDA graphs, so a server's small batches are quicker than these
 """
 
 import argparse
+import inspect
 import statistics
 import time
 from itertools import product
@@ -97,9 +98,12 @@ def time_passes(model, batch):
     for layer in range(config.num_hidden_layers):
         cache.update(*torch.randn(2, *shape, device=model.device, dtype=model.dtype), layer)
 
+    # Its name depends on the version of transformers.
+    cache_parameter = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
+
     def verify(drafts):
         ids = torch.ones(batch, 1 + drafts, dtype=torch.long, device=model.device)
-        model(input_ids=ids, past_key_values=cache).logits.argmax(-1)
+        model(input_ids=ids, **{cache_parameter: cache}).logits.argmax(-1)
         cache.crop(-1 - drafts)
 
     return [seconds_of(lambda drafts=drafts: verify(drafts), model.device, 3) for drafts in DRAFTS]

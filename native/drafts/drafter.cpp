@@ -132,9 +132,11 @@ void Drafter::write_draft(Scene& scene, u32 max_tokens, float min_confidence, Dr
   last_draft_ = {};
   float surprise = (misses_ + kPriorMisses) / (expected_misses_ + kPriorMisses);
   for (u32 end = 0; draft.tokens.size() < max_tokens; word.clear()) {
-    if (split_word(*vocabulary_, writer, end, word) == end) return;
+    u32 word_end = split_word(*vocabulary_, writer, end, word);
+    if (word_end == end) return;
     for (u32 token : word) {
-      end += std::max(u32(vocabulary_->texts()[token].size()), 1u);
+      // A token that the grammar names is one byte of the writer's text, whatever its own text is.
+      end = std::clamp(end + u32(vocabulary_->texts()[token].size()), end + 1, word_end);
       if (draft.tokens.size() == max_tokens) return;
       // A token that is too unsure to be drafted is judged all the same, or a low opinion could never mend.
       last_draft_.tokens.push_back(token);

@@ -255,3 +255,11 @@ def test_mistakes_are_named(byte_vocab, smol_vocab):
         with pytest.raises(error, match=message):
             call()
     assert matcher.draft(context) == (list(b"ab"), [1, 1])
+
+
+def test_a_named_token_that_has_text_is_drafted_as_one():
+    vocab = mw.Vocabulary([b"a", b"b", b"<long token>", None], eos_token_ids=[3])
+    grammar = mw.Grammar.token("<long token>") + mw.Grammar.from_regex("ab")
+    tokens, confidences = mw.Matcher(grammar, vocab).draft(mw.DraftContext(vocab))
+    assert tokens == [2, 0, 1]
+    assert min(confidences) == max(confidences) > 0.9
