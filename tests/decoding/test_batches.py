@@ -8,6 +8,8 @@ class Echo:
     """Wants to repeat the prompt's text before `=`. It keeps the tokens of each pass."""
 
     max_length = 60
+    # With no drafts, a pass has one row for each prompt in it.
+    rewinds_cheaply = False
 
     def __init__(self, vocab):
         self.vocab, self.passes = vocab, []

@@ -140,7 +140,8 @@ def test_backtracking_leaves_a_dead_end(server, model):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_stop_string_that_the_match_needs_is_ordinary_text(server, model, stream):
+def test_a_stop_string_that_the_match_needs_is_ordinary_text(start_server, model, stream):
+    server = start_server(drafts=False)
     keys = {"age": {"type": "integer", "minimum": 0, "maximum": 99}, "well": {"type": "boolean"}}
     schema = {"type": "object", "properties": keys, "required": [*keys], "additionalProperties": False}
     fields = {"guided_json": schema, "stop": [","]}
@@ -149,6 +150,14 @@ def test_a_stop_string_that_the_match_needs_is_ordinary_text(server, model, stre
     passes = len(model.passes)
     assert "".join(part.content or "" for part in parts) == content(server, guided_json=schema)
     assert len(model.passes) == 2 * passes
+
+
+def test_drafts_are_on_and_change_no_reply(start_server, model):
+    keys = {"first_name": {"enum": ["Ada"]}, "is_well": {"type": "boolean"}}
+    schema = {"type": "object", "properties": keys, "required": [*keys], "additionalProperties": False}
+    plain, passes = content(start_server(drafts=False), guided_json=schema), len(model.passes)
+    assert content(start_server(), guided_json=schema) == plain
+    assert len(model.passes) - passes < passes
 
 
 def test_a_failure_after_the_first_text_ends_the_stream_with_an_error(server, model, monkeypatch):

@@ -53,7 +53,7 @@ def test_requests_share_passes_up_to_the_batch_and_a_full_queue_is_a_503(start_s
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_disconnect_cancels_the_work(start_server, model, wait_until, stream):
-    server = start_server(max_batch=1)
+    server = start_server(max_batch=1, drafts=False)
     cancelled = figure(server, "cancelled_total")
     with connect(server, ENDLESS | {"stream": stream, "on_violation": "resample"}) as running:
         wait_until(lambda: len(model.passes) > 1)

@@ -32,6 +32,10 @@ def add_model_arguments(parser: Any, forms: str = "hub name, folder or .gguf fil
     add("--gpu-layers", type=int, metavar="N", help="how many layers of a .gguf model go to the GPU (all)")
 
 
+def add_drafts_argument(parser: Any) -> None:
+    parser.add_argument("--no-drafts", action="store_true", help="do not verify drafts from the grammar")
+
+
 def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the user's message") -> None:
     group = parser.add_argument_group("model and prompt")
     add_model_arguments(group, "hub name, folder, .gguf file, or a server's address")
@@ -55,7 +59,8 @@ def add_prompt_arguments(parser: argparse.ArgumentParser, summary: str = "the us
 
 
 def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group("decoding").add_argument
+    group = parser.add_argument_group("decoding")
+    add = group.add_argument
     add(
         "--max-tokens",
         type=int,
@@ -85,6 +90,7 @@ def add_decoding_arguments(parser: argparse.ArgumentParser) -> None:
         help="what to do when a token does not fit (%(default)s)",
     )
     add("--beams", type=int, default=1, metavar="N", help="search with N beams instead of sampling")
+    add_drafts_argument(group)
 
 
 def task_from(args: argparse.Namespace, **more: Any) -> Task:
@@ -100,6 +106,8 @@ def task_from(args: argparse.Namespace, **more: Any) -> Task:
         "for_writing",
     )
     keywords = {name: getattr(args, name) for name in flags}
+    if args.no_drafts:
+        keywords["drafts"] = False
     if named := class_named(args.json_schema):
         keywords["validator"] = named.model_validate_json
     return Task(constraint.grammar_from(args), {**keywords, "instruction": args.instruction, **more})

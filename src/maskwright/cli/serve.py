@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from maskwright.cli import option_flags
-from maskwright.cli.prompting import add_model_arguments, load_model
+from maskwright.cli.prompting import add_drafts_argument, add_model_arguments, load_model
 from maskwright.decoding.options import DEFAULT_MAX_TOKENS
 from maskwright.decoding.remote.server import is_address
 from maskwright.engine.grammar import Grammar
@@ -29,6 +29,7 @@ def add_parser(subparsers: Any) -> None:
         description="Serve one model, for a laptop or a test suite. At scale, use vLLM.",
     )
     add_model_arguments(parser)
+    add_drafts_argument(parser)
     add = parser.add_argument
     add("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
     add("--port", type=int, default=8000, help="0 takes any free one (%(default)s)")
@@ -113,6 +114,7 @@ def run(args: argparse.Namespace) -> int:
             max_tokens=args.max_tokens,
             settings=settings,
             tool_style=args.tool_style,
+            drafts=not args.no_drafts,
             api_keys=keys,
             guard=guard,
         )

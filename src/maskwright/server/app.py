@@ -57,13 +57,14 @@ def create_app(
     max_tokens: int,
     settings: ServingSettings = DEFAULT_SETTINGS,
     tool_style: str | None = None,
+    drafts: bool = True,
     api_keys: Sequence[str] = (),
     guard: GuardSettings | None = None,
 ) -> ASGIApp:
     build_encoder(model.vocab)
     scheduler = Scheduler(model, max_batch, max_queue)
     settings = dataclasses.replace(settings, max_compile_queue=max_queue)
-    planner = Planner(model, name, max_batch, max_tokens, settings, tool_style)
+    planner = Planner(model, name, max_batch, max_tokens, settings, tool_style, drafts)
     routes = _Routes(scheduler, planner)
 
     @asynccontextmanager

@@ -67,12 +67,14 @@ class Planner:
         default_max_tokens: int,
         settings: ServingSettings,
         tool_style: str | None,
+        drafts: bool,
     ) -> None:
         self.model = model
         self.name = name
         self.max_batch = max_batch
         self.default_max_tokens = default_max_tokens
         self.settings = settings
+        self._drafts = drafts
         self._chat = ChatFormat(model.chat_template, tool_style)
         self._longest_token = max(len(token or b"") for token in model.vocab.tokens)
 
@@ -164,6 +166,7 @@ class Planner:
         return Options(
             max_tokens=_agreed("max_tokens", body.max_tokens, limit, self.default_max_tokens),
             budget=settings.budget,
+            drafts=self._drafts,
             on_violation=settings.on_violation,
             temperature=(1.0 if body.beams == 1 else 0.0) if body.temperature is None else body.temperature,
             top_k=body.top_k if body.top_k > 0 else None,
