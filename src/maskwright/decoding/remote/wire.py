@@ -22,7 +22,6 @@ from maskwright.request.options import ARGUMENT_PREFIX, SERVED_OPTIONS
 EMBEDDED = "maskwright"
 _ARGUMENT_FIELDS = {"vllm": "vllm_xargs", "sglang": "custom_params", EMBEDDED: "vllm_xargs"}
 _KINDS = ("json_schema", "regex", "choice", "gbnf", "lark", "structural_tag")
-_PLAIN = Options()
 _SENT = (*SAMPLING, "max_tokens", "budget", "stop", "on_violation")
 _ONLY_EMBEDDED = ("beams", "length_penalty")
 # These are ours to act on, or change only how an answer is reached.
@@ -34,8 +33,9 @@ _RIVALS = 5
 def check(grammar: Grammar | None, options: Options, card: Card) -> None:
     """Raise `ValueError` for what this server cannot be asked for."""
     usable = (*_SENT, *_KEPT, *(_ONLY_EMBEDDED if card.host == EMBEDDED else ()))
+    defaults = Options()
     for name in (each.name for each in dataclasses.fields(options) if each.name not in usable):
-        value, plain = getattr(options, name), getattr(_PLAIN, name)
+        value, plain = getattr(options, name), getattr(defaults, name)
         if value != plain and (value or plain):
             others = " or `maskwright serve`" if name in _ONLY_EMBEDDED else ""
             raise ValueError(f"{name} cannot work on this server; it needs a local model{others}")
@@ -67,7 +67,7 @@ def fields_for(
         settings |= {"budget": options.budget, "instruction": instruction}
         if recipe.kind == "choice":
             settings["for_writing"] = options.natural_spelling
-        if options.on_violation != _PLAIN.on_violation:
+        if options.on_violation != Options.on_violation:
             settings["on_violation"] = options.on_violation
         # Another backend ignores these. vLLM takes only text and numbers here.
         body[_ARGUMENT_FIELDS[card.host]] = {
@@ -84,7 +84,8 @@ def _sampling(options: Options, card: Card) -> Json:
     """vLLM and SGLang fill in what is left out from the model's generation config, as no local call does."""
     values = {name: getattr(options, name) for name in SAMPLING}
     if card.host not in _ARGUMENT_FIELDS:
-        values = {name: value for name, value in values.items() if value != getattr(_PLAIN, name)}
+        defaults = Options()
+        values = {name: value for name, value in values.items() if value != getattr(defaults, name)}
     elif options.top_k is None:
         values["top_k"] = -1
     values |= {name: getattr(options, name) for name in _ONLY_EMBEDDED if options.beams > 1}
