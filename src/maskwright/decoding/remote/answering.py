@@ -6,6 +6,7 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable
+from typing import Any
 
 from maskwright.cache.compilation import compilation_of
 from maskwright.decoding.flow import Attempt, Flow, Waits
