@@ -9,22 +9,15 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import llama_cpp
 import numpy as np
 from numpy.typing import NDArray
 
-Tokens = tuple[int, ...]
+from maskwright.integrations.runs import Run, Tokens, runs_of, shared_length
 
 _ALLOCATION_FAILED = -2
-
-
-class _SlotRun(NamedTuple):
-    """A sequence, and how many of its last positions need logits: more than one under a draft."""
-
-    tokens: Tokens
-    wanted: int
 
 
 class SequenceCache:
@@ -50,7 +43,7 @@ class SequenceCache:
     def logits(self, sequences: list[Tokens]) -> NDArray[np.float32]:
         found: dict[Tokens, NDArray[np.float32]] = {}
         try:
-            for group in self._groups(_runs_of(sequences)):
+            for group in self._groups(runs_of(sequences)):
                 found |= self._decode(self._assign(group))
         except BaseException:
             # What the slots hold is no longer known.
@@ -59,9 +52,9 @@ class SequenceCache:
             raise
         return np.stack([found[sequence] for sequence in sequences])
 
-    def _groups(self, runs: list[_SlotRun]) -> Iterator[list[_SlotRun]]:
+    def _groups(self, runs: list[Run]) -> Iterator[list[Run]]:
         """As many at a time as there are slots and room for, even if they turn out to share nothing."""
-        group: list[_SlotRun] = []
+        group: list[Run] = []
         for run in runs:
             total = sum(len(each.tokens) for each in (*group, run))
             if group and (len(group) == len(self._held) or total > self._length):
@@ -70,13 +63,13 @@ class SequenceCache:
             group.append(run)
         yield group
 
-    def _assign(self, group: list[_SlotRun]) -> dict[int, _SlotRun]:
+    def _assign(self, group: list[Run]) -> dict[int, Run]:
         """Give each run a slot that holds as much of it as any did, and nothing else."""
         slots = range(len(self._held))
-        assigned: dict[int, _SlotRun] = {}
+        assigned: dict[int, Run] = {}
         copies = []
         for run in group:
-            source = max(slots, key=lambda slot: _shared_length(self._held[slot], run.tokens))
+            source = max(slots, key=lambda slot: shared_length(self._held[slot], run.tokens))
             if source in assigned:
                 copies.append((source, run))
             else:
@@ -88,7 +81,7 @@ class SequenceCache:
             self._held[slot], assigned[slot] = self._held[source], run
         for slot in slots:
             tokens, wanted = assigned.get(slot, ((), 0))
-            self._truncate(slot, min(_shared_length(self._held[slot], tokens), len(tokens) - wanted))
+            self._truncate(slot, min(shared_length(self._held[slot], tokens), len(tokens) - wanted))
         return assigned
 
     def _truncate(self, slot: int, length: int) -> None:
@@ -99,7 +92,7 @@ class SequenceCache:
                 length = 0
             self._held[slot] = self._held[slot][:length]
 
-    def _decode(self, assigned: dict[int, _SlotRun]) -> dict[Tokens, NDArray[np.float32]]:
+    def _decode(self, assigned: dict[int, Run]) -> dict[Tokens, NDArray[np.float32]]:
         new = [
             (slot, position)
             for slot, run in sorted(assigned.items())
@@ -127,25 +120,6 @@ class SequenceCache:
         for slot, run in assigned.items():
             self._held[slot] = run.tokens
         return found
-
-
-def _runs_of(sequences: list[Tokens]) -> list[_SlotRun]:
-    """A sequence that is one token short of another is part of its run."""
-    runs: list[_SlotRun] = []
-    for sequence in sorted(set(sequences), reverse=True):
-        if runs and sequence == runs[-1].tokens[: -runs[-1].wanted]:
-            runs[-1] = _SlotRun(runs[-1].tokens, runs[-1].wanted + 1)
-        else:
-            runs.append(_SlotRun(sequence, 1))
-    return runs
-
-
-def _shared_length(first: Tokens, second: Tokens) -> int:
-    # Mostly one goes on from the other, which is quick to see.
-    length = min(len(first), len(second))
-    if first[:length] == second[:length]:
-        return length
-    return next(index for index in range(length) if first[index] != second[index])
 
 
 def _free(context: Any, batch: Any, llama: Any) -> None:

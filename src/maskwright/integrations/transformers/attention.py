@@ -9,14 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from transformers import DynamicCache
 
-from maskwright.integrations.transformers.forward import Forward, Logits, Run, Tokens, runs_of
-from maskwright.integrations.transformers.kv_cache import (
-    CachedPass,
-    CachedPrefix,
-    PrefixCache,
-    gather,
-    shared_length,
-)
+from maskwright.integrations.runs import Logits, Run, Tokens, runs_of, shared_length
+from maskwright.integrations.transformers.forward import Forward
+from maskwright.integrations.transformers.kv_cache import CachedPass, CachedPrefix, PrefixCache, gather
 from maskwright.integrations.transformers.vision import images_in
 
 # On a CPU, one more forward pass costs about as much as this many tokens of padding.

@@ -16,7 +16,8 @@ import transformers
 from packaging.version import Version
 from transformers import DynamicCache, cache_utils
 
-from maskwright.integrations.transformers.forward import Forward, Logits, Tokens
+from maskwright.integrations.runs import Logits, Tokens
+from maskwright.integrations.transformers.forward import Forward
 
 FED_SINGLY = frozenset({"jamba", "zamba"})
 """Their scan forgets the state if it gets several tokens, so after the prompt they get one at a time."""

@@ -3,48 +3,18 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from maskwright.integrations.runs import Logits, Tokens
 from maskwright.integrations.transformers.rope import RopeScaling
 from maskwright.integrations.transformers.vision import ImageKey, images_in
 
-Tokens = tuple[int, ...]
-Logits = NDArray[np.float32]
-
 # Bounds the memory of a pass: its new tokens, and its cache's padding beyond twice the real size.
 _BATCH_TOKENS = 2048
-
-
-class Run(NamedTuple):
-    """A sequence, and how many of its last positions need logits: more than one under a draft."""
-
-    tokens: Tokens
-    wanted: int
-
-    @property
-    def shortest(self) -> int:
-        """The length of its first prefix whose logits are wanted."""
-        return len(self.tokens) - self.wanted + 1
-
-    def answers(self, logits: Sequence[Logits] | Logits) -> dict[Tokens, Logits]:
-        """`logits` are those of at least its last `wanted` positions."""
-        return {self.tokens[: len(self.tokens) - back]: logits[-1 - back] for back in range(self.wanted)}
-
-
-def runs_of(sequences: Iterable[Tokens]) -> list[Run]:
-    """In falling order. A sequence that is one token short of another is part of its run."""
-    runs: list[Run] = []
-    for sequence in sorted(set(sequences), reverse=True):
-        if runs and sequence == runs[-1].tokens[: -runs[-1].wanted]:
-            runs[-1] = Run(runs[-1].tokens, runs[-1].wanted + 1)
-        else:
-            runs.append(Run(sequence, 1))
-    return runs
 
 
 class Forward:

@@ -14,9 +14,10 @@ from itertools import pairwise
 import numpy as np
 from transformers import DynamicCache
 
+from maskwright.integrations.runs import Logits, Run, Tokens, runs_of, shared_length
 from maskwright.integrations.transformers.checkpoints import FED_SINGLY, UNREAD, History, extended, joined
-from maskwright.integrations.transformers.forward import Forward, Logits, Run, Tokens, runs_of
-from maskwright.integrations.transformers.kv_cache import neighbours_of, shared_length
+from maskwright.integrations.transformers.forward import Forward
+from maskwright.integrations.transformers.kv_cache import neighbours_of
 from maskwright.integrations.transformers.vision import images_in
 
 # A stop costs one more pass, so it must save reading at least this many tokens again.
@@ -39,7 +40,8 @@ class HybridRunner:
         self._sorted: list[Tokens] = []
 
     def logits(self, sequences: list[Tokens]) -> dict[Tokens, Logits]:
-        runs, answers = runs_of(sequences), {}
+        runs = runs_of(sequences)
+        answers: dict[Tokens, Logits] = {}
         self._read_images(runs)
         if self._resumes_widely:
             self._read_stops(self._stops(runs))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from transformers import DynamicCache
 
-from maskwright.integrations.transformers.forward import Tokens
+from maskwright.integrations.runs import Tokens, shared_length
 
 
 class CachedPass(NamedTuple):
@@ -83,10 +83,3 @@ def gather(reuses: Sequence[CachedPrefix | None]) -> DynamicCache:
         if getattr(cached, "keys", None) is not None:
             cache.update(states(layer, "keys"), states(layer, "values"), layer)
     return cache
-
-
-def shared_length(first: Tokens, second: Tokens) -> int:
-    length = min(len(first), len(second))
-    if first[:length] == second[:length]:
-        return length
-    return next(index for index in range(length) if first[index] != second[index])

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from transformers import AutoTokenizer, ProcessorMixin
 
 from maskwright.integrations.chat import checked_text, render_chat, render_with_images, split_images
+from maskwright.integrations.runs import Logits, Tokens
 from maskwright.integrations.transformers.attention import AttentionRunner, is_croppable
 from maskwright.integrations.transformers.checkpoints import FED_SINGLY, empty_cache
-from maskwright.integrations.transformers.forward import Forward, Logits, Tokens
+from maskwright.integrations.transformers.forward import Forward
 from maskwright.integrations.transformers.hybrid import HybridRunner
 from maskwright.integrations.transformers.loading import load_model
 from maskwright.integrations.transformers.rope import Frequencies

@@ -87,7 +87,8 @@ class Vision:
 
     @cached_property
     def processor(self) -> Any:
-        return self._given or AutoProcessor.from_pretrained(self._model.name_or_path)
+        loader: Any = AutoProcessor
+        return self._given or loader.from_pretrained(self._model.name_or_path)
 
     @cached_property
     def chat_template(self) -> str | None:
