@@ -114,8 +114,8 @@ def test_it_goes_before_the_last_question_and_changes_nothing_of_the_caller_s():
 
     image = {"type": "image"}
     (message,) = with_instruction([{"role": "user", "content": [image]}], "Do so.")
-    assert message["content"][0] == image
-    assert message["content"][1]["text"].startswith("Do so.")
+    assert message["content"][0]["text"].startswith("Do so.")
+    assert message["content"][1] == image
     assert with_instruction(chat[:1], "Do so.")[-1] == {"role": "user", "content": "Do so."}
 
 

@@ -109,13 +109,8 @@ def with_instruction(
     if isinstance(content, str):
         content = with_instruction(content, instruction)
     else:
-        # Models are trained on images that come before the text, and can then read them once for any text.
-        parts = list(content) if isinstance(content, list | tuple) else [content]
-        start = next((at for at, part in enumerate(parts) if text_of({"content": [part]})), len(parts))
-        content = [
-            *parts[:start],
-            {"type": "text", "text": with_instruction("", instruction)},
-            *parts[start:],
-        ]
+        # An image is a part of the question, so it too comes after the instruction.
+        parts = content if isinstance(content, list | tuple) else [content]
+        content = [{"type": "text", "text": with_instruction("", instruction)}, *parts]
     messages[asked] = {**messages[asked], "content": content}
     return messages

@@ -125,7 +125,7 @@ def test_an_image_in_the_prompt_is_an_error(run, prompt):
     assert "give it with --image" in message
 
 
-def test_images_come_before_the_instruction_and_the_text(run, byte_vocab):
+def test_images_come_between_the_instruction_and_the_text(run, byte_vocab):
     class Viewer(Listener):
         takes_images = True
 
@@ -136,7 +136,8 @@ def test_images_come_before_the_instruction_and_the_text(run, byte_vocab):
     Path("a.png").touch()
     model = Viewer(byte_vocab)
     assert run(model, "generate", "--regex", "a", "--no-think", "--image", "a.png", "What?")[0] == 0
-    assert model.parts == ["a.png", mw.instruction_for(mw.Grammar.from_regex("a")) + "\n\nRequest: ", "What?"]
+    instruction = mw.instruction_for(mw.Grammar.from_regex("a"))
+    assert model.parts == [f"{instruction}\n\nRequest: ", "a.png", "What?"]
     assert "b.png: No such file" in run(None, "generate", *LABELS, "--image", "b.png", "?")[2]
 
 
