@@ -1,6 +1,6 @@
 """What a step with drafts needs of SGLang's compiled kernels, in plain torch.
 
-Ours needs the first two. The rest are for SGLang's own `NGRAM`, beside which `benchmarks.live_drafts` runs.
+Ours needs the first two. The next four are for SGLang's own `NGRAM`, beside which `benchmarks.live_drafts` runs.
 """
 
 import ctypes
@@ -58,6 +58,18 @@ def copy_all_layer_kv_cache_cpu(addresses, strides, targets, sources):
     for address, stride in zip(addresses.tolist(), strides.tolist(), strict=True):
         for target, source in moves:
             ctypes.memmove(address + target * stride, address + source * stride, stride)
+
+
+def add_seeded_noise():
+    """The sampler wants 32 random bits for each token, which depend only on the seed and the position."""
+    from sglang.srt.layers import sampler
+
+    def noise(seeds, positions, tokens):
+        keys = map(hash, zip(seeds.tolist(), positions.tolist(), strict=True))
+        generators = (torch.Generator().manual_seed(key) for key in keys)
+        return torch.stack([torch.randint(2**32, tokens.shape, generator=each) for each in generators])
+
+    sampler.murmur_hash32 = noise
 
 
 def add_verify_step():

@@ -49,3 +49,4 @@ class Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
 sys.meta_path.insert(0, Importer())
 after_import(ATTENTION, lambda: importlib.import_module("plain_kernels").add_verify_step())
+after_import("sglang.srt.layers.sampler", lambda: importlib.import_module("plain_kernels").add_seeded_noise())
