@@ -207,6 +207,7 @@ Frame* Frames::intern(const Collection& collection, const Progress& progress) {
   frame->used = arena_.copy(progress.used);
   frame->seen = arena_.copy(progress.seen);
   frame->collection = &collection;
+  frame->number = ++made_;
   frame->cost = remaining_cost(collection, progress);
   frame->closable = frame->cost == collection.close->cost;
   return table_.insert(hash, frame);

@@ -43,6 +43,7 @@ struct Frame : Progress {
   };
 
   const Collection* collection;
+  u32 number;              // in the order of making
   u32 cost;                // from the end of an entry to the end of the collection
   bool closable;           // the collection may end here
   bool has_keys = false;   // the two below are computed; see Frames::keys
@@ -86,6 +87,7 @@ class Frames {
   TermStore& terms_;
   Heads& heads_;
   HashTable<Frame> table_;
+  u32 made_ = 0;
   std::vector<u32> weights_;  // scratch: for each member, the cost from its key to the collection's end
 };
 

@@ -29,6 +29,7 @@ Stack* Stacks::intern(std::span<const Edge> edges, bool done) {
   Stack* stack = arena_.make<Stack>();
   stack->edges = arena_.copy(edges);
   stack->done = done;
+  stack->number = ++made_;
   if (done) stack->cost = 0;
   for (const Edge& edge : edges) {
     stack->cost = std::min(stack->cost, plus(edge.cost, edge.rest->cost));
@@ -53,7 +54,7 @@ Stack* Stacks::join(Stack* a, Stack* b) {
   if (Stack* known = table_.find(key)) return known;
   work_.spend(1 + (a->edges.size() + b->edges.size()) / 4);
   joins_left_ -= joins_left_ > 0;
-  auto order = [](const Edge& edge) { return std::tuple(edge.slot(), edge.rest); };
+  auto order = [](const Edge& edge) { return std::tuple(edge.slot(), edge.rest->number); };
   std::vector<Edge> edges;
   edges.reserve(a->edges.size() + b->edges.size());
   std::ranges::set_union(a->edges, b->edges, std::back_inserter(edges), {}, order, order);

@@ -33,7 +33,7 @@ struct Edge {
   Phase phase() const { return Phase(place & ((1 << kPhaseBits) - 1)); }
   u32 index() const { return place >> kPhaseBits; }
   // Edges with the same slot are the same top, and differ only in what is under it.
-  auto slot() const { return std::tuple(node, place, frame); }
+  auto slot() const { return std::tuple(node->rank, place, frame ? frame->number : 0); }
   bool operator==(const Edge&) const = default;
 };
 
@@ -44,6 +44,7 @@ struct Stack {
   bool keys_unknown = false;    // some frame in it has skipped a key's text
   u32 cost = kNever;            // at least the bytes that finish the cheapest of them
   u32 depth = 0;                // of the deepest
+  u32 number = 0;               // in the order of making
   u32 visited = 0;              // the last closure that popped it
   State* closure = nullptr;     // what it begins with, once that has been computed
 };
@@ -66,7 +67,7 @@ class Stacks {
 
   Arena& arena_;
   Work& work_;
-  u32 max_depth_, joins_left_ = 0;
+  u32 max_depth_, joins_left_ = 0, made_ = 0;
   HashTable<Stack> table_;
 };
 

@@ -51,7 +51,7 @@ State* States::intern(std::vector<Item>& items, bool accepting, bool doubtful) {
   if (items.empty() && !accepting && !doubtful) return dead;
   if (items.size() > 1) {
     work.spend(items.size() / 2);
-    std::ranges::sort(items, {}, &Item::head);
+    std::ranges::sort(items, {}, [](const Item& item) { return item.head->number; });
     size_t kept = 0;
     for (const Item& item : items) {
       if (kept && items[kept - 1].head == item.head)
@@ -140,7 +140,7 @@ State* States::without_captures(State* state) {
   return std::ranges::equal(items, state->items) ? state : intern(items, state->accepting, state->doubtful);
 }
 
-const GrammarNode* States::node_of_rank(u32 rank) {
+std::span<const GrammarNode* const> States::nodes() {
   std::vector<const GrammarNode*> pending(by_rank_.empty(), graph.root);
   while (!pending.empty()) {
     const GrammarNode* node = pending.back();
@@ -149,7 +149,7 @@ const GrammarNode* States::node_of_rank(u32 rank) {
     if (!std::exchange(by_rank_[node->rank], node))
       pending.insert(pending.end(), node->children.begin(), node->children.end());
   }
-  return rank < by_rank_.size() ? by_rank_[rank] : nullptr;
+  return by_rank_;
 }
 
 State* States::unite(State* a, State* b) {

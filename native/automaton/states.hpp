@@ -35,6 +35,9 @@ class States;
 // The states whose lock this thread holds, if any. It is kept up only where assertions are on.
 inline thread_local const States* locked_states = nullptr;
 
+// The quarters of `max_step_work` that this thread may spend on a step (matcher/audit.hpp).
+inline thread_local u32 step_quarters = 4;
+
 // One way to go on: `head` takes at least one more byte or a token, then comes `stack`. If the head may
 // also end here, the heads that follow it are items of the same state.
 struct Item {
@@ -60,6 +63,8 @@ struct State {
   std::atomic<const Leap*> leaps{};
   // Tokens that surely finish the output after any next one, once a budget has asked (budget/planner.hpp).
   std::atomic<u32> enough{kNever};
+  // The most that its mask, and that one step from it, have cost any matcher (matcher/audit.hpp).
+  std::atomic<u32> mask_price{}, step_price{};
   u32 cost = kNever;       // at least the bytes to the nearest end
   bool accepting = false;  // the text may end here
   // A mask's walk passed a key without noting its text, and what is allowed here depends on that text. The
@@ -114,11 +119,15 @@ class States {
 
   Frames& frames() { return frames_; }
   Stacks& stacks() { return stacks_; }
-  // Ranks are the same in every automaton of a grammar. Null if no node that the root reaches has it.
-  const GrammarNode* node_of_rank(u32 rank);
+  // By rank, which is the same in every automaton of a grammar. Null where no node that the root reaches has
+  // it.
+  std::span<const GrammarNode* const> nodes();
 
   // Renews the allowance of work.
-  void begin_step() { work.reset("max_step_work", limits_.max_step_work, limits_.max_step_work); }
+  void begin_step() {
+    work.reset("max_step_work", limits_.max_step_work, u64(limits_.max_step_work) * step_quarters / 4);
+  }
+  const Limits& limits() const { return limits_; }
   size_t bytes() const;
 
  private:

@@ -27,7 +27,7 @@ class Transplanter {
   Stack* copy_top(const Stack& stack) {
     Stack* result = stack.done ? into_.stacks().bottom : nullptr;
     for (Edge edge : stack.edges) {
-      edge.node = into_.node_of_rank(edge.node->rank);
+      edge.node = edge.node->rank < into_.nodes().size() ? into_.nodes()[edge.node->rank] : nullptr;
       edge.rest = stacks_[edge.rest];
       if (!edge.node || (edge.frame && !(edge.frame = copy(*edge.frame, *edge.node->collection))))
         return nullptr;
@@ -51,12 +51,20 @@ class Transplanter {
   std::unordered_map<const Stack*, Stack*> stacks_;
 };
 
+Head* copy_head(const Head& head, States& into) {
+  if (!head.scan()) return into.heads.adopt(head);
+  HeadKey key = head;
+  for (const auto& scanner : into.graph.scanners)
+    if ((key.term = scanner->adopt(*head.term))) return into.heads.intern(key);
+  return nullptr;
+}
+
 }  // namespace
 
 State* transplant(const State& state, States& into) {
   std::vector<Item> items;
   for (const Item& item : state.items)
-    if (!items.emplace_back(Item{into.heads.adopt(*item.head), nullptr}).head) return nullptr;
+    if (!items.emplace_back(Item{copy_head(*item.head, into), nullptr}).head) return nullptr;
   Transplanter transplanter(into);
   for (size_t i = 0; i < items.size(); ++i)
     if (!(items[i].stack = transplanter.copy(state.items[i].stack))) return nullptr;

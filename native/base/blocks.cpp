@@ -4,8 +4,10 @@
 #include <bit>
 #include <mutex>
 #include <new>
+#include <thread>
 
 #include "base/platform.hpp"
+#include "base/pool.hpp"
 
 namespace mw {
 namespace {
@@ -67,13 +69,22 @@ class Chunks {
     return block;
   }
 
-  void prepare() {
+  void prepare(bool has_other_core) {
     std::unique_lock lock(mutex_);
     if (free_[kOrders - 1] && free_units_ >= kReadyUnits) return;
+    bool must_do_it = !free_[kOrders - 1] || !has_other_core;
+    if (!must_do_it && std::exchange(is_preparing_, true)) return;
     lock.unlock();
-    Chunk& chunk = new_chunk();
-    lock.lock();
-    add(chunk);
+    if (must_do_it) {
+      Chunk& chunk = new_chunk();
+      lock.lock();
+      return add(chunk);
+    }
+    try {
+      std::thread([this] { prepare_aside(); }).detach();
+    } catch (const std::system_error&) {
+      // Without threads, callers add each chunk once no large block is left.
+    }
   }
 
   void free(void* block, size_t units) {
@@ -91,6 +102,20 @@ class Chunks {
 
  private:
   static Chunk& new_chunk() { return *new (map_huge_pages(kHugePage)) Chunk; }
+
+  void prepare_aside() {
+    try {
+      for (bool is_short = true; is_short;) {
+        Chunk& chunk = new_chunk();
+        ForkGuard guard;
+        std::lock_guard lock(mutex_);
+        add(chunk);
+        is_short = is_preparing_ = free_units_ < kReadyUnits;
+      }
+    } catch (const std::bad_alloc&) {
+      // Whoever needs the memory will meet the error too.
+    }
+  }
 
   void add(Chunk& chunk) {
     release(chunk, kFirstUnit, kChunkUnits);
@@ -126,6 +151,7 @@ class Chunks {
   std::mutex mutex_;
   std::array<FreeBlock*, kOrders> free_{};
   size_t free_units_ = 0;
+  bool is_preparing_ = false;
 };
 
 // Never freed, since workers outlive static destructors.
@@ -142,7 +168,7 @@ void* allocate_block(size_t bytes) {
 }
 
 void prepare_blocks() {
-  if (kUsesChunks) chunks().prepare();
+  if (kUsesChunks) chunks().prepare(thread_count() > 1);
 }
 
 void free_block(void* block, size_t bytes) noexcept {

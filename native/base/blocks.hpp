@@ -21,8 +21,9 @@ namespace mw {
 void* allocate_block(size_t bytes);
 // `bytes` is what was asked for.
 void free_block(void* block, size_t bytes) noexcept;
-// Adds a chunk unless a few megabytes are ready. Clearing a huge page can take milliseconds in a virtual
-// machine, and servers compile beside their loop, but fill masks in it.
+// Sees to it that a few megabytes are ready. Clearing a huge page can take milliseconds in a virtual machine,
+// so a thread of its own does that. With one core, or if that thread falls behind, the caller does: servers
+// compile beside their loop, but fill masks in it.
 void prepare_blocks();
 
 template <class T>

@@ -87,12 +87,15 @@ class Work {
   // For work that the vocabulary's size bounds. It counts towards an output's limit, but never ends a step.
   void note(u64 steps) { total_ += steps; }
   u64 total() const { return total_; }
+  // For work that a cache has spared, and that would have been spent without it (matcher/audit.hpp).
+  void recall(u64 steps) { recalled_ += steps; }
+  u64 price() const { return total_ + recalled_; }
 
  private:
   const char* name_ = "";
   u64 setting_ = 0;
   std::int64_t left_ = 0;
-  u64 total_ = 0;
+  u64 total_ = 0, recalled_ = 0;
 };
 
 }  // namespace mw

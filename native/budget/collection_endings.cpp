@@ -136,6 +136,33 @@ const Ending* Endings::of_entries(const Frame& frame, bool at_key, const Ending*
   });
 }
 
+// A bound on the entries that are left once a required member is written out of turn, or kNever if none is
+// known. Each such member would need an ending of its own, which is quadratic. But that is the frame's ending
+// with one entry cut out, and one pass finds the tokens before and after every entry.
+u32 Endings::bound_without(const Frame& frame, u32 member, const Ending* next) {
+  const Collection& collection = *frame.collection;
+  if (collection.members[member].ordered || collection.has_implications) return kNever;
+  Hash key = ending_key(EndingKind::Entries, 0, &frame, next);
+  if (const u32* known = bounds_.find(key)) return known[member];
+  std::vector<u32> needed = needed_members(frame), bounds(collection.members.size(), kNever);
+  const Ending* whole = of_entries(frame, false, next);
+  if (frame.count + needed.size() >= collection.min_size && whole->tokens != kNever && !whole->is_bound) {
+    std::vector<const Ending*> starts(needed.size() + 1, of_node(collection.close, next));
+    for (size_t i = needed.size(); i--;)
+      starts[i] = of_entry(collection, member_entry(collection, needed[i]), starts[i + 1]);
+    std::vector<size_t> places{0};
+    for (size_t i = 0; i < needed.size(); ++i) {
+      places.push_back(places.back());
+      for (const Ending* at = starts[i]; at != starts[i + 1]; at = at->next) ++places.back();
+    }
+    states_.work.spend(places.back() / 2);
+    std::vector<u32> up_to = counter_.tokens_up_to(starts[0], places.back());
+    for (size_t i = 0; i < needed.size(); ++i)
+      bounds[needed[i]] = plus(up_to[places[i]], starts[i + 1]->tokens);
+  }
+  return bounds_.insert(key, arena_.copy(bounds).data())[member];
+}
+
 // A bound on the entries without any one of those that may go. The text is tokenized once from each side, and
 // leaving an entry out joins a front part to a back part. They are joined after the separator and the quote
 // that all entries begin with, where a token seldom goes across.

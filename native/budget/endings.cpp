@@ -105,9 +105,12 @@ u32 Endings::bound_of_word(const Item& item, const Word& word, u32 spent) {
   const Collection& collection = *edge.frame->collection;
   const Member& member = collection.members[word.tag];
   u32 name = member.name.cost - spent + quote;
-  if (item.stack->edges.size() > 1 || !is_incidental(*edge.frame, word.tag))
+  u32 rest = kNever;
+  if (item.stack->edges.size() == 1)
+    rest = is_incidental(*edge.frame, word.tag) ? of_entries(*edge.frame, false, of_stack(edge.rest))->tokens
+                                                : bound_without(*edge.frame, word.tag, of_stack(edge.rest));
+  if (rest == kNever)
     return is_hopeless(word.cost, kNever) ? kNever : plus(name, after_member(item.stack, word.tag)->tokens);
-  u32 rest = of_entries(*edge.frame, false, of_stack(edge.rest))->tokens;
   return plus(plus(name, value_cost(collection, member.value)), rest);
 }
 

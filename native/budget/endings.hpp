@@ -38,7 +38,7 @@ class Endings {
 
   // Whether a text of this cost surely takes more tokens, or is too long to be worth tokenizing.
   bool is_hopeless(u32 cost, u32 tokens) const;
-  size_t bytes() const { return arena_.bytes() + known_.bytes(); }
+  size_t bytes() const { return arena_.bytes() + known_.bytes() + bounds_.bytes(); }
 
  private:
   // One key of a collection's ending, with its value.
@@ -74,6 +74,7 @@ class Endings {
 
   // collection_endings.cpp
   const Ending* of_entries(const Frame& frame, bool at_key, const Ending* next);
+  u32 bound_without(const Frame& frame, u32 member, const Ending* next);
   std::optional<std::vector<Entry>> missing_entries(const Frame& frame, bool at_key);
   std::optional<std::vector<Entry>> padding(const Frame& frame, size_t missing);
   void offer_keys(const Frame& frame, u32 region, size_t count, std::vector<Entry>& offers);
@@ -88,6 +89,7 @@ class Endings {
   HeadTexts head_texts_;
   Arena arena_;
   HashTable<const Ending> known_;
+  HashTable<const u32> bounds_;  // see bound_without()
   std::unordered_map<const Region*, MadeUpKeys> made_up_;
 };
 

@@ -18,4 +18,15 @@ Move cheapest_move(States& states, State* state) {
   return move;
 }
 
+int cheapest_byte_without(const ByteSet& missing, States& states, State* state) {
+  std::tuple<u32, u32, int> best{kNever, 0, -1};
+  for (auto [head, stack] : state->items)
+    (head->first - missing).each([&, head = head, stack = stack](u8 byte) {
+      u32 cost = plus(states.heads.step(head, byte)->cost, stack->cost);
+      if (cost != kNever && cost <= std::get<0>(best))
+        best = std::min(best, {cost, Heads::preference(byte), byte});
+    });
+  return std::get<2>(best);
+}
+
 }  // namespace mw

@@ -11,5 +11,7 @@ struct Move {
   const Head* token_head = nullptr;
 };
 Move cheapest_move(States& states, State* state);
+// The first byte of a shortest completion among those that begin with none of `missing`, or -1.
+int cheapest_byte_without(const ByteSet& missing, States& states, State* state);
 
 }  // namespace mw

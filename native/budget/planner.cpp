@@ -9,12 +9,15 @@ constexpr size_t kMaxImprovedPlan = 64;
 
 }  // namespace
 
-Planner::Planner(States& states, const Vocabulary& vocabulary, const u32* permitted, bool costs_hold)
+Planner::Planner(States& states, MaskBuilder& masks, const Vocabulary& vocabulary, const u32* permitted,
+                 bool costs_hold, const ByteSet& avoided)
     : states_(states),
+      masks_(masks),
+      costs_hold_(costs_hold),
       counter_(vocabulary, permitted, states.work),
       endings_(states, counter_),
       pricer_(states, counter_, endings_, costs_hold),
-      search_(states, counter_, endings_, costs_hold) {}
+      search_(states, counter_, endings_, costs_hold, avoided) {}
 
 size_t Planner::bytes() const {
   return endings_.bytes() + pricer_.bytes() + search_.bytes() +
@@ -34,18 +37,13 @@ const Pricing* Planner::affordable(State* state, const Mask& mask, u32 room) {
   for (const Narrowed& known : narrowed_)
     if (known.state == state && known.room == room) return &known.pricing;
   std::optional<Pricing> pricing;
-  try {
-    if (states_.graph.is_context_free) {
-      if (auto enough = pricer_.enough_for_all(state, room)) return note_enough(state, *enough), nullptr;
-      pricing = pricer_.price(state, mask, room);
-    }
-    if (!pricing) pricing = search_.price(state, room);
-  } catch (const LimitError&) {
-    // Keep no token, so that the matcher follows a plan that fits. The output is then marked as closed by the
-    // budget, which is better than failing it.
-    states_.begin_step();
-    pricing = Pricing{TokenBits(counter_.vocabulary.words())};
+  if (states_.graph.is_context_free) {
+    if (auto enough = pricer_.enough_for_all(state, room)) return note_enough(state, *enough), nullptr;
+    pricing = pricer_.price(state, mask, room);
   }
+  if (!pricing)
+    pricing =
+        search_.price(state, mask, room, costs_hold_ ? masks_.tokens_within(*state, room) : TokenBits());
 
   TokenBits kept(pricing->kept.size());
   mask.write(kept.data(), kept.size());
@@ -73,7 +71,8 @@ std::vector<Item> Planner::items_after(Arrival arrival) {
     for (auto [head, stack] : std::exchange(items, {}))
       if (Head* next = states_.heads.step(head, u8(byte)); next != states_.heads.dead)
         taken.push_back({next, stack});
-    std::ranges::sort(taken, {}, [](const Item& item) { return std::pair(item.head, item.stack); });
+    std::ranges::sort(taken, {},
+                      [](const Item& item) { return std::pair(item.head->number, item.stack->number); });
     taken.erase(std::unique(taken.begin(), taken.end()), taken.end());
   }
   for (const Item& item : arrival.before->items)

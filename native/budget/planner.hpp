@@ -24,8 +24,9 @@ namespace mw {
 class Planner {
  public:
   // `permitted` outlives the planner; null permits every token, and the planner then serves every such
-  // matcher.
-  Planner(States& states, const Vocabulary& vocabulary, const u32* permitted, bool costs_hold);
+  // matcher. Endings can do without the bytes that are `avoided` at no cost (detours.hpp).
+  Planner(States& states, MaskBuilder& masks, const Vocabulary& vocabulary, const u32* permitted,
+          bool costs_hold, const ByteSet& avoided = {});
   Planner(const Planner&) = delete;
 
   // The permitted tokens of the state's mask after which `room` more are enough, or null if that is all of
@@ -53,6 +54,8 @@ class Planner {
   std::vector<Item> items_after(Arrival arrival);
 
   States& states_;
+  MaskBuilder& masks_;
+  bool costs_hold_;
   TokenCounter counter_;
   Endings endings_;
   Pricer pricer_;

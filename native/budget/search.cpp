@@ -14,6 +14,21 @@ constexpr u64 kEffortPerSearch = 2'000'000, kEffortPerMask = 4'000'000;
 // What a search counts for, however few tokens there are.
 constexpr u64 kEffortPerExpansion = 200;
 
+// The tokens of the mask that are not `known`, unless they are so many that a walk of the trie is quicker.
+std::optional<std::vector<u32>> few_other_tokens(const Mask& mask, const TokenBits& known) {
+  if (known.empty()) return {};
+  TokenBits bits(known.size());
+  mask.write(bits.data(), bits.size());
+  remove_bits(bits.data(), known.data(), bits.size());
+  std::vector<u32> tokens;
+  for (u32 i = 0; i < bits.size(); ++i)
+    for (u32 word = bits[i]; word; word &= word - 1) {
+      if (tokens.size() == 2 * bits.size()) return {};
+      tokens.push_back(i * 32 + std::countr_zero(word));
+    }
+  return tokens;
+}
+
 }  // namespace
 
 const Ending* Search::ending_of(State* state, u32 tokens) {
@@ -30,6 +45,11 @@ const Ending* Search::shortest_ending(State* state) {
                                        : shortest_.find(Hash{}.at(state)))) {
     states_.work.spend();
     Move move = cheapest_move(states_, state);
+    if (move.byte >= 0 && avoided_.has(u8(move.byte))) {
+      // After a text that no token could have written, a detour may lead round in a circle.
+      if (std::ranges::count(way, state, &std::pair<State*, u32>::first)) return &kNoEnding;
+      move.byte = cheapest_byte_without(avoided_, states_, state);
+    }
     if (move.byte < 0 && !move.token_head) return &kNoEnding;
     u32 symbol = move.byte >= 0 ? u32(move.byte) : kFirstToken + move.token_head->tokens->example;
     way.emplace_back(state, symbol);
@@ -151,7 +171,7 @@ const Search::Searched& Search::searched(State* state) {
   return searched_[state] = {std::move(outcome), effort_ - effort_before};
 }
 
-Pricing Search::price(State* state, u32 room) {
+Pricing Search::price(State* state, const Mask& mask, u32 room, TokenBits affordable) {
   Pricing pricing{TokenBits(counter_.vocabulary.words())};
   std::unordered_map<State*, std::optional<u32>> needs;
   u64 effort = 0;
@@ -178,7 +198,7 @@ Pricing Search::price(State* state, u32 room) {
   };
   State* last = nullptr;
   std::optional<u32> last_need;
-  each_successor(state, [&](u32 token, State* next) {
+  auto offer = [&](u32 token, State* next) {
     if (std::exchange(last, next) != next) last_need = next ? known_need(next, false) : std::nullopt;
     u32 tokens = last_need ? *last_need : *known_need(exactly_after(state, token), true);
     if (tokens == kDeadEnd && !costs_hold_) {
@@ -188,7 +208,12 @@ Pricing Search::price(State* state, u32 room) {
     if (tokens > room) return;
     set_bit(pricing.kept.data(), token);
     pricing.most = std::max(pricing.most, tokens);
-  });
+  };
+  std::optional<std::vector<u32>> others = few_other_tokens(mask, affordable);
+  if (!others) return each_successor(state, offer), pricing;
+  pricing = {std::move(affordable), room};
+  for (u32 token : *others)
+    if (counter_.permits(token)) offer(token, nullptr);
   return pricing;
 }
 

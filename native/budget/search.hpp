@@ -17,10 +17,12 @@ struct Outcome {
 
 class Search {
  public:
-  Search(States& states, const TokenCounter& counter, Endings& endings, bool costs_hold)
-      : states_(states), counter_(counter), endings_(endings), costs_hold_(costs_hold) {}
+  Search(States& states, const TokenCounter& counter, Endings& endings, bool costs_hold,
+         const ByteSet& avoided)
+      : states_(states), counter_(counter), endings_(endings), costs_hold_(costs_hold), avoided_(avoided) {}
 
-  Pricing price(State* state, u32 room);
+  // `affordable` is empty, or holds tokens of the mask that are known to fit.
+  Pricing price(State* state, const Mask& mask, u32 room, TokenBits affordable);
   // The state's best ending, or any that takes at most `tokens`.
   const Ending* ending_of(State* state, u32 tokens);
   // The ending along the cheapest moves, which has no more symbols than the state's cost.
@@ -56,6 +58,7 @@ class Search {
   const TokenCounter& counter_;
   Endings& endings_;
   bool costs_hold_;
+  ByteSet avoided_;
   Arena arena_;
   HashTable<const Ending> shortest_;
   std::unordered_map<const State*, Searched> searched_;

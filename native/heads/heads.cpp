@@ -88,6 +88,7 @@ Head* Heads::token(const TokenChoice* tokens) {
   Head* head = arena_.make<Head>();
   head->phase = Phase::Token;
   head->tokens = tokens;
+  head->number = ++made_;
   head->hash = Hash{}.at(tokens);
   head->cost = 1;
   return head;
@@ -109,6 +110,7 @@ Head* Heads::intern(const HeadKey& key) {
   Head* head = arena_.make<Head>();
   static_cast<HeadKey&>(*head) = key;
   head->hash = hash;
+  head->number = ++made_;
   head->cost = cost;
   head->first = first_bytes(key);
   bool whole = key.phase == Phase::Whole, utf8 = key.encoding == Encoding::Utf8;

@@ -77,6 +77,7 @@ struct Head : HeadKey {
   ByteSet first;  // holds every byte that the head can take, and perhaps more
   Transitions<Head> next;
   const TokenChoice* tokens = nullptr;
+  u32 number = 0;          // in the order of making, which unlike an address is the same in every process
   u32 cost = 0;            // an upper bound on the bytes to the nearest end
   bool accepting = false;  // the head may end here
   bool shareable = false;  // its splits may go in the vocabulary's cache, and are worth it
@@ -122,9 +123,17 @@ class Heads {
   u32 chars_to_end(const Head* head);
 
   Work& work() { return work_; }
-  u64 split_work = 0;  // spent on walks for splits, which tells when a dearer shortcut will pay
 
-  size_t bytes() const { return table_.bytes(); }
+  // What this automaton's splits have cost, which tells when a dearer shortcut will pay (masks/splitter.cpp).
+  struct SplitWork {
+    u64 steps = 0;
+    bool needed_sweep = false;
+  };
+  u64 split_work = 0;
+  std::unordered_map<Hash, SplitWork, HashHasher> split_work_by_kinds;
+  HashMap<bool> priced_splits;  // see shared_split()
+
+  size_t bytes() const { return table_.bytes() + split_work_by_kinds.size() * 64; }
 
  private:
   Head* advance(const Head& head, u8 byte);
@@ -141,6 +150,7 @@ class Heads {
   Work& work_;
   TermStore& terms_;
   HashTable<Head> table_;
+  u32 made_ = 0;
 };
 
 }  // namespace mw

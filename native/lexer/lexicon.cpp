@@ -205,7 +205,7 @@ u32 Lexicon::goal_for(u32 gap, u32 promise) {
   u64 key = u64(gap) << 32 | promise;
   if (auto known = goal_numbers_.find(key); known != goal_numbers_.end()) return known->second;
   work_.spend(arcs_[gap].size() / 4);
-  Goal goal{hash_, std::vector<u32>(arcs_[gap].size(), kNever), TermList(graph_.scans.size())};
+  Goal goal{hash_, std::vector<u32>(arcs_[gap].size(), kNever), TermList(graph_.scans.size()), gap};
   std::priority_queue<std::pair<u32, u32>, std::vector<std::pair<u32, u32>>, std::greater<>> queue;
   for (u32 boundary = 0; boundary < boundaries_.size(); ++boundary)
     if (promise == kFree ? holds(free_, boundary) : promise == kFree + 1 + boundary)
@@ -288,6 +288,13 @@ const Term* Lexicon::term(Unit unit, u32 before, u32 promise) {
 
 const Term* Lexicon::begin(const Scan& stand_in, const Boundary& boundary) {
   return term_of(graph_.boundaries[boundary.number].starts[stand_in.number], stand_in.goal);
+}
+
+const Term* Lexicon::adopt(const Term& term) {
+  const Scan& scan = *term.scan;
+  bool is_ours =
+      !scan.is_stand_in && scan.goal < goals_.size() && goals_[scan.goal].hash.with(scan.number) == term.hash;
+  return is_ours ? term_of(scan.number, scan.goal) : nullptr;
 }
 
 const Term* Lexicon::derive(const Scan& scan, u32 c) {

@@ -57,8 +57,13 @@ class Lexicon : public Scanner {
 
   const Term* derive(const Scan& scan, u32 c) override;
   std::span<const Symbol> symbols() const override { return symbols_; }
+  std::span<const Alphabet::Segment> segments() const override { return segments_; }
   const Alphabet* alphabet(const Scan& scan) override;
   const Term* begin(const Scan& stand_in, const Boundary& boundary) override;
+  const Term* adopt(const Term& term) override;
+  // comparisons.cpp
+  Scan::Model model(const Scan& scan, u32 length) override;
+  std::optional<KeepsCost> without(const ByteSet& missing, const ByteSet& absent) override;
   size_t bytes() const override { return bytes_; }
 
  private:
@@ -69,6 +74,8 @@ class Lexicon : public Scanner {
     Hash hash;
     std::vector<u32> costs;  // for each vertex, the fewest bytes that keep the promise
     TermList terms;          // for each scan, once it is asked for
+    u32 gap;
+    TermList models = {};  // the latest scans that had no model
   };
   struct Arc {
     u32 from, bytes;
@@ -85,6 +92,8 @@ class Lexicon : public Scanner {
   u32 goal_for(u32 gap, u32 promise);
   const Term* term_of(u32 scan, u32 goal);
   Term* make_term(const Scan& scan, Hash hash);
+  std::optional<u32> difference(u32 scan, u32 model, const Goal& goal, u32 length);
+  std::vector<bool> keep_costs(const Goal& goal, const std::vector<bool>& writable);
 
   Arena& arena_;
   Work& work_;

@@ -47,13 +47,11 @@ class ScanExplorer {
     if (key.threads == Threads::kNone || key.filter == terms_.nothing) return ScanGraph::kDead;
     Hash hash = key.filter->hash.with(key.context, key.threads)
                     .with(key.guard, key.lazy * 4 + key.ordered * 2 + key.begun);
-    auto [entry, fresh] = scan_numbers_.try_emplace(hash, u32(scan_keys_.size()));
-    if (fresh) {
-      work_.spend(16);
-      scan_keys_.push_back(key);
-      graph_.scans.emplace_back();
-    }
-    return entry->second;
+    if (const u32* known = scan_numbers_.entry(hash)) return *known;
+    work_.spend(16);
+    scan_keys_.push_back(key);
+    graph_.scans.emplace_back();
+    return scan_numbers_.insert(hash, u32(scan_keys_.size() - 1));
   }
 
   // Guards that are built differently are one boundary if each symbol does the same to them. So "no digit
@@ -149,7 +147,7 @@ class ScanExplorer {
   ScanGraph graph_;
   std::vector<ScanKey> scan_keys_;
   std::vector<BoundaryKey> boundary_keys_;
-  std::unordered_map<Hash, u32, HashHasher> scan_numbers_;
+  HashMap<u32> scan_numbers_;
   std::unordered_map<u64, u32> boundary_of_guard_;
   std::unordered_map<u32, u32> boundary_numbers_;
   std::unordered_map<u64, Opening> openings_;

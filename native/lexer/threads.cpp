@@ -13,9 +13,9 @@ u32 Threads::intern(const std::vector<u32>& words) {
   work_.spend(1 + words.size() / 4);
   Hash hash = Hash{}.with(words.size());
   for (u32 word : words) hash = hash.with(word);
-  auto [entry, fresh] = numbers_.try_emplace(hash, u32(lists_.size()));
-  if (fresh) lists_.push_back(words);
-  return entry->second;
+  if (const u32* known = numbers_.entry(hash)) return *known;
+  lists_.push_back(words);
+  return numbers_.insert(hash, u32(lists_.size() - 1));
 }
 
 bool Threads::takes(u32 place, u32 symbol) const {
@@ -58,6 +58,7 @@ void Threads::follow(u32 start, u32 start_guard, u32 context, List& list, u32 de
 // Drops the threads that repeat a better one, and those that a sure match has beaten.
 u32 Threads::finish(List& list, bool ordered) {
   List kept;
+  kept.reserve(list.size());
   u32 round = ++round_;
   std::set<std::pair<u32, u32>> guarded;
   for (size_t i = 0; i < list.size(); i += 2) {
@@ -73,11 +74,15 @@ u32 Threads::finish(List& list, bool ordered) {
 // `guard`, and also that some thread of `list` matches in time, or if `negated` that none does.
 u32 Threads::with_condition(u32 guard, const List& list, bool negated) {
   if (list.empty()) return negated ? guard : kNever;
-  std::set<std::pair<u32, u32>> threads;
+  std::vector<std::pair<u32, u32>> threads;
+  threads.reserve(list.size() / 2);
   for (size_t i = 0; i < list.size(); i += 2)
-    threads.emplace(std::max(list[i], Patterns::kMatched), list[i + 1]);
-  if (threads.contains({Patterns::kMatched, kNone})) return negated ? kNever : guard;
+    threads.emplace_back(std::max(list[i], Patterns::kMatched), list[i + 1]);
+  std::ranges::sort(threads);
+  threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
+  if (threads[0] == std::pair(Patterns::kMatched, kNone)) return negated ? kNever : guard;
   List sorted;
+  sorted.reserve(list.size());
   for (auto [place, own] : threads) sorted.insert(sorted.end(), {place, own});
   return both(guard, intern({intern(sorted) * 2 + negated}));
 }
@@ -115,19 +120,19 @@ u32 Threads::start(u32 place, u32 context, bool ordered) {
 
 u32 Threads::step(u32 list, u32 symbol, u32 context, bool ordered) {
   Hash key = Hash{}.with(list, symbol).with(context, ordered);
-  if (auto known = list_steps_.find(key); known != list_steps_.end()) return known->second;
+  if (const u32* known = list_steps_.entry(key)) return *known;
   List next = advance(list, symbol, context);
-  return list_steps_[key] = finish(next, ordered);
+  return list_steps_.insert(key, finish(next, ordered));
 }
 
 u32 Threads::step_guard(u32 guard, u32 symbol, u32 context) {
   if (guard == kNone) return kNone;
   Hash key = Hash{}.with(guard, symbol).with(context);
-  if (auto known = guard_steps_.find(key); known != guard_steps_.end()) return known->second;
+  if (const u32* known = guard_steps_.entry(key)) return *known;
   u32 next = kNone;
   for (u32 condition : lists_[guard])
     next = with_condition(next, advance(condition / 2, symbol, context), condition % 2);
-  return guard_steps_[key] = next;
+  return guard_steps_.insert(key, next);
 }
 
 bool Threads::holds_at_end(u32 guard) {
@@ -172,9 +177,9 @@ std::vector<u32> Threads::symbols_of(u32 list) const {
 u32 Threads::step_context(u32 context, u32 symbol) {
   if (context == kNone) return kNone;
   Hash key = Hash{}.with(context, symbol);
-  if (auto known = context_steps_.find(key); known != context_steps_.end()) return known->second;
+  if (const u32* known = context_steps_.entry(key)) return *known;
   u32 next = advance_context(context, symbol);
-  return context_steps_[key] = next;
+  return context_steps_.insert(key, next);
 }
 
 // A context has a sorted set of places for each lookbehind, whose pattern is begun afresh at every character.

@@ -54,7 +54,7 @@ class Threads {
   const Patterns& patterns_;
   Work& work_;
   std::deque<std::vector<u32>> lists_;
-  std::unordered_map<Hash, u32, HashHasher> numbers_, list_steps_, guard_steps_, context_steps_;
+  HashMap<u32> numbers_, list_steps_, guard_steps_, context_steps_;
   std::unordered_map<u32, bool> at_end_;
   // For each place, the round of follow() that last came by with no guard.
   std::vector<u32> visits_;

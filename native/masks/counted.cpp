@@ -1,6 +1,7 @@
 #include "masks/counted.hpp"
 
 #include "masks/grading.hpp"
+#include "masks/sweep.hpp"
 
 namespace mw {
 namespace {
@@ -39,6 +40,17 @@ u32 drawn_out(Head* head, TermStore& terms, Heads& heads) {
   return kNever;
 }
 
+// The grades of at least the plain tokens.
+SharedSplit plain_grades(Head* head, const Vocabulary& vocabulary, Heads& heads) {
+  SplitRequest request{vocabulary.trie(), Trie::kRoot, head, {}};
+  return shared_split(grades_key(request, Grading::ByHead).with(kUnbounded), vocabulary, heads, [&] {
+    if (std::optional<CharTests> tests = CharTests::of(head))
+      if (Sweep sweep(*tests, vocabulary, heads.work()); sweep.run(head, heads))
+        return SharedSplit(sweep.grades());
+    return grade_tokens(request, Grading::ByHead, vocabulary, heads);
+  });
+}
+
 }  // namespace
 
 SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabulary, TermStore& terms,
@@ -50,8 +62,8 @@ SharedSplit count_split(const SplitRequest& request, const Vocabulary& vocabular
     return nullptr;
   Head* uncounted = heads.start(terms.repeat(repeat->left, 0, kUnbounded), Encoding::Utf8);
   SplitRequest plain{request.trie, request.node, uncounted, request.follow};
-  SharedSplit base = vocabulary.cache().find_or_make(
-      plain.key(), [&] { return compute_split(plain, vocabulary, terms, heads); });
+  SharedSplit base = shared_split(plain.key(), vocabulary, heads,
+                                  [&] { return compute_split(plain, vocabulary, terms, heads); });
 
   auto split = std::make_shared<Split>(*base);
   const TokenTexts& texts = vocabulary.texts();
@@ -81,10 +93,7 @@ std::optional<PlainInside> inside_by_grades(Head* head, const Vocabulary& vocabu
   // A pattern with counts of its own would be new each time too.
   if (key.term->inexact || key.term->counts_far) return {};
   Head* pattern = heads.intern(key);
-  SplitRequest request{vocabulary.trie(), Trie::kRoot, pattern, {}};
-  SharedSplit graded = vocabulary.cache().find_or_make(grades_key(request, Grading::ByHead), [&] {
-    return grade_tokens(request, Grading::ByHead, vocabulary, heads);
-  });
+  SharedSplit graded = plain_grades(pattern, vocabulary, heads);
   PlainInside inside{TokenBits(vocabulary.words())};
   for (const Grade& grade : graded->grades) {
     Head* next = pattern;

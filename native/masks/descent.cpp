@@ -1,5 +1,7 @@
 #include "masks/descent.hpp"
 
+#include <queue>
+
 #include "masks/masks.hpp"
 
 namespace mw {
@@ -10,11 +12,17 @@ constexpr size_t kMaxListedTokens = 512;
 
 }  // namespace
 
-const Mask* Descent::build(const State& state) {
-  if (is_too_deep_) return nullptr;
+// Calls visit(reading, the cost of what follows it). Returns false if the grammar nests too deeply.
+template <class Visit>
+bool Descent::each_reading(const State& state, Visit visit) {
+  if (is_too_deep_) return false;
   arrivals_.clear();
-  found_.clear();
-  farthest_ = 0;
+  auto take = [&](const Reading& reading, const Stack* stack) {
+    if (reading.has_tokens()) visit(reading, stack->cost);
+    if (reading.exits.empty()) return;
+    arrivals_.push_back({stack, reading.exits});
+    std::push_heap(arrivals_.begin(), arrivals_.end());
+  };
   try {
     for (const Item& item : state.items) take(readings_.of(item), item.stack);
     while (!arrivals_.empty()) {
@@ -30,8 +38,18 @@ const Mask* Descent::build(const State& state) {
     }
   } catch (const Readings::TooDeep&) {
     is_too_deep_ = true;
-    return nullptr;
   }
+  return !is_too_deep_;
+}
+
+const Mask* Descent::build(const State& state) {
+  found_.clear();
+  farthest_ = 0;
+  auto note = [&](const Reading& reading, u32 cost_after) {
+    found_.push_back(&reading);
+    farthest_ = std::max(farthest_, plus(reading.farthest, cost_after));
+  };
+  if (!each_reading(state, note)) return nullptr;
   for (auto [head, stack] : state.items)
     if (head->tokens) farthest_ = std::max(farthest_, stack->cost);
   Mask* mask = &(*states_.arena.make<Mask>() = *gather(state));
@@ -39,15 +57,31 @@ const Mask* Descent::build(const State& state) {
   return mask;
 }
 
-// `stack` is what follows that which was read.
-void Descent::take(const Reading& reading, const Stack* stack) {
-  if (reading.has_tokens()) {
-    found_.push_back(&reading);
-    farthest_ = std::max(farthest_, plus(reading.farthest, stack->cost));
+// The readings are taken cheapest first, so each is taken once.
+TokenBits Descent::tokens_within(const State& state, u32 room) {
+  struct Entry {
+    u32 cost_after;
+    const Reading* reading;
+    bool operator<(const Entry& other) const { return cost_after > other.cost_after; }
+  };
+  std::priority_queue<Entry> pending;
+  auto offer = [&](const Reading& reading, u32 cost_after) {
+    if (cost_after <= room) pending.push({cost_after, &reading});
+  };
+  each_reading(state, offer);
+  TokenBits bits(vocabulary_.words());
+  for (u64 stamp = readings_.new_stamp(); !pending.empty();) {
+    auto [cost_after, reading] = pending.top();
+    pending.pop();
+    if (std::exchange(reading->stamp, stamp) == stamp) continue;
+    states_.work.note(1 + reading->tokens.size() / 64);
+    if (reading->bits) add_bits(bits.data(), reading->bits, bits.size());
+    const u32* cost = reading->costs;
+    for (u32 token : reading->tokens)
+      if (!cost || *cost++ <= room - cost_after) set_bit(bits.data(), token);
+    for (const Reading* part : reading->parts) offer(*part, plus(*cost++, cost_after));
   }
-  if (reading.exits.empty()) return;
-  arrivals_.push_back({stack, reading.exits});
-  std::push_heap(arrivals_.begin(), arrivals_.end());
+  return bits;
 }
 
 // The tokens of the readings that were found, and those that the state names.

@@ -22,6 +22,9 @@ class Descent {
 
   // Null if the grammar nests too deeply to be read.
   const Mask* build(const State& state);
+  // Tokens of the state's mask after which it surely costs no more than `room`. The mask's `farthest` is that
+  // of the dearest parse of any token, and most have a far cheaper one.
+  TokenBits tokens_within(const State& state, u32 room);
   size_t bytes() const { return readings_.bytes() + masks_.bytes() + rows_.bytes(); }
 
  private:
@@ -31,11 +34,12 @@ class Descent {
 
     // The deepest stack comes first, so that each is read once, after all that lie on it.
     bool operator<(const Arrival& other) const {
-      return std::pair(stack->depth, stack) < std::pair(other.stack->depth, other.stack);
+      return std::pair(stack->depth, stack->number) < std::pair(other.stack->depth, other.stack->number);
     }
   };
 
-  void take(const Reading& reading, const Stack* stack);
+  template <class Visit>
+  bool each_reading(const State& state, Visit visit);
   const Mask* gather(const State& state);
   const u32* union_of(std::vector<const u32*>& bit_sets);
   const u32* row_of(const Mask& parts);

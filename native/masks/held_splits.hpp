@@ -31,7 +31,7 @@ class HeldSplits {
   template <class Compute>
   const Split& held(Hash key, Compute compute) {
     if (const SharedSplit* known = held_.entry(key)) return **known;
-    SharedSplit split = vocabulary_.cache().find_or_make(key, [&] {
+    SharedSplit split = shared_split(key, vocabulary_, heads_, [&] {
       SharedSplit made = compute();
       own_bytes_ += made->bytes();
       return made;

@@ -54,6 +54,10 @@ class MaskBuilder {
 
   // Computes the mask if the state has none yet.
   const Mask* mask_of(State* state);
+  // See Descent::tokens_within. Empty unless the grammar's masks are made so.
+  TokenBits tokens_within(const State& state, u32 room) {
+    return descent_ ? descent_->tokens_within(state, room) : TokenBits();
+  }
   size_t bytes() const { return splits_.bytes() + (descent_ ? descent_->bytes() : 0); }
 
  private:

@@ -31,30 +31,48 @@ bool takes_any_word(Head* head, Heads& heads) {
   return true;
 }
 
+// As a rule a scan's guards say what may follow it. But free text with a greatest count leaves none once it
+// is full, and nearly every token would leave a tail there. Only its stack then says what follows.
+bool may_end_within_a_word(Head* head, u32 longest_token, Heads& heads) {
+  if (!head->scan()->follow.has('e')) return false;
+  for (u32 letters = 0; letters < longest_token; ++letters) {
+    Head* before = std::exchange(head, heads.step(head, 'e'));
+    if (head == heads.dead || head == before) return false;
+    if (head->accepting && head->boundary()->next.has('e')) return letters > 1;
+  }
+  return false;
+}
+
 }  // namespace
 
 struct Readings::Draft {
   std::vector<Position*> exits;
-  std::vector<u32> tokens;
+  std::vector<u32> tokens, token_costs, part_costs;
   std::vector<const Reading*> parts;
   u32 farthest = 0;
   const Twig* twig = nullptr;  // if it is of one, it has `twig_tokens` in place of `tokens` and `parts`
   u64 twig_tokens = 0;
+  std::array<u32, Twig::kMaxTokens> twig_costs;  // of those tokens, by their cheapest parse
 
   // `tail` is the trie's own, and `cost` what is left to read after it.
   void add(const Tail& tail, u32 cost) {
     MW_ASSERT(!twig || size_t(&tail - twig->tokens) < Twig::kMaxTokens);
-    if (twig)
-      twig_tokens |= u64(1) << (&tail - twig->tokens);
-    else
+    if (twig) {
+      size_t index = &tail - twig->tokens;
+      twig_costs[index] = twig_tokens >> index & 1 ? std::min(twig_costs[index], cost) : cost;
+      twig_tokens |= u64(1) << index;
+    } else {
       tokens.push_back(tail.token);
-    farthest = std::max(farthest, cost);
+      token_costs.push_back(cost);
+      farthest = std::max(farthest, cost);
+    }
   }
 
   void add(const Reading& part, u32 cost_after) {
     MW_ASSERT(!twig);
     if (!part.has_tokens()) return;
     parts.push_back(&part);
+    part_costs.push_back(cost_after);
     farthest = std::max(farthest, plus(part.farthest, cost_after));
   }
 };
@@ -133,9 +151,14 @@ const Reading& Readings::publish(Draft& draft) {
   bool has_same_exits = only && std::ranges::equal(only->exits, draft.exits);
   if (has_same_exits && only->farthest == draft.farthest) return *only;
   Arena& arena = states_.arena;
+  std::span<u32> costs = arena.array<u32>(draft.tokens.size() + draft.parts.size());
+  std::ranges::copy(draft.part_costs, std::ranges::copy(draft.token_costs, costs.begin()).out);
   return *arena.make<Reading>() = {has_same_exits ? only->exits : arena.copy(draft.exits),
-                                   arena.copy(draft.tokens), nullptr, arena.copy(draft.parts),
-                                   draft.farthest};
+                                   arena.copy(draft.tokens),
+                                   nullptr,
+                                   arena.copy(draft.parts),
+                                   draft.farthest,
+                                   costs.data()};
 }
 
 const Reading& Readings::of(const Item& item) {
@@ -143,6 +166,8 @@ const Reading& Readings::of(const Item& item) {
   if (head->tokens) return nothing_;
   ByteSet follow = kEveryByte;
   if (states_.graph.scanners.empty()) follow = coarse(first_of(item.stack, 0), head);
+  if (head->scan() && may_end_within_a_word(item.head, vocabulary_.longest_token(), states_.heads))
+    follow = first_of(item.stack, 0);
   return read_head(item.head, vocabulary_.trie(), Trie::kRoot, follow);
 }
 
@@ -195,8 +220,11 @@ const Readings::TwigReading& Readings::read(const GrammarNode* node, Position* f
   positions_.remove_repeats(draft.exits);
   auto exits = states_.arena.array<Twig::Place>(draft.exits.size());
   std::ranges::transform(draft.exits, exits.begin(), [&](Position* exit) { return twig.place_of(*exit); });
+  std::span<u32> costs = states_.arena.array<u32>(std::popcount(draft.twig_tokens));
+  for (u64 rest = draft.twig_tokens; u32& cost : costs)
+    cost = draft.twig_costs[std::countr_zero(std::exchange(rest, rest & (rest - 1)))];
   return *twigs_.insert(key,
-                        &(*states_.arena.make<TwigReading>() = {draft.twig_tokens, exits, draft.farthest}));
+                        &(*states_.arena.make<TwigReading>() = {draft.twig_tokens, exits, costs.data()}));
 }
 
 void Readings::read_children(const GrammarNode* node, Position* from, u32 depth, Draft& draft) {
@@ -220,8 +248,9 @@ void Readings::read_each(const GrammarNode* node, PositionList from, u32 cost_af
     while (node->children.size() == 1 && node->kind != GrammarNode::Kind::Repeat) node = node->children[0];
     if (std::optional<Twig> twig = Positions::twig(*position, first)) {
       const TwigReading& reading = read(node, position, *twig, depth);
+      const u32* cost = reading.costs;
       for (u64 rest = reading.tokens; rest; rest &= rest - 1)
-        draft.add(twig->tokens[std::countr_zero(rest)], plus(reading.farthest, cost_after));
+        draft.add(twig->tokens[std::countr_zero(rest)], plus(*cost++, cost_after));
       for (const Twig::Place& exit : reading.exits) exits.push_back(positions_.at(*twig, exit));
     } else {
       const Reading& reading = read(node, position, depth);
@@ -266,11 +295,11 @@ void Readings::read_repeat(const GrammarNode* node, u32 count, PositionList from
 const Reading& Readings::read_head(Head* head, const Trie& trie, u32 node, const ByteSet& given_follow) {
   const Scan* scan = head->scan();
   Hash key = Hash{}.with(2, node).at(&trie).at(head);
-  if (!scan)
+  if (!kEveryByte.within(given_follow))
     for (u64 word : given_follow.words) key = key.with(word);
   if (const Reading* known = readings_.find(key)) return *known;
   Draft draft;
-  walk(head, trie, node, scan ? scan->follow : given_follow, draft);
+  walk(head, trie, node, scan ? scan->follow & given_follow : given_follow, draft);
   return *readings_.insert(key, &publish(draft));
 }
 
@@ -278,6 +307,7 @@ const Reading& Readings::read_head(Head* head, const Trie& trie, u32 node, const
 void Readings::walk(Head* head, const Trie& trie, u32 node, const ByteSet& follow, Draft& draft) {
   if (!draft.twig && trie[node].weight >= kMinWeightToSplit && read_split(head, trie, node, follow, draft))
     return;
+  states_.work.note(1);
   // A boundary may forbid a byte that the head's `first` holds, and a twig lacks the tokens that begin so.
   bool is_twigs_start = draft.twig && node == draft.twig->from->node;
   ByteSet wanted = is_twigs_start ? head->first & draft.twig->from->next : head->first;
@@ -289,7 +319,8 @@ void Readings::walk(Head* head, const Trie& trie, u32 node, const ByteSet& follo
     if (next->accepting) {
       bool goes_on = false;
       const Boundary* boundary = next->boundary();
-      trie.each_child(trie[child], boundary ? boundary->next : follow, [&](u32, u8) { goes_on = true; });
+      trie.each_child(trie[child], boundary ? boundary->next & follow : follow,
+                      [&](u32, u8) { goes_on = true; });
       if (goes_on) draft.exits.push_back(positions_.at(trie, child, boundary));
     }
     if (next->first.any()) walk(next, trie, child, follow, draft);
@@ -301,7 +332,7 @@ bool Readings::read_split(Head* head, const Trie& trie, u32 node, const ByteSet&
   const Scan* scan = head->scan();
   bool ends_alike = !scan || scan->has_one_boundary;
   if (!takes_any_word(head, states_.heads) || (!ends_alike && &trie != &vocabulary_.trie())) return false;
-  ByteSet follow = scan ? scan->follow : coarse(given_follow, head);
+  ByteSet follow = scan ? scan->follow & given_follow : coarse(given_follow, head);
   RelaxedSplit found = take_split(splits_, trie, node, head, [&](const Head*) { return follow; });
   const Split& split = found.split;
   if (split.tangled || found.relaxed.excludes_words) return false;
@@ -310,16 +341,20 @@ bool Readings::read_split(Head* head, const Trie& trie, u32 node, const ByteSet&
   const Reading* inside = readings_.find(key);
   if (!inside) {
     const u32* bits = split.inside_bits ? split.inside_bits->data() : nullptr;
-    inside = readings_.insert(key, &(*states_.arena.make<Reading>() = {{}, split.inside, bits, {}, 0}));
+    Draft ends;
+    u32 start = trie[node].depth;
+    found.each_exit([&](const Trie& rest, u32 from) {
+      if (ends_alike) return ends.exits.push_back(positions_.at(rest, from, head->boundary()));
+      if (&rest != &trie) return sort_tails(found.relaxed.head, start, rest, ends);
+      std::string_view text = vocabulary_.texts()[trie.subtree(trie[from])[0]].substr(0, trie[from].depth);
+      ends.exits.push_back(positions_.at(trie, from, boundary_after(found.relaxed.head, text.substr(start))));
+    });
+    Arena& arena = states_.arena;
+    inside = readings_.insert(
+        key, &(*arena.make<Reading>() = {arena.copy(ends.exits), split.inside, bits, {}, 0}));
   }
   draft.add(*inside, found.farthest());
-  u32 start = trie[node].depth;
-  found.each_exit([&](const Trie& rest, u32 from) {
-    if (ends_alike) return draft.exits.push_back(positions_.at(rest, from, head->boundary()));
-    if (&rest != &trie) return sort_tails(head, start, rest, draft);
-    std::string_view text = vocabulary_.texts()[trie.subtree(trie[from])[0]].substr(0, trie[from].depth);
-    draft.exits.push_back(positions_.at(trie, from, boundary_after(head, text.substr(start))));
-  });
+  draft.exits.insert(draft.exits.end(), inside->exits.begin(), inside->exits.end());
   return true;
 }
 
@@ -331,6 +366,7 @@ const Boundary* Readings::boundary_after(Head* head, std::string_view text) {
 // A split does not note which boundary each tail follows, so they are put in a trie for each. The head began
 // `start` bytes into their tokens.
 void Readings::sort_tails(Head* head, u32 start, const Trie& tails, Draft& draft) {
+  states_.work.note(tails[Trie::kRoot].weight / 4);
   std::map<u32, std::pair<const Boundary*, std::vector<Tail>>> groups;
   for (Tail tail : tails.subtree(tails[Trie::kRoot])) {
     std::string_view text = vocabulary_.texts()[tail.token];
@@ -340,11 +376,9 @@ void Readings::sort_tails(Head* head, u32 start, const Trie& tails, Draft& draft
     groups[boundary->number].second.push_back(tail);
   }
   for (auto& [number, group] : groups) {
-    Hash identity = tails.identity();
-    for (Tail tail : group.second) identity = identity.with(tail.token, tail.offset);
-    const Trie& trie = tries_.emplace_back(vocabulary_.texts(), group.second, identity);
-    own_bytes_ += trie.bytes();
-    draft.exits.push_back(positions_.at(trie, Trie::kRoot, group.first));
+    auto [trie, is_new] = tries_.insert(vocabulary_.cache().share(vocabulary_.texts(), group.second));
+    if (is_new) own_bytes_ += (*trie)->bytes();
+    draft.exits.push_back(positions_.at(**trie, Trie::kRoot, group.first));
   }
 }
 

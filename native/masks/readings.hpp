@@ -12,6 +12,8 @@
 // (positions.hpp). At worst there is a reading for each node of the grammar and each node of the trie.
 #pragma once
 
+#include <unordered_set>
+
 #include "automaton/states.hpp"
 #include "masks/held_splits.hpp"
 #include "masks/positions.hpp"
@@ -25,6 +27,8 @@ struct Reading {
   const u32* bits = nullptr;
   std::span<const Reading* const> parts;
   u32 farthest = 0;  // at least the cost of finishing what was read, after any of the tokens
+  // That cost after each of `tokens`, and then what comes on top of each part's. Null for a split's tokens.
+  const u32* costs = nullptr;
   mutable u64 stamp = 0;
 
   bool has_tokens() const { return bits || !tokens.empty() || !parts.empty(); }
@@ -56,7 +60,7 @@ class Readings {
   struct TwigReading {
     u64 tokens = 0;  // a bit for each of the twig's
     std::span<const Twig::Place> exits;
-    u32 farthest = 0;
+    const u32* costs = nullptr;  // one for each bit
   };
   struct Ends {
     ByteSet first, follow;
@@ -89,7 +93,7 @@ class Readings {
   Positions positions_;
   HashTable<const ByteSet> stack_firsts_;
   HeldSplits splits_;
-  std::deque<Trie> tries_;
+  std::unordered_set<std::shared_ptr<const Trie>> tries_;
   const Reading nothing_;
   const TwigReading no_twig_;
   size_t own_bytes_ = 0;

@@ -68,6 +68,12 @@ Exclusions exclusions_of(const Term* term) {
 Relaxed relax(Head* head, u32 longest_token, bool may_drop_length, TermStore& terms, Heads& heads) {
   Relaxed relaxed{head};
   HeadKey key = *head;
+  if (const Scan* scan = head->scan()) {
+    auto [model, slack] = scan->scanner->model(*scan, longest_token);
+    relaxed.slack = slack;
+    if (std::exchange(key.term, model) != model) relaxed.head = heads.intern(key);
+    return relaxed;
+  }
   if (key.capture) key.capture = heads.unknown_text;
   u32 longest_word = 0;
   bool excludes_empty = false;

@@ -4,7 +4,8 @@
 // looks only one token ahead, and most of those differences lie further off. So relaxing drops:
 //
 // - the text of the key that is being read;
-// - a count, or a length limit, that is beyond the longest token;
+// - a count, or a length limit, that is beyond the longest token. A lexer's counts are unrolled, so its scan
+//   gives way to an earlier one that no token can tell from it;
 // - the words that a string must not be, such as an object's other keys.
 //
 // The last lets in a few wrong tokens, which the mask doubts and checks (masks.hpp). The others change only

@@ -5,14 +5,15 @@
 // order, the same shape, fare alike in it. A vocabulary has only a few thousand shapes, so the head walks a
 // trie of those. That trie depends only on the kinds, and is cached for all grammars.
 //
-// Making it reads every token once, which takes as long as several walks of the vocabulary.
+// Making it takes as long as several sweeps of the vocabulary (sweep.hpp).
 #pragma once
 
-#include "masks/splitter.hpp"
+#include "masks/kinds.hpp"
 
 namespace mw {
 
-// Nothing if the head has no count, or too many kinds of character.
-std::optional<PlainInside> inside_by_shapes(Head* head, const Vocabulary& vocabulary, Heads& heads);
+// `tests` are the head's. Nothing if they make too many shapes.
+std::optional<PlainInside> inside_by_shapes(Head* head, const CharTests& tests, const Vocabulary& vocabulary,
+                                            Heads& heads);
 
 }  // namespace mw

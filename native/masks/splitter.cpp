@@ -5,6 +5,7 @@
 #include "masks/counted.hpp"
 #include "masks/shapes.hpp"
 #include "masks/stretches.hpp"
+#include "masks/sweep.hpp"
 
 namespace mw {
 namespace {
@@ -27,9 +28,11 @@ constexpr u32 kMinSlicedWeight = 48;
 constexpr u32 kMinStretchClass = 5;
 
 // Grades and shapes take longer to make than one split, so they wait until a grammar's splits have cost about
-// as much.
-// The sanitizer build hardly waits, so that its small vocabularies reach them.
-constexpr u64 kWorkBeforeGrades = kAssertions ? 100 : 10'000, kWorkBeforeShapes = 10 * kWorkBeforeGrades;
+// as much. The sanitizer build hardly waits, so that its small vocabularies reach them.
+constexpr u64 kWorkBeforeGrades = kAssertions ? 50 : 3'000, kWorkBeforeShapes = 6 * kWorkBeforeGrades;
+// A walk gives way to a sweep once it has visited too many nodes that a sweep would spare: a few, one for
+// each so many of the trie's, and one for each so many tokens that the walk has behind it.
+constexpr u32 kMinSpared = 32, kNodesPerSpared = 100, kTokensPerSpared = 8;
 
 constexpr ByteSet kAllBytes = ByteSet::range(0, 255);
 
@@ -43,16 +46,19 @@ class Splitter {
     // The token index speaks of a token's first byte and of all the rest, so a slice can begin only after one
     // byte of a whole token.
     sliceable_ = &trie_ == &vocabulary_.trie() && anchor.depth <= 1;
-    bool ascii = trie_.label(request_.node) < 0x80;
     u64 work_before = heads_.work().total();
     take_quoted_tokens();
-    bool is_plain = take_plain_tokens();
-    sliceable_ &= !is_plain;
-    descend(request_.node, request_.head,
-            anchor.depth == 1 && ascii ? slice(request_.node, request_.head) : nullptr, is_plain);
+    if (sliceable_ && request_.node == Trie::kRoot) {
+      sort_all_tokens();
+    } else {
+      bool is_after_char = anchor.depth == 1 && trie_.label(request_.node) < 0x80;
+      descend(request_.node, request_.head, is_after_char ? slice(request_.node, request_.head) : nullptr,
+              false);
+    }
     vocabulary_.count_walk(visited_);
-    heads_.work().note(visited_ / kNodesPerStep);
+    heads_.work().note(visited_ / kNodesPerStep + tails_.size() / 8);
     heads_.split_work += heads_.work().total() - work_before;
+    if (tests_) heads_.split_work_by_kinds[tests_->key()].steps += heads_.work().total() - work_before;
     for (const Slice& slice : slices_)
       if (slice.starts.any()) add_slice(slice);
     if (split_->inside.size() > kMaxListedInside) bits_.resize(vocabulary_.words());
@@ -76,6 +82,7 @@ class Splitter {
     u64 must_walk;  // a summary of the bytes that can take a token out of the stretch alive
     // Where the head has had no chance to end yet, a token must also hold one of these for that.
     u64 must_walk_before_exit;
+    bool exits_anywhere;  // so a token that is too long for the stretch may still live
   };
 
   // For a string that takes words, walks the tokens with a quote or a backslash in their own small trie. The
@@ -95,22 +102,60 @@ class Splitter {
     done_ = kQuoteAndBackslash;
   }
 
-  // Tries the shortcuts that find all the plain tokens inside the head at once. The walk is then only for the
-  // tokens with a byte that is escaped, or that may follow the head.
-  bool take_plain_tokens() {
-    const Term* term = request_.head->term;
-    if (!sliceable_ || request_.node != Trie::kRoot || heads_.split_work < kWorkBeforeGrades ||
-        term->is_class_repeat() || term->universal || (term->first & kLetterLeads).count() < kMinStretchClass)
-      return false;
-    std::optional<PlainInside> inside = inside_by_grades(request_.head, vocabulary_, terms_, heads_);
-    if (!inside && heads_.split_work >= kWorkBeforeShapes)
-      inside = inside_by_shapes(request_.head, vocabulary_, heads_);
-    if (!inside) return false;
-    bits_ = std::move(inside->bits);
-    split_->farthest = inside->farthest;
-    unplain_ = request_.head->encoding == Encoding::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
+  // From the vocabulary's root, where there are shortcuts that find all the plain tokens inside the head at
+  // once. After one of those, the walk is only for the tokens with a byte that is escaped, or that may follow
+  // the head.
+  void sort_all_tokens() {
+    Head* head = request_.head;
+    unplain_ = head->encoding == Encoding::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
     unplain_summary_ = summary_of(unplain_);
-    return true;
+    std::optional<PlainInside> inside = inside_from_experience();
+    if (!inside) {
+      size_t listed = split_->inside.size(), tails = tails_.size();
+      bool was_tangled = split_->tangled;
+      may_give_way_ = true;
+      descend(Trie::kRoot, head, nullptr, false);
+      if (!gave_way_) return;
+      may_give_way_ = gave_way_ = false;
+      split_->inside.resize(listed);
+      split_->forks.clear();
+      split_->tangled = was_tangled;
+      tails_.resize(tails);
+      slices_.clear();
+      if (tests_ || (tests_ = CharTests::of(head)))
+        heads_.split_work_by_kinds[tests_->key()].needed_sweep = true;
+      if (!(inside = inside_by_grades(head, vocabulary_, terms_, heads_))) inside = inside_by_sweep();
+    }
+    if (inside) {
+      bits_ = std::move(inside->bits);
+      split_->farthest = std::max(split_->farthest, inside->farthest);
+      sliceable_ = false;
+    }
+    descend(Trie::kRoot, head, nullptr, inside.has_value());
+  }
+
+  // Nothing unless heads like this one have been slow to walk.
+  std::optional<PlainInside> inside_from_experience() {
+    Head* head = request_.head;
+    const Term* term = head->term;
+    if (heads_.split_work < kWorkBeforeGrades || head->scan() || term->is_class_repeat() || term->universal ||
+        (term->first & kLetterLeads).count() < kMinStretchClass)
+      return {};
+    tests_ = CharTests::of(head);
+    Heads::SplitWork spent{heads_.split_work};
+    if (tests_) spent = heads_.split_work_by_kinds[tests_->key()];
+    std::optional<PlainInside> inside;
+    if (spent.needed_sweep || spent.steps >= kWorkBeforeGrades)
+      inside = inside_by_grades(head, vocabulary_, terms_, heads_);
+    if (!inside && tests_ && tests_->has_count() && spent.steps >= kWorkBeforeShapes)
+      inside = inside_by_shapes(head, *tests_, vocabulary_, heads_);
+    return !inside && spent.needed_sweep ? inside_by_sweep() : inside;
+  }
+
+  std::optional<PlainInside> inside_by_sweep() {
+    if (!tests_) return {};
+    Sweep sweep(*tests_, vocabulary_, heads_.work());
+    return sweep.run(request_.head, heads_) ? std::optional(sweep.inside()) : std::nullopt;
   }
 
   // For a node one byte into the vocabulary's trie. Null if its subtree is better walked.
@@ -128,21 +173,21 @@ class Splitter {
   // or by a byte that follows the head.
   Slice make_slice(const Head* head) {
     bool json = head->encoding != Encoding::Utf8;
-    Stretch stretch = find_stretch(terms_, head->term, json ? kLeadBytes - kEscapedInJson : kLeadBytes);
-    ByteSet must_walk = stretch.beyond;
+    Stretch stretch = find_stretch(terms_, head->term, json ? kLeadBytes - kEscapedInJson : kLeadBytes,
+                                   vocabulary_.longest_token());
+    ByteSet follow = request_.follow & stretch.follow, must_walk = stretch.beyond;
     u64 before_exit = ~u64(0);
     if (json) {
       must_walk = (must_walk - kEscapedInJson) | (kQuoteAndBackslash - done_);
-    } else if (stretch.may_end && request_.follow.meets(stretch.leads)) {
+    } else if (follow.meets(stretch.leads)) {
       // What follows may take over anywhere in the stretch, and go on with any byte.
       must_walk = kLeadBytes;
-      if (stretch.length == kUnbounded)
-        before_exit = summary_of((stretch.beyond - stretch.leads) | request_.follow);
-      stretch.exact = stretch.length == kUnbounded;
-    } else if (stretch.may_end) {
-      must_walk |= request_.follow;
+      before_exit = summary_of((stretch.beyond - stretch.leads) | follow);
+    } else {
+      must_walk |= follow;
     }
-    return {head->term, stretch, {}, summary_of(must_walk - stretch.leads), before_exit};
+    bool exits_anywhere = !json && follow.meets(stretch.leads) && stretch.length != kUnbounded;
+    return {head->term, stretch, {}, summary_of(must_walk - stretch.leads), before_exit, exits_anywhere};
   }
 
   // The tokens of a class depend on no head, so they are cached too, as a split under a key of their own
@@ -184,39 +229,50 @@ class Splitter {
   // that is longer than the stretch is either dead or absent.
   bool is_decided(u32 node, const Slice& slice, bool has_exit) const {
     u64 below = trie_[node].below;
-    if (below & slice.must_walk && (has_exit || below & slice.must_walk_before_exit)) return false;
-    return slice.stretch.exact || u32(trie_[node].depth + trie_[node].height) <= slice.stretch.length + 1;
+    bool may_exit = has_exit || below & slice.must_walk_before_exit;
+    if (below & slice.must_walk && may_exit) return false;
+    return (slice.stretch.exact && !(slice.exits_anywhere && may_exit)) ||
+           u32(trie_[node].depth + trie_[node].height) <= slice.stretch.length + 1;
   }
 
   // Whether the tokens below this node leave tails here. They do if the head can end here, unless they are so
   // many that the node is noted as a fork instead. Ending at the first node is not the split's concern: the
   // heads that follow are in the state already.
-  bool exits_at(u32 index, Head* head) {
+  bool exits_at(u32 index, Head* head, const ByteSet& follow) {
     if (!head->accepting || index == request_.node) return false;
     const TrieNode& node = trie_[index];
     // A fork names a node of the trie that was asked about, which is never the quoted one.
     if (node.weight < kForkWeight || &trie_ == &vocabulary_.quoted_trie()) return true;
-    u32 leaving = trie_.weight_by(node, request_.follow - head->first);
+    u32 leaving = trie_.weight_by(node, follow - head->first);
     if (leaving >= kForkWeight) split_->forks.push_back(index);
     return leaving < kForkWeight;
   }
 
   // Walks the tokens below a node, where `head` is the one after the bytes that lead to it. `slice` is set
-  // while those bytes are all in its stretch, and `is_plain` while take_plain_tokens() speaks for them.
+  // while those bytes are all in its stretch, and `is_plain` while a shortcut of sort_all_tokens() speaks for
+  // them.
   //
   // A token that the head takes whole is inside, and needs no tail. So the places where the head could have
   // ended are only noted on the way down, in `exits_`, and become tails where the head dies.
   void descend(u32 index, Head* head, const Slice* slice, bool is_plain) {
     const TrieNode& node = trie_[index];
-    bool exits = exits_at(index, head);
-    ByteSet wanted = !exits_.empty() ? kAllBytes : exits ? head->first | request_.follow : head->first;
+    bool is_spared = may_give_way_ && exits_.empty() && !(node.below & unplain_summary_);
+    if (is_spared &&
+        spared_ > kMinSpared + trie_.size() / kNodesPerSpared + node.first_tail / kTokensPerSpared)
+      gave_way_ = true;
+    ByteSet follow =
+        head->accepting && head->boundary() ? request_.follow & head->boundary()->next : request_.follow;
+    bool exits = exits_at(index, head, follow);
+    ByteSet wanted = !exits_.empty() ? kAllBytes : exits ? head->first | follow : head->first;
     trie_.each_child(node, wanted - done_, [&](u32 child, u8 byte) {
+      if (gave_way_) return;
       ++visited_;
+      spared_ += is_spared;
       const Slice* within =
           slice && (slice->stretch.leads.has(byte) || is_continuation(byte)) ? slice : nullptr;
-      bool exit_here = exits && request_.follow.has(byte);
+      bool exit_here = exits && follow.has(byte);
       if (within && is_decided(child, *within, exit_here || !exits_.empty())) return;
-      bool still_plain = is_plain && !unplain_.has(byte);
+      bool still_plain = is_plain && !(head->encoding == Encoding::Utf8 ? exit_here : unplain_.has(byte));
       if (still_plain && !(trie_[child].below & unplain_summary_)) return;
       if (exit_here) exits_.push_back(node.depth);
       Head* next = heads_.step(head, byte);
@@ -253,8 +309,9 @@ class Splitter {
   std::vector<Tail> tails_;
   ByteSet done_;  // the tokens that hold one of these bytes have been sorted already
   ByteSet unplain_;
-  u64 unplain_summary_ = 0, visited_ = 0;
-  bool sliceable_ = false;
+  u64 unplain_summary_ = 0, visited_ = 0, spared_ = 0;
+  std::optional<CharTests> tests_;
+  bool sliceable_ = false, may_give_way_ = false, gave_way_ = false;
 };
 
 }  // namespace

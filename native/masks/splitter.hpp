@@ -6,8 +6,9 @@
 // which is walked, and split, just as the vocabulary's is. DOMINO prepares a similar tree for each state of
 // its scanner (Beurer-Kellner, Fischer and Vechev, "Guiding LLMs The Right Way", 2024).
 //
-// Three shortcuts usually spare most of the walk: stretches.hpp, counted.hpp and shapes.hpp. Without them,
-// the worst case is one step of the head for each node of the trie.
+// Three shortcuts usually spare most of the walk: stretches.hpp, counted.hpp and shapes.hpp. A walk that
+// proves long even so gives way to a sweep (sweep.hpp). The worst case is a head that can end anywhere,
+// before a letter: one step of the head for each node of the trie.
 #pragma once
 
 #include "heads/heads.hpp"
@@ -31,6 +32,26 @@ struct SplitRequest {
     return hash;
   }
 };
+
+// A split from the vocabulary's cache, or else from make(). One that another automaton has made is priced,
+// once, at what it cost there.
+template <class Make>
+SharedSplit shared_split(Hash key, const Vocabulary& vocabulary, Heads& heads, Make make) {
+  constexpr u64 kLeastPriced = 64;
+  Work& work = heads.work();
+  SplitCache::Priced found = vocabulary.cache().find(key);
+  bool is_new = !found.split;
+  if (u64 before = work.price(); is_new) {
+    found.split = make();
+    found.price = work.price() - before;
+    vocabulary.cache().insert(key, found);
+  }
+  if (found.price >= kLeastPriced && !heads.priced_splits.entry(key)) {
+    heads.priced_splits.insert(key, true);
+    work.recall(is_new ? 0 : found.price);
+  }
+  return std::move(found.split);
+}
 
 // The tokens that begin valid UTF-8 and, for a JSON string, hold no character that it would escape.
 TokenBits plain_tokens(const Vocabulary& vocabulary, bool json);

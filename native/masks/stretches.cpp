@@ -5,7 +5,10 @@
 namespace mw {
 namespace {
 
-// Few tokens have more characters than this, so looking further would cost more than walking them.
+constexpr ByteSet kAnyByte = ByteSet::range(0, 255);
+
+// Few tokens have more characters than this, so looking further would cost more than walking them. A lexer's
+// steps are cheap enough to follow to the end of the longest token.
 constexpr u32 kMaxLevels = 18;
 // Each term that is reached costs its derivatives. This ends the search of a pattern whose terms multiply;
 // the stretch is then only shorter. A lexer's are made already, and a name has one for each letter of a
@@ -22,10 +25,8 @@ u32 letters(const ByteSet& bytes) { return (bytes & ByteSet::range('a', 'z')).co
 // The lead bytes all of whose characters are in `chars`.
 ByteSet whole_leads(TermStore& terms, const Term* chars) {
   ByteSet leads = chars->first;
-  terms.each_derivative(chars, 0x80, kMaxChar, [&](u32 first, u32 last, const Term* rest) {
-    if (rest == terms.nothing && !(first >= kFirstSurrogate && last <= kLastSurrogate))
-      leads -= lead_bytes(first, last);
-  });
+  for (const Symbol& symbol : terms.symbols(chars))
+    if (terms.derive(chars, symbol.sample) == terms.nothing) leads -= symbol.leads;
   return leads;
 }
 
@@ -39,24 +40,8 @@ bool find_plain_stretch(TermStore& terms, const Term* term, const ByteSet& candi
   stretch.exact = !stretch.leads.meets(rest->first);
   stretch.beyond = loop->first | rest->first;
   stretch.farthest = term->cost;
-  stretch.may_end = rest->nullable;
+  if (rest->nullable) stretch.follow = kAnyByte;
   return stretch.exact;
-}
-
-// Calls visit(leads, derivative) for the characters that begin with a byte of `wanted`, which may shrink
-// meanwhile. A lexer with \w has thousands of segments, but few symbols.
-template <class Visit>
-void each_step(TermStore& terms, const Term* from, const ByteSet& wanted, Visit visit) {
-  if (from->kind == Term::Kind::Scan) {
-    for (const auto& [sample, leads] : from->scan->scanner->symbols())
-      if (leads.meets(wanted)) visit(leads & wanted, terms.derive(from, sample));
-    return;
-  }
-  u32 last_char = wanted.meets(ByteSet::range(0x80, 0xFF)) ? kMaxChar : 0x7F;
-  terms.each_derivative(from, 0, last_char, [&](u32 first, u32 last, const Term* next) {
-    ByteSet leads = lead_bytes(first, last) & wanted;
-    if (leads.any() && !(first >= kFirstSurrogate && last <= kLastSurrogate)) visit(leads, next);
-  });
 }
 
 // Starts with every character that the term begins with as the class, and follows the class through the
@@ -65,7 +50,7 @@ void each_step(TermStore& terms, const Term* from, const ByteSet& wanted, Visit 
 // no new term, the stretch has no end.
 //
 // If `strict`, the class keeps only the characters that lead to the very term that the probe leads to.
-Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, bool strict) {
+Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, bool strict, u32 max_levels) {
   Stretch stretch;
   auto probe = std::ranges::find_if(kProbes, [&](u32 c) { return terms.derive(term, c) != terms.nothing; });
   if (probe == std::end(kProbes)) return stretch;
@@ -91,12 +76,14 @@ Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, b
       for (size_t i = level; i < end; ++i) stretch.leads -= seen[i]->first;
       stretch.exact = true;
     }
-    if (takers < end - level || stretch.length == kMaxLevels || end > max_terms) break;
+    if (takers < end - level || stretch.length == max_levels || end > max_terms) break;
     for (; level < end; ++level) {
       const Term *from = seen[level], *model = terms.derive(from, *probe);
       const Term* last_kept = nullptr;
-      each_step(terms, from, stretch.leads, [&](const ByteSet& leads, const Term* next) {
-        if (next == last_kept) return;
+      for (const auto& [sample, leads] : terms.symbols(from)) {
+        if (!leads.meets(stretch.leads)) continue;
+        const Term* next = terms.derive(from, sample);
+        if (next == last_kept) continue;
         // A character that leads somewhere narrower than the probe does would cut the stretch short.
         if (next == terms.nothing || (strict && next != model) ||
             !(model->first & stretch.leads).within(next->first) || takes_probe(next) != takes_probe(model)) {
@@ -106,29 +93,31 @@ Stretch explore(TermStore& terms, const Term* term, const ByteSet& candidates, b
         } else {
           looped |= known->second < end;
         }
-      });
+      }
     }
   }
   for (const Term* reached : seen) {
     stretch.beyond |= reached->first;
     stretch.farthest = std::max(stretch.farthest, reached->cost);
-    stretch.may_end |= reached->nullable;
+    if (reached->nullable)
+      stretch.follow |= reached->kind == Term::Kind::Scan ? reached->scan->boundary->next : kAnyByte;
   }
   return stretch;
 }
 
-Stretch search_stretch(TermStore& terms, const Term* term, const ByteSet& candidates) {
+Stretch search_stretch(TermStore& terms, const Term* term, const ByteSet& candidates, u32 max_levels) {
   if (Stretch stretch; find_plain_stretch(terms, term, candidates, stretch)) return stretch;
   if (u32 cost = terms.cost_from_anywhere(term); cost != kNever && term->kind == Term::Kind::Meet)
-    return {candidates, kLeadBytes, kUnbounded, cost, true, true};
+    return {candidates, kLeadBytes, kUnbounded, cost, true, kAnyByte};
   if (term->universal && term->reach != kNever)
-    return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, true};
+    return {candidates, kLeadBytes, kUnbounded, times(term->reach, kWidestChar), true, kAnyByte};
   // Where a pattern matches all along a stretch, a length limit beside it only cuts the stretch off.
   if (const Term* length = terms.length_in(term); length && length->max_count != kUnbounded) {
     const Term* pattern = terms.without(term, length);
     if (u32 cost = terms.cost_from_anywhere(pattern); pattern->inexact && cost < length->max_count)
-      return {candidates, kLeadBytes, length->max_count - cost, plus(cost, length->min_count), false, true};
-    Stretch stretch = explore(terms, pattern, candidates, true);
+      return {candidates, kLeadBytes, length->max_count - cost, plus(cost, length->min_count),
+              false,      kAnyByte};
+    Stretch stretch = explore(terms, pattern, candidates, true, max_levels);
     if (stretch.length == kUnbounded && stretch.farthest == 0 &&
         letters(stretch.leads) == letters(term->first)) {
       stretch.length = length->max_count;
@@ -137,19 +126,20 @@ Stretch search_stretch(TermStore& terms, const Term* term, const ByteSet& candid
     }
   }
   // In text without "<tag", it is better to give up the bracket than the letter that would complete it.
-  Stretch loose = explore(terms, term, candidates, false);
+  Stretch loose = explore(terms, term, candidates, false, max_levels);
   if (letters(loose.leads) == letters(term->first)) return loose;
-  Stretch strict = explore(terms, term, candidates, true);
+  Stretch strict = explore(terms, term, candidates, true, max_levels);
   return letters(strict.leads) > letters(loose.leads) ? strict : loose;
 }
 
 }  // namespace
 
 // A name is split again after each mark that a token can begin with, so a lexer's stretches are kept.
-Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates) {
-  if (term->kind != Term::Kind::Scan) return search_stretch(terms, term, candidates);
+Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates, u32 longest_token) {
+  if (term->kind != Term::Kind::Scan) return search_stretch(terms, term, candidates, kMaxLevels);
   MW_ASSERT(candidates == kLeadBytes);
-  if (!term->scan->stretch) term->scan->stretch = terms.keep(search_stretch(terms, term, candidates));
+  if (!term->scan->stretch)
+    term->scan->stretch = terms.keep(search_stretch(terms, term, candidates, longest_token));
   return *term->scan->stretch;
 }
 

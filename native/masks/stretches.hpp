@@ -19,12 +19,12 @@ struct Stretch {
   ByteSet beyond;    // at least the bytes that may come after such a text
   u32 length = 0;    // or kUnbounded
   u32 farthest = 0;  // at least the term's cost after such a text
-  bool exact = false;    // no longer text of the class is a live prefix
-  bool may_end = false;  // the term may end after such a text
+  bool exact = false;  // no longer text of the class is a live prefix
+  ByteSet follow;  // empty if the term cannot end after such a text; for a scan, what its guards let follow
 };
 
 // `candidates` are the bytes that stand for themselves in the head's encoding. The length is 0 if none is
 // found.
-Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates);
+Stretch find_stretch(TermStore& terms, const Term* term, const ByteSet& candidates, u32 longest_token);
 
 }  // namespace mw

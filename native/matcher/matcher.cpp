@@ -1,6 +1,7 @@
 #include "matcher/matcher.hpp"
 
 #include "base/pool.hpp"
+#include "matcher/audit.hpp"
 #include "matcher/foresight.hpp"
 
 namespace mw {
@@ -9,8 +10,6 @@ namespace {
 // When its automaton is replaced, a matcher replays its last few steps in the new one, so that a short
 // rollback stays quick. It looks further back for a state that can be copied, and at worst replays them all.
 constexpr size_t kReplayedSteps = 2, kMaxTransplantAttempts = 64;
-// An output may spend this many times max_step_work on top of its mean, since first masks are the slowest.
-constexpr u64 kDearStepsOnCredit = 2;
 
 void check_ids(const std::vector<u32>& tokens, const Vocabulary& vocabulary, const char* name) {
   for (u32 token : tokens)
@@ -79,13 +78,37 @@ Matcher::Matcher(std::shared_ptr<Program> program, std::shared_ptr<const Vocabul
                      bits_within(vocabulary->text_tokens().data(), permitted, vocabulary->words()));
   setup->costs_hold = (options.max_tokens || permitted) &&
                       setup->automaton->costs_hold(setup->shares_planner ? nullptr : permitted);
+  if (options.max_tokens && !setup->costs_hold && !setup->automaton->graph().scanners.empty())
+    if (Detours detours = detours_for(*vocabulary, permitted); setup->automaton->are_free(detours)) {
+      setup->detours = detours;
+      setup->shares_planner = false;
+    }
+  setup->limits = program->limits();
+  setup->audit = std::make_shared<Audit>();
   setup->program = std::move(program);
   setup->vocabulary = std::move(vocabulary);
-  auto start = std::make_shared<Step>();
-  start->state = setup->automaton->start();
   setup_ = std::move(setup);
-  step_ = start;
-  start->plan = first_plan();
+  start();
+}
+
+// For a trial: it shares no automaton, and has no audit of its own.
+Matcher Matcher::restarted_alone() const {
+  auto setup = std::make_shared<Setup>();
+  static_cast<Configuration&>(*setup) = *setup_;
+  setup->program = setup_->program->afresh();
+  setup->automaton = setup->program->automaton(setup->vocabulary);
+  setup->audit = nullptr;
+  Matcher alone;
+  alone.setup_ = std::move(setup);
+  alone.start();
+  return alone;
+}
+
+void Matcher::start() {
+  auto first = std::make_shared<Step>();
+  first->state = setup_->automaton->start();
+  step_ = first;
+  first->plan = first_plan();
 }
 
 // A way to finish within the budget, or null if the budget is too far off to need one. Throws if there is no
@@ -95,14 +118,17 @@ std::shared_ptr<const Plan> Matcher::first_plan() const {
   if (start == setup_->automaton->dead())
     throw GrammarError("the grammar has no valid output with this vocabulary");
   if ((setup_->permitted.empty() || setup_->costs_hold) && is_far(start->cost)) return nullptr;
-  Automaton::Lock lock(*setup_->automaton);
   Outcome outcome;
   try {
+    Meter meter(start->step_price, 4);
+    Automaton::Lock lock(*setup_->automaton);
     u32 tokens = is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1;
     outcome = planner(lock).plan(start, tokens);
   } catch (const LimitError&) {
     // The shortest output is too long to tokenize, or the search for a conflict with the bans gave up.
   }
+  if (setup_->audit && Audit::is_dear(start->step_price, setup_->limits))
+    return setup_->audit->first_plan(*this);
   if (outcome.impossible)
     throw GrammarError(
         setup_->permitted.empty()
@@ -123,7 +149,9 @@ std::shared_ptr<const Plan> Matcher::first_plan() const {
 Planner& Matcher::planner(const Automaton::Lock& lock) const {
   if (setup_->shares_planner) return lock.planner();
   if (!setup_->planner)
-    setup_->planner.emplace(lock.states(), vocabulary(), setup_->permitted.data(), setup_->costs_hold);
+    setup_->planner.emplace(lock.states(), lock.masks(), vocabulary(),
+                            setup_->permitted.empty() ? nullptr : setup_->permitted.data(),
+                            setup_->costs_hold, setup_->detours ? setup_->detours->missing : ByteSet{});
   return *setup_->planner;
 }
 
@@ -146,27 +174,29 @@ std::optional<u32> Matcher::tokens_left() const {
 
 bool Matcher::mask_is_ready() const {
   const Mask* mask = step_->state->mask.load(std::memory_order_acquire);
-  return step_->finished || (mask && is_roomy(*mask) && !step_->state->wants_token);
+  return step_->finished || (mask && is_roomy(*mask) && !step_->state->wants_token &&
+                             !Audit::is_dear(step_->state->mask_price, setup_->limits) &&
+                             step_->price * Audit::kMargin <= Audit::allowance(setup_->limits, step_->steps));
 }
 
-// Computes the state's mask, and has the planner cache what the budget leaves of it. The work is charged to
-// this output. An output that stays slow gets a LimitError, since it would hold up every step of its batch.
-const Mask& Matcher::metered_mask() const {
-  const Mask* mask = step_->state->mask.load(std::memory_order_acquire);
-  if (mask && is_roomy(*mask)) return *mask;
-  const Limits& limits = setup_->program->limits();
-  if (step_->work > kDearStepsOnCredit * limits.max_step_work + u64(step_->steps) * limits.max_mean_work)
-    throw LimitError("max_mean_work", limits.max_mean_work);
-  u64 work_before = work_of_thread;
-  mask = &setup_->automaton->mask(step_->state);
-  if (!is_roomy(*mask) && room() >= 0)
-    planner(Automaton::Lock(*setup_->automaton)).affordable(step_->state, *mask, u32(room()));
-  step_->work += work_of_thread - work_before;
-  return *mask;
+// Runs operation(the state's mask) within the limits. An output that stays slow gets a LimitError, since it
+// would hold up every step of its batch.
+template <class Operation>
+auto Matcher::with_mask(Operation operation) const {
+  auto run = [&] { return operation(setup_->automaton->mask(step_->state)); };
+  step_->was_masked.store(true, std::memory_order_relaxed);
+  if (!setup_->audit || mask_is_ready()) return run();
+  setup_->audit->check_mean(*this);
+  return audited(step_->state->mask_price, setup_->limits, 1, run, [&] { setup_->audit->check_mask(*this); });
 }
 
+// Computes the state's mask, and has the planner cache what the budget leaves of it.
 void Matcher::compute_mask() const {
-  if (!step_->finished) metered_mask();
+  if (step_->finished) return;
+  Meter meter(step_->state->mask_price, 4);
+  const Mask& mask = setup_->automaton->mask(step_->state);
+  if (!is_roomy(mask) && room() >= 0)
+    planner(Automaton::Lock(*setup_->automaton)).affordable(step_->state, mask, u32(room()));
 }
 
 void Matcher::prefetch() const {
@@ -190,12 +220,14 @@ void Matcher::finish_row(u32* row) const {
 void Matcher::fill(u32* row) const {
   if (step_->finished) {
     Mask{}.write(row, vocabulary().words());
-  } else {
-    const Mask& mask = metered_mask();
+    return finish_row(row);
+  }
+  with_mask([&](const Mask& mask) {
     write_permitted(mask, row);
     if (auto narrowed = narrowing(mask)) keep_bits(row, narrowed->kept.data(), vocabulary().words());
-  }
-  finish_row(row);
+    finish_row(row);
+    return true;
+  });
 }
 
 // A plan that fits, for when the planner keeps no token. One exists, since the last token was allowed only
@@ -256,9 +288,10 @@ bool Matcher::is_closing(const Mask& mask, const Narrowing& narrowed) const {
 
 bool Matcher::budget_narrows_mask() const {
   if (!setup_->max_tokens || step_->finished) return false;
-  const Mask& mask = metered_mask();
-  std::optional<Narrowing> narrowed = narrowing(mask);
-  return narrowed && is_closing(mask, *narrowed);
+  return with_mask([&](const Mask& mask) {
+    std::optional<Narrowing> narrowed = narrowing(mask);
+    return narrowed && is_closing(mask, *narrowed);
+  });
 }
 
 // Returns whether the budget allows the token of `next`, and records in `next` what the budget did here.
@@ -276,58 +309,91 @@ bool Matcher::charge_budget(Step& next) const {
   return true;
 }
 
-std::shared_ptr<Matcher::Step> Matcher::next_step(State* state) const {
+std::shared_ptr<Matcher::Step> Matcher::next_step() const {
   auto step = std::make_shared<Step>();
   step->before = step_;
-  step->state = state;
   step->steps = step_->steps + 1;
   step->tokens = step_->tokens;
   step->closed_by_budget = step_->closed_by_budget;
-  step->work.store(step_->work, std::memory_order_relaxed);
+  step->follows_mask = step_->was_masked.load(std::memory_order_relaxed);
+  step->digest = Hash{step_->digest}.with(step->follows_mask).a;
+  step->price = step_->price;
+  step->has_absent_byte = step_->has_absent_byte;
   return step;
+}
+
+// Finds the state after the token of `next`, and returns whether the grammar and the budget allow it.
+bool Matcher::take_token(Step& next) const {
+  Automaton& automaton = *setup_->automaton;
+  next.state = next.finished
+                   ? after_end_token(next.token)
+                   : automaton.step_token(step_->state, next.token, vocabulary().texts()[next.token]);
+  MW_ASSERT(next.finished || agrees_with_mask(*step_->state, next.token, next.state != automaton.dead()));
+  return next.state && next.state != automaton.dead() && (!setup_->max_tokens || charge_budget(next));
 }
 
 bool Matcher::accept(u32 token) {
   if (token >= vocabulary().size()) return false;
   // Refused tokens make states too, and return before the move_to() below, which would replace the automaton.
   if (setup_->automaton->overgrown()) move_to(step_);
-  Automaton& automaton = *setup_->automaton;
   bool ends = is_end_token(token);
   if (!ends &&
       (step_->finished || (!setup_->permitted.empty() && !test_bit(setup_->permitted.data(), token))))
     return false;
-  u64 work_before = work_of_thread;
-  State* state =
-      ends ? after_end_token(token) : automaton.step_token(step_->state, token, vocabulary().texts()[token]);
-  MW_ASSERT(ends || agrees_with_mask(*step_->state, token, state != automaton.dead()));
-  if (!state || state == automaton.dead()) return false;
-  auto step = next_step(state);
+  // A budget needs the mask, whose work is then not taken for the step's.
+  if (setup_->max_tokens && !step_->finished)
+    with_mask([&](const Mask& mask) { return narrowing(mask).has_value(); });
+  auto step = next_step();
   step->token = token;
   step->tokens += 1;
   step->finished = ends;
-  if (setup_->max_tokens && !charge_budget(*step)) return false;
-  if (u64 work = work_of_thread - work_before) step->work += work;
+  step->digest = Hash{step->digest}.with(token).a;
+  State& state = *step_->state;
+  auto take = [&] { return take_token(*step); };
+  auto check = [&] { setup_->audit->check_step(*this, *step); };
+  if (!(setup_->audit ? audited(state.step_price, setup_->limits, 1, take, check) : take())) return false;
+  // Inside a string the state stays the same, and so does its mask, unless a budget narrows that.
+  if (step->follows_mask && (step->state != &state || setup_->max_tokens))
+    step->price += state.mask_price.load(std::memory_order_relaxed);
+  step->price += state.step_price.load(std::memory_order_relaxed);
   move_to(std::move(step));
   return true;
 }
 
-bool Matcher::accept_bytes(std::string_view data) {
-  if (step_->finished) return false;
+// Nothing if the grammar or the budget refuses the event's text.
+std::optional<Matcher> Matcher::after_bytes(const Event& event) const {
+  const std::string& data = *event.data;
   Place place{setup_->automaton, step_->state};
-  if (setup_->program->read(place, data, setup_->vocabulary) < data.size()) return false;
+  if (setup_->program->read(place, data, setup_->vocabulary) < data.size()) return {};
   Matcher moved = *this;
-  auto step = next_step(place.state);
-  step->data = std::make_shared<std::string>(data);
+  auto step = next_step();
+  static_cast<Event&>(*step) = event;
+  step->state = place.state;
   if ((step->is_first_here = place.automaton != setup_->automaton)) moved.setup_ = setup_for(place.automaton);
+  step->has_absent_byte |= setup_->detours && ByteSet::of(data).meets(setup_->detours->absent);
   if (!data.empty() && !is_far(place.state->cost)) {
     Automaton::Lock lock(*place.automaton);
     std::optional<Plan> plan = moved.planner(lock).plan(place.state, u32(room() + 1)).plan;
-    if (!plan || std::ssize(*plan) > room() + 1) return false;
+    if (!plan || std::ssize(*plan) > room() + 1) return {};
     step->plan = std::make_shared<Plan>(*std::move(plan));
   }
   moved.move_to(std::move(step));
-  *this = std::move(moved);
-  return true;
+  return moved;
+}
+
+bool Matcher::accept_bytes(std::string_view data) {
+  if (step_->finished) return false;
+  Event event = *next_step();
+  event.data = std::make_shared<std::string>(data);
+  Hash digest = Hash{event.digest}.with(kNever, u32(data.size()));
+  for (char byte : data) digest = digest.with(u8(byte));
+  event.digest = digest.a;
+  auto take = [&] { return after_bytes(event); };
+  auto check = [&] { setup_->audit->check_step(*this, event); };
+  u64 parts = 1 + data.size() / Automaton::kBytesPerStep;
+  auto moved = setup_->audit ? audited(step_->state->step_price, setup_->limits, parts, take, check) : take();
+  if (moved) *this = *std::move(moved);
+  return moved.has_value();
 }
 
 std::shared_ptr<const Matcher::Setup> Matcher::setup_for(std::shared_ptr<Automaton> automaton) const {
@@ -338,10 +404,10 @@ std::shared_ptr<const Matcher::Setup> Matcher::setup_for(std::shared_ptr<Automat
 }
 
 void Matcher::move_to(std::shared_ptr<const Step> step) {
-  if (setup_->automaton->overgrown())
-    relocate(*step, true);
-  else
-    step_ = std::move(step);
+  if (setup_->automaton->overgrown()) return relocate(*step, true);
+  if (setup_->automaton->claim_successor() && setup_->audit)
+    run_in_background([program = setup_->program] { program->prepare_automaton(); }, Urgency::Later);
+  step_ = std::move(step);
 }
 
 // Moves the matcher to a copy of the step `last` in the program's current automaton, so that the old
@@ -349,6 +415,12 @@ void Matcher::move_to(std::shared_ptr<const Step> step) {
 // be read.
 void Matcher::relocate(const Step& last, bool has_states) {
   Place place{setup_->program->automaton(setup_->vocabulary), nullptr};
+  // Whoever has made the new automaton, an output that is alone would have had to.
+  u64 price_before = price_of_thread;
+  if (has_states) {
+    work_of_thread += place.automaton->start_work();
+    price_of_thread += place.automaton->start_work();
+  }
   std::vector<const Step*> steps;
   for (const Step* old = &last; !place.state; old = old->before.get()) {
     steps.push_back(old);
@@ -366,7 +438,7 @@ void Matcher::relocate(const Step& last, bool has_states) {
     const Step& old = *steps[i];
     auto copy = std::make_shared<Step>();
     static_cast<Event&>(*copy) = old;
-    copy->work = old.work.load();
+    copy->was_masked = old.was_masked.load();
     std::shared_ptr<Automaton> before = old.data ? place.automaton : nullptr;
     if (i + 1 < steps.size() && old.data)
       setup_->program->read(place, *old.data, setup_->vocabulary);
@@ -374,6 +446,7 @@ void Matcher::relocate(const Step& last, bool has_states) {
       place.state = place.automaton->step_token(place.state, old.token,
                                                 old.finished ? "" : vocabulary().texts()[old.token]);
     copy->state = place.state;
+    if (i == 0) copy->price += price_of_thread - price_before;
     copy->is_first_here = i + 1 == steps.size() ? step != nullptr : before && before != place.automaton;
     copy->before = std::move(step);
     step = std::move(copy);

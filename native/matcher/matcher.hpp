@@ -20,6 +20,8 @@
 
 namespace mw {
 
+class Audit;
+
 struct MatcherOptions {
   std::vector<u32> end_tokens;
   std::optional<u32> max_tokens;
@@ -76,6 +78,8 @@ class Matcher {
   std::string dump_mask() const;
 
  private:
+  friend class Audit;
+
   // The settings that stay the same when the automaton is replaced. Setup adds the parts that are replaced.
   struct Configuration {
     std::shared_ptr<Program> program;
@@ -83,9 +87,12 @@ class Matcher {
     std::vector<u32> end_tokens;  // those that are not banned
     std::optional<u32> max_tokens;
     std::shared_ptr<const NaturalSpelling> natural_spelling;
-    TokenBits permitted;         // the tokens that may be written as text; empty if that is all of them
-    bool shares_planner = true;  // no ban affects the grammar, so the automaton's planner serves
-    bool costs_hold = false;     // see costs_hold() in budget/token_counter.hpp
+    TokenBits permitted;             // the tokens that may be written as text; empty if that is all of them
+    bool shares_planner = true;      // no ban affects the grammar, so the automaton's planner serves
+    bool costs_hold = false;         // see costs_hold() in budget/token_counter.hpp
+    std::optional<Detours> detours;  // set where costs do not hold, but those of masks do
+    Limits limits;
+    std::shared_ptr<Audit> audit;  // null in a trial
   };
   struct Setup : Configuration {
     std::shared_ptr<Automaton> automaton;
@@ -98,6 +105,10 @@ class Matcher {
     u32 steps = 0, tokens = 0;  // how many so far, this one included
     bool finished = false;
     bool closed_by_budget = false;
+    bool has_absent_byte = false;  // some text so far holds one that no token could have written (Detours)
+    bool follows_mask = false;     // the mask before it was asked for
+    u64 digest = 0;                // of all the events so far
+    u64 price = 0;                 // of all the steps so far, and of the masks before them (audit.hpp)
     std::shared_ptr<const std::string> data;  // for accept_bytes
     // A way to finish within the budget. It is stored only where the planner might not find it again.
     std::shared_ptr<const Plan> plan;
@@ -105,8 +116,8 @@ class Matcher {
   struct Step : Event {
     std::shared_ptr<const Step> before;
     State* state = nullptr;
-    bool is_first_here = false;       // earlier steps' states are in an automaton that was replaced
-    mutable std::atomic<u64> work{};  // the work that the output has cost so far
+    bool is_first_here = false;  // earlier steps' states are in an automaton that was replaced
+    mutable std::atomic<bool> was_masked{};
 
     ~Step();
   };
@@ -116,6 +127,9 @@ class Matcher {
         {};  // set if the planner kept no token, so that only this plan's first is kept
   };
 
+  Matcher() = default;
+  Matcher restarted_alone() const;
+  void start();
   std::shared_ptr<const Plan> first_plan() const;
   bool is_end_token(u32 token) const;
   State* after_end_token(u32 token) const;
@@ -127,7 +141,7 @@ class Matcher {
   bool is_far(u32 cost) const { return !setup_->max_tokens || (setup_->costs_hold && cost <= room()); }
   // Whether the budget is known to take no token out of the mask.
   bool is_roomy(const Mask& mask) const {
-    return is_far(mask.farthest) ||
+    return is_far(mask.farthest) || (setup_->detours && !step_->has_absent_byte && mask.farthest <= room()) ||
            (setup_->shares_planner && step_->state->enough.load(std::memory_order_relaxed) <= room());
   }
   Plan last_resort(const Automaton::Lock& lock) const;
@@ -137,8 +151,11 @@ class Matcher {
   bool loses_tokens(const Mask& mask, const TokenBits& kept, const TokenBits& dead_ends) const;
   bool is_closing(const Mask& mask, const Narrowing& narrowed) const;
   bool charge_budget(Step& next) const;
-  std::shared_ptr<Step> next_step(State* state) const;
-  const Mask& metered_mask() const;
+  std::shared_ptr<Step> next_step() const;
+  bool take_token(Step& next) const;
+  std::optional<Matcher> after_bytes(const Event& event) const;
+  template <class Operation>
+  auto with_mask(Operation operation) const;
   std::shared_ptr<const Setup> setup_for(std::shared_ptr<Automaton> automaton) const;
   void move_to(std::shared_ptr<const Step> step);
   void relocate(const Step& last, bool has_states);

@@ -2,6 +2,7 @@
 
 #include "budget/moves.hpp"
 #include "dump/dump.hpp"
+#include "matcher/audit.hpp"
 
 namespace mw {
 
@@ -10,6 +11,19 @@ Program::Program(std::string_view table, const Limits& limits)
   auto automaton = unbound();
   is_empty_ = automaton->start() == automaton->dead();
   prepare_blocks();
+}
+
+std::shared_ptr<Program> Program::afresh() const {
+  Limits limits = limits_;
+  limits.state_bytes = Limits{}.state_bytes;
+  return std::shared_ptr<Program>(new Program(table_, limits));
+}
+
+void Program::prepare_automaton() {
+  if (table_->names_tokens()) return;
+  auto made = std::make_shared<Automaton>(table_, nullptr, limits_);
+  auto lock = lock_in_order(mutex_);
+  if (!unbound_) unbound_ = std::move(made);
 }
 
 size_t Program::bytes() {
@@ -52,11 +66,23 @@ size_t Program::read(Place& place, std::string_view text,
   }
 }
 
+// Whether a limit is met must not depend on earlier texts. They cannot have spared this one more work than
+// the automaton has ever done, so once that is much, the text is read in a new one.
 bool Program::matches(std::string_view text) {
-  Place place{unbound(), nullptr};
-  place.state = place.automaton->start();
-  read(place, text, nullptr);
-  return place.state->accepting;
+  auto is_worn = [&](Automaton& automaton) {
+    return automaton.price_since_start() * Audit::kMargin > limits_.max_step_work;
+  };
+  for (;;) {
+    std::shared_ptr<Automaton> automaton = unbound();
+    bool is_new = automaton->price_since_start() == 0;
+    if (!is_worn(*automaton)) {
+      Place place{automaton, automaton->start()};
+      read(place, text, nullptr);
+      if (is_new || !is_worn(*automaton)) return place.state->accepting;
+    }
+    auto lock = lock_in_order(mutex_);
+    if (unbound_ == automaton) unbound_ = nullptr;
+  }
 }
 
 std::optional<std::string> Program::example() {

@@ -20,12 +20,17 @@ class Program {
  public:
   Program(std::string_view table, const Limits& limits);
 
+  // The same grammar with no automaton yet, and with caches of the default size.
+  std::shared_ptr<Program> afresh() const;
+
   bool is_empty() const { return is_empty_; }
   const Limits& limits() const { return limits_; }
   size_t bytes();
 
   // An overgrown automaton is replaced here; it is freed when its last matcher has moved on.
   std::shared_ptr<Automaton> automaton(const std::shared_ptr<const Vocabulary>& vocabulary);
+  // Makes the next automaton ahead of need.
+  void prepare_automaton();
 
   // Moves through a text up to the first byte that is refused, and says how many were taken. A long text may
   // outgrow the automaton, and goes on in the next one of `vocabulary`, which may be null.
@@ -43,6 +48,8 @@ class Program {
     std::shared_ptr<Automaton> automaton;
   };
 
+  Program(std::shared_ptr<const Table> table, const Limits& limits)
+      : table_(std::move(table)), limits_(limits) {}
   std::shared_ptr<Automaton> unbound();
 
   std::shared_ptr<const Table> table_;
@@ -52,7 +59,7 @@ class Program {
   // the table names tokens.
   std::shared_ptr<Automaton> unbound_;
   std::vector<Binding> bindings_;
-  bool is_empty_;
+  bool is_empty_ = false;
 };
 
 }  // namespace mw

@@ -69,6 +69,21 @@ const Alphabet& TermStore::alphabet(const Term* term) {
   return *(term->alphabet = alphabets_.insert(key, made));
 }
 
+std::span<const Symbol> TermStore::symbols(const Term* term) {
+  if (term->kind == Kind::Scan) return term->scan->scanner->symbols();
+  const Alphabet& known = alphabet(term);
+  if (!known.symbols.empty()) return known.symbols;
+  work_.spend(known.segments.size() / 4);
+  std::span<Symbol> symbols = arena_.array<Symbol>(known.samples.size());
+  for (u32 next = 0; auto [last, sample] : known.segments) {
+    u32 first = std::exchange(next, last + 1);
+    Symbol& symbol = symbols[std::ranges::lower_bound(known.samples, sample) - known.samples.begin()];
+    symbol.sample = sample;
+    if (first < kFirstSurrogate || last > kLastSurrogate) symbol.leads |= lead_bytes(first, last);
+  }
+  return known.symbols = symbols;
+}
+
 // Whether `atom` can take `c`, and the next character for which that may differ.
 std::pair<bool, u32> TermStore::locate(const Term* atom, u32 c) {
   using Place = std::pair<bool, u32>;

@@ -13,9 +13,8 @@ inline Hash hash_of(Hash hash, std::span<const Term* const> items) {
   return hash;
 }
 
-// Operands are ordered by hash rather than by address, so that the order is the same in every grammar.
 inline void sort_unique(TermList& items) {
-  std::sort(items.begin(), items.end(), [](auto* a, auto* b) { return a->hash < b->hash; });
+  std::sort(items.begin(), items.end(), [](auto* a, auto* b) { return comes_before(a, b); });
   items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 

@@ -6,7 +6,20 @@ namespace {
 
 using Kind = Term::Kind;
 
+// Each alternative repeats the rest, so a longer list stays in front of it.
+constexpr u32 kMaxSpread = 16;
+
 }  // namespace
+
+// `begun`, which is a derivative, and then `rest`. If both count, each alternative gets its own copy of the
+// rest, since only then can alt() merge or drop those that differ in nothing but counts.
+const Term* TermStore::followed_by(const Term* begun, const Term* rest) {
+  if (begun->kind != Kind::Alt || !begun->counts_far || !rest->counts_far || begun->size > kMaxSpread)
+    return cat(begun, rest);
+  TermList items;
+  for (const Term* item : begun->items()) items.push_back(cat(item, rest));
+  return alt(items);
+}
 
 // The cases here follow one operand, so they are quick and are not remembered. The others go to
 // derive_unsearched().
@@ -29,7 +42,7 @@ const Term* TermStore::derive(const Term* term, u32 c) {
       const Term* begun = derive(term->left, c);
       if (begun == nothing) return nothing;
       if (term->min_count == 0 && term->max_count == kUnbounded) return cat(begun, term);
-      return cat(begun, repeat(term->left, less_one(term->min_count), less_one(term->max_count)));
+      return followed_by(begun, repeat(term->left, less_one(term->min_count), less_one(term->max_count)));
     }
     case Kind::Multiple: {
       auto next = term->multiple->after(c);
@@ -41,7 +54,7 @@ const Term* TermStore::derive(const Term* term, u32 c) {
       return derive_substrings(term, c);
     case Kind::Cat:
       if (!term->left->nullable || !term->right->first.has(lead_byte(c)))
-        return cat(derive(term->left, c), term->right);
+        return followed_by(derive(term->left, c), term->right);
       [[fallthrough]];
     default:
       return searched(derive_unsearched(term, c));
@@ -103,7 +116,7 @@ const Term* TermStore::derive_unsearched(const Term* term, u32 c) {
   };
   const Term* result = nothing;
   if (term->kind == Kind::Cat) {
-    result = alt(cat(derive(term->left, c), term->right), derive(term->right, c));
+    result = alt(followed_by(derive(term->left, c), term->right), derive(term->right, c));
   } else if (term->kind == Kind::Alt) {
     result = alt(derive_each(term->items()));
   } else if (term->kind == Kind::Meet) {

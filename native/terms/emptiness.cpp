@@ -102,13 +102,14 @@ void TermStore::search(const Term* start) {
     const Term* term;
     // The queue gives the least estimate first and, among equals, the term that is furthest along.
     bool operator<(const Candidate& other) const {
-      return std::tuple(other.estimate, steps, other.term->hash) <
-             std::tuple(estimate, other.steps, term->hash);
+      if (estimate == other.estimate && steps == other.steps) return comes_before(other.term, term);
+      return std::pair(other.estimate, steps) < std::pair(estimate, other.steps);
     }
   };
   std::unordered_map<const Term*, Visit> visits{{start, {0, nullptr}}};
   std::priority_queue<Candidate> queue;
   queue.push({start->chars, 0, start});
+  auto note_size = [&] { largest_search = std::max(largest_search, visits.size()); };
   while (!queue.empty()) {
     auto [estimate, steps, term] = queue.top();
     queue.pop();
@@ -122,9 +123,9 @@ void TermStore::search(const Term* start) {
         else
           settle(term, chars);
       }
-      return;
+      return note_size();
     }
-    if (visits.size() > max_states_) throw LimitError("max_states", max_states_);
+    if (visits.size() > max_states_) note_size(), throw LimitError("max_states", max_states_);
     for (u32 c : alphabet(term).samples) {
       if (!term->first.has(lead_byte(c))) continue;
       work_.spend();
@@ -139,18 +140,20 @@ void TermStore::search(const Term* start) {
     }
   }
   for (auto& [term, visit] : visits) settle(term, kNever);
+  note_size();
 }
 
 // Goes one length at a time. `ways` says how many texts of the current length lead to each derivative.
 std::pair<u32, u32> TermStore::count_matches(const Term* term, u32 wanted) {
-  std::map<const Term*, u64> ways{{term, 1}};
+  using Ways = std::map<const Term*, u64, decltype([](auto* a, auto* b) { return comes_before(a, b); })>;
+  Ways ways{{term, 1}};
   u64 found = 0;
   u32 longest = 0;
   for (u32 length = 0; !ways.empty(); ++length) {
     for (auto [rest, count] : ways)
       if (rest->nullable) found += count, longest = length;
     if (found >= wanted) break;
-    std::map<const Term*, u64> next_ways;
+    Ways next_ways;
     for (auto& way : ways) {
       each_derivative(way.first, 0, kMaxChar, [&](u32 first, u32 last, const Term* next) {
         work_.spend();

@@ -25,6 +25,7 @@ class Multiple {
   // The fewest characters that complete the number, or kNever.
   u32 distance() const;
   Hash hash() const;
+  u64 digest() const { return u64((step_ * 31 + digits_) * 31 + low_ + high_) * 31 + places_; }
   bool operator==(const Multiple&) const = default;
 
  private:

@@ -60,6 +60,12 @@ struct Branch {
   bool operator==(const Branch&) const = default;
 };
 
+// Characters that are treated alike.
+struct Symbol {
+  u32 sample;  // its first character, which is also its shortest
+  ByteSet leads;
+};
+
 // All the characters, cut into segments within which a term has one derivative. Segments that are known to
 // have the same derivative share a sample, the character that stands for them. For [a-cx-z] there are five
 // segments and two samples.
@@ -69,6 +75,7 @@ struct Alphabet {
   };
   std::span<const Segment> segments;
   std::span<const u32> samples;
+  mutable std::span<const Symbol> symbols = {};  // see TermStore::symbols
 
   const Segment* segment_of(u32 c) const {
     return &*std::ranges::lower_bound(segments, c, {}, &Segment::last);
@@ -96,22 +103,23 @@ struct Term {
   Hash hash;      // of the structure, so it means the same in every grammar, unless the term is tagged
   ByteSet first;  // holds every byte that a match can begin with in UTF-8, and perhaps more
   Kind kind = Kind::Nothing;
-  bool nullable = false;   // matches the empty text; for an open term, may match it
-  bool open = false;       // holds a lookaround that its scope has yet to decide
-  bool endless = false;    // known to have infinitely many completions after every live prefix
-  bool universal = false;  // known to have a completion after any text at all
+  bool nullable : 1 = false;   // matches the empty text; for an open term, may match it
+  bool open : 1 = false;       // holds a lookaround that its scope has yet to decide
+  bool endless : 1 = false;    // known to have infinitely many completions after every live prefix
+  bool universal : 1 = false;  // known to have a completion after any text at all
   // Words: the names that may come next in an object. The head reports which was matched, and each word's
   // cost includes the rest of the object.
-  bool tagged = false;
+  bool tagged : 1 = false;
   bool behind : 1 = false, negated : 1 = false;  // Look
   bool counts_far : 1 = false;                   // holds a count of more than a few
   // False for a Meet or a Scope until its shortest match is found. Until then `chars` is a lower bound.
   mutable bool searched = true;
   mutable bool inexact = false;  // `chars` stays a lower bound (conjunctions.cpp)
   u16 depth = 0;                 // levels of operands
-  mutable u32 chars = 0;         // the length of the shortest match
-  mutable u32 cost = 0;          // an upper bound on the bytes of that match, in UTF-8 or in JSON
-  u32 reach = 0;  // an upper bound on `chars` of every live derivative, or kNever if none is known
+  u32 order = 0;          // a digest of the structure that, unlike `hash`, is the same in every process
+  mutable u32 chars = 0;  // the length of the shortest match
+  mutable u32 cost = 0;   // an upper bound on the bytes of that match, in UTF-8 or in JSON
+  u32 reach = 0;          // an upper bound on `chars` of every live derivative, or kNever if none is known
   union {
     u32 min_count = 0;  // Repeat
     u32 passed_chars;   // Words, Substrings: how many characters of each word or chunk have been taken
@@ -156,6 +164,12 @@ struct Term {
   // Such as [a-z]{2,9}.
   bool is_class_repeat() const { return kind == Kind::Repeat && left->kind == Kind::Chars; }
 };
+
+// The order of operands decides how much work a search takes, so it must depend neither on addresses nor on
+// the key of the hashes. It is also the same in every grammar.
+inline bool comes_before(const Term* a, const Term* b) {
+  return a->order != b->order ? a->order < b->order : a->hash < b->hash;
+}
 
 static_assert(sizeof(Term) <= 112, "terms are much of an automaton's memory");
 

@@ -12,6 +12,49 @@ using Kind = Term::Kind;
 constexpr size_t kMaxChained = 32;
 // A repeat with no greater count is over within a token or two.
 constexpr u32 kFewRounds = 8;
+// Each pair of alternatives is compared, so a longer list is left as it is.
+constexpr size_t kMaxCompared = 48;
+
+// Terms that differ may share one, and are then ordered by hash.
+u32 order_of(const Term& term) {
+  u64 digest = u64(term.kind) << 3 | term.nullable << 2 | term.behind << 1 | term.negated;
+  auto add = [&](u32 high, u32 low) {
+    digest = (std::rotl(digest, 29) ^ (u64(high) << 32 | low)) * 0x9E3779B97F4A7C15;
+  };
+  add(term.min_count, term.max_count);
+  add(term.size, term.left ? term.left->order : 0);
+  if (term.kind == Kind::Cat) {
+    add(0, term.right->order);
+  } else if (term.kind == Kind::Chars) {
+    for (auto [first, last] : term.ranges()) add(first, last);
+  } else if (term.kind == Kind::Trie) {
+    for (auto [c, rest] : term.branches()) add(c, rest->order);
+  } else if (term.kind == Kind::Multiple) {
+    add(term.chars, u32(term.multiple->digest()));
+  } else if (term.kind == Kind::Words && !term.tagged) {
+    constexpr u32 kSampledChars = 8;
+    for (const Word& word : {term.words().front(), term.words()[term.size / 2], term.words().back()}) {
+      u32 sum = 0;
+      for (u32 c : word.text().last(std::min(word.size, kSampledChars))) sum = sum * 131 + c;
+      add(word.size * 131 + (word.size ? word.chars[0] : 0), sum);
+    }
+  } else if (!term.is_atom()) {
+    for (const Term* item : term.items()) add(1, item->order);
+  }
+  return u32(digest >> 32);
+}
+
+// Whether `wide` is `narrow` but for counts that allow more, and so matches all that it does.
+bool covers(const Term* wide, const Term* narrow, Work& work) {
+  if (wide == narrow) return true;
+  if (wide->kind != narrow->kind || !wide->counts_far) return false;
+  if (wide->kind == Kind::Repeat)
+    return wide->left == narrow->left && wide->min_count <= narrow->min_count &&
+           wide->max_count >= narrow->max_count;
+  work.spend();
+  return wide->kind == Kind::Cat && covers(wide->right, narrow->right, work) &&
+         covers(wide->left, narrow->left, work);
+}
 
 }  // namespace
 
@@ -59,6 +102,7 @@ Term* TermStore::make(Kind kind, Hash hash) {
 
 const Term* TermStore::publish(Term* term) {
   if (term->depth > kMaxTermDepth) too_deep();
+  term->order = order_of(*term);
   MW_ASSERT(!table_.find(term->hash));
   MW_ASSERT(!term->searched || term->is_settled());
   return table_.insert(term->hash, term);
@@ -153,7 +197,8 @@ void TermStore::merge_counts(TermList& items) {
                                 [&](auto* term) { return repeat_of(term)->kind != Kind::Repeat; });
   if (items.end() - counted < 2) return;
   auto key = [&](const Term* term) {
-    return std::tuple(prefix_of(term), repeat_of(term)->left, repeat_of(term)->min_count);
+    return std::tuple(prefix_of(term), repeat_of(term)->left, repeat_of(term)->min_count,
+                      repeat_of(term)->max_count);
   };
   std::sort(counted, items.end(), [&](auto* a, auto* b) { return key(a) < key(b); });
   auto kept = counted;
@@ -187,8 +232,9 @@ void TermStore::merge_fronts(TermList& items) {
     if (front != item && front->is_class_repeat())
       fronts.push_back({rest.with(front->left->hash), front, &item});
   }
-  std::ranges::sort(fronts, {},
-                    [](const Front& front) { return std::pair(front.rest, front.repeat->min_count); });
+  std::ranges::sort(fronts, {}, [](const Front& front) {
+    return std::tuple(front.rest, front.repeat->min_count, front.repeat->max_count);
+  });
   for (size_t kept = 0, i = 1; i < fronts.size(); ++i) {
     const Term *&a = fronts[kept].repeat, *b = fronts[i].repeat;
     if (fronts[kept].rest != fronts[i].rest || b->min_count > u64(a->max_count) + 1) {
@@ -198,6 +244,16 @@ void TermStore::merge_fronts(TermList& items) {
     a = repeat(a->left, a->min_count, std::max(a->max_count, b->max_count));
     *fronts[i].item = nullptr;
     *fronts[kept].item = with_front(*fronts[kept].item, a);
+  }
+  std::erase(items, nullptr);
+}
+
+// Where two counts differ at once, alternatives cannot be merged. But in ([^.]{1,200}\.? ?){1,40}, one with
+// fewer characters and fewer sentences left than another adds nothing to it.
+void TermStore::drop_covered(TermList& items) {
+  for (const Term*& item : items) {
+    auto covers_it = [&](const Term* other) { return other && other != item && covers(other, item, work_); };
+    if (std::ranges::any_of(items, covers_it)) item = nullptr;
   }
   std::erase(items, nullptr);
 }
@@ -217,6 +273,9 @@ const Term* TermStore::alt(const TermList& given) {
   if (std::ranges::count(items, Kind::Cat, &Term::kind) > 1) merge_fronts(items);
   merge_counts(items);
   sort_unique(items);
+  if (items.size() <= kMaxCompared &&
+      std::ranges::count_if(items, [](auto* item) { return item->counts_far; }) > 1)
+    drop_covered(items);
   if (items.size() < 2) return items.empty() ? nothing : items[0];
   Hash hash = hash_of(kind_hash(Kind::Alt), items);
   if (auto* known = table_.find(hash)) {

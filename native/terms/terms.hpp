@@ -45,6 +45,7 @@ class TermStore {
   TermStore(Arena& arena, Work& work, u32 max_states);
 
   const Term *nothing, *empty, *any_char, *any_text;
+  size_t largest_search = 0;  // in states, since it was last reset
 
   // `ranges` are sorted and disjoint. Surrogates are left out, as no text holds them.
   const Term* chars(std::span<const CharRange> ranges);
@@ -83,6 +84,8 @@ class TermStore {
   // The same term as one of another store of this grammar. Null if it cannot be copied.
   const Term* adopt(const Term* term, u32 depth = 0);
   const Alphabet& alphabet(const Term* term);
+  // The same by sample, since a class such as \w has hundreds of segments, but makes only two symbols.
+  std::span<const Symbol> symbols(const Term* term);
   // Counts matches, shortest first, until there are `wanted` or no more. Returns the length of the last one
   // counted, and the count.
   std::pair<u32, u32> count_matches(const Term* term, u32 wanted);
@@ -122,6 +125,7 @@ class TermStore {
                          u32 passed);
   void merge_counts(TermList& items);
   void merge_fronts(TermList& items);
+  void drop_covered(TermList& items);
   const Term* with_front(const Term* term, const Term* front);
   void merge_lengths(TermList& all_of, const TermList& none_of);
   void settle_conjunction(Term* meet) const;
@@ -130,6 +134,7 @@ class TermStore {
   const Term* unsearched_meet(const TermList& all_of, const TermList& none_of);
   const Term* unsearched_scope(const Term* body, const TermList& lookbehinds);
 
+  const Term* followed_by(const Term* begun, const Term* rest);
   const Term* derive_substrings(const Term* term, u32 c);
   const Term* derive_unsearched(const Term* term, u32 c);
   const Term* derive_open(const Term* term, const Term* tail, u32 c, Context context, TermList& path);

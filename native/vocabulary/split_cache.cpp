@@ -19,7 +19,6 @@ bool same_tokens(const Split& a, const Split& b) {
 }  // namespace
 
 void Grade::settle(size_t words) {
-  constexpr size_t kMaxListed = 512;
   if (tokens.size() > kMaxListed) {
     bits.resize(words);
     for (u32 token : std::exchange(tokens, {})) set_bit(bits.data(), token);
@@ -35,15 +34,16 @@ void Grade::add_to(TokenBits& row) const {
 template <class Part, class Make>
 std::shared_ptr<const Part> SplitCache::shared_part(Hash content, Make make) {
   Shard& shard = shard_of(content);
-  auto& [name, part] = shard.parts[content.a % shard.parts.size()];
   std::unique_lock lock(shard.mutex);
-  if (auto known = name == content ? part.lock() : nullptr)
-    return std::static_pointer_cast<const Part>(known);
+  if (auto known = shard.parts[content].lock()) return std::static_pointer_cast<const Part>(known);
   lock.unlock();
   std::shared_ptr<const Part> made = make();
   lock.lock();
-  name = content;
-  part = made;
+  shard.parts[content] = made;
+  if (shard.parts.size() > shard.max_parts) {
+    std::erase_if(shard.parts, [](const auto& entry) { return entry.second.expired(); });
+    shard.max_parts = 2 * shard.parts.size();
+  }
   return made;
 }
 
@@ -64,35 +64,35 @@ std::shared_ptr<const Trie> SplitCache::share(const TokenTexts& texts, const std
   return shared_part<Trie>(sum, [&] { return std::make_shared<Trie>(texts, tails, sum); });
 }
 
-SharedSplit SplitCache::find(Hash key) {
+SplitCache::Priced SplitCache::find(Hash key) {
   Shard& shard = shard_of(key);
   std::lock_guard lock(shard.mutex);
   const CachedSplit* found = shard.entries.entry(key);
   if (!found) {
     ++shard.counts.misses;
-    return nullptr;
+    return {};
   }
   ++shard.counts.hits;
   found->used = true;
-  return found->split;
+  return *found;
 }
 
-void SplitCache::insert(Hash key, SharedSplit split) {
+void SplitCache::insert(Hash key, Priced made) {
   Shard& shard = shard_of(key);
   std::lock_guard lock(shard.mutex);
-  size_t bytes = split->bytes();
+  size_t bytes = made.split->bytes();
   // Two grammars may both miss and both compute the split. They must then agree.
   const CachedSplit* known = shard.entries.entry(key);
-  MW_ASSERT(!known || same_tokens(*known->split, *split));
+  MW_ASSERT(!known || same_tokens(*known->split, *made.split));
   if (known) return;
-  shard.entries.insert(key, {std::move(split)});
+  shard.entries.insert(key, {std::move(made)});
   shard.queue.push_back(key);
   shard.counts.bytes += bytes;
   trim(shard);
 }
 
 void SplitCache::trim(Shard& shard) {
-  while (shard.counts.bytes > limit_ / kShards) {
+  while (shard.counts.bytes > limit_ / shard_count_) {
     MW_ASSERT(!shard.queue.empty());
     Hash key = shard.queue.front();
     const CachedSplit& oldest = *shard.entries.entry(key);

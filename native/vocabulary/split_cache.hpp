@@ -19,6 +19,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <unordered_map>
 
 #include "vocabulary/token_bits.hpp"
 #include "vocabulary/trie.hpp"
@@ -27,6 +28,8 @@ namespace mw {
 
 // Tokens that lead from one head to one and the same other (masks/grading.hpp), as bits or else as a list.
 struct Grade {
+  static constexpr size_t kMaxListed = 512;
+
   u32 example;
   TokenBits bits;
   std::vector<u32> tokens;
@@ -68,13 +71,26 @@ using SharedSplit = std::shared_ptr<const Split>;
 // a flag. An evicted split lives on in the automata that hold it.
 class SplitCache {
  public:
-  explicit SplitCache(size_t limit) : limit_(limit) {}
+  // Several, so that threads that miss at once seldom wait for each other. Few, since each shard gets an
+  // equal part of the limit, and a split larger than that part is not kept.
+  static constexpr size_t kShards = 8;
 
+  // With one shard, what is evicted does not depend on the key of the hashes.
+  explicit SplitCache(size_t limit, bool has_one_shard = false)
+      : limit_(limit), shard_count_(has_one_shard ? 1 : kShards) {}
+
+  struct Priced {
+    SharedSplit split;  // null if it is not there
+    u64 price = 0;      // the work that it took to make
+  };
+  Priced find(Hash key);
   // No lock is held while making one, so two grammars may make the same split. Either will do.
+  void insert(Hash key, Priced made);
+  // For what takes too little work to count.
   template <class Make>
   SharedSplit find_or_make(Hash key, Make make) {
-    SharedSplit split = find(key);
-    if (!split) insert(key, split = make());
+    SharedSplit split = find(key).split;
+    if (!split) insert(key, {split = make()});
     return split;
   }
   // Many heads come to the same tokens, or to the same tails. With one copy, those stay in the processor's
@@ -89,12 +105,7 @@ class SplitCache {
   Counts counts();
 
  private:
-  // Several, so that threads that miss at once seldom wait for each other. Few, since each shard gets an
-  // equal part of the limit, and a split larger than that part is not kept.
-  static constexpr size_t kShards = 8;
-
-  struct CachedSplit {
-    SharedSplit split;
+  struct CachedSplit : Priced {
     mutable bool used = false;
   };
   struct Shard {
@@ -102,18 +113,18 @@ class SplitCache {
     HashMap<CachedSplit> entries;
     std::deque<Hash> queue;
     Counts counts;
-    // By their content. They keep nothing alive, and a newcomer takes the place of whatever has its index.
-    std::array<std::pair<Hash, std::weak_ptr<const void>>, 512> parts;
+    // By their content. They keep nothing alive, and the dead ones are dropped whenever they have doubled.
+    std::unordered_map<Hash, std::weak_ptr<const void>, HashHasher> parts;
+    size_t max_parts = 0;
   };
 
   template <class Part, class Make>
   std::shared_ptr<const Part> shared_part(Hash content, Make make);
-  SharedSplit find(Hash key);
-  void insert(Hash key, SharedSplit split);
-  Shard& shard_of(Hash key) { return shards_[key.b % kShards]; }
+  Shard& shard_of(Hash key) { return shards_[key.b & (shard_count_ - 1)]; }
   void trim(Shard& shard);
 
   std::atomic<size_t> limit_;
+  size_t shard_count_;
   Shard shards_[kShards];
 };
 

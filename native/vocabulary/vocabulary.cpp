@@ -42,6 +42,7 @@ Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> sp
       trie_(texts_, whole_tokens(texts_), Hash{}),
       quoted_trie_(texts_, quoted_tokens(texts_, trie_), Hash{}.with(1)),
       index_(texts_),
+      char_tree_(trie_, words()),
       cache_(cache_bytes) {
   for (Tail tail : trie_.subtree(trie_[Trie::kRoot])) set_bit(text_tokens_.data(), tail.token);
   for (auto& [name, token] : special_tokens_)

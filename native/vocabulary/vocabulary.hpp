@@ -12,10 +12,14 @@
 #include <string>
 #include <unordered_map>
 
+#include "vocabulary/char_tree.hpp"
 #include "vocabulary/split_cache.hpp"
 #include "vocabulary/token_index.hpp"
 
 namespace mw {
+
+// While it is set, this thread uses it in place of the vocabulary's cache (matcher/audit.hpp).
+inline thread_local SplitCache* private_cache = nullptr;
 
 class Vocabulary {
  public:
@@ -38,7 +42,8 @@ class Vocabulary {
   // others with one are from program text, such as `");` and `\d`, and lie all over the whole trie.
   const Trie& quoted_trie() const { return quoted_trie_; }
   const TokenIndex& index() const { return index_; }
-  SplitCache& cache() const { return cache_; }
+  const CharTree& char_tree() const { return char_tree_; }
+  SplitCache& cache() const { return private_cache ? *private_cache : cache_; }
 
   std::optional<u32> special_token(const std::string& name) const;
   // A special token, or else the token with that text.
@@ -55,7 +60,7 @@ class Vocabulary {
   void count_walk(u64 nodes) const { nodes_walked_.fetch_add(nodes, std::memory_order_relaxed); }
   u64 nodes_walked() const { return nodes_walked_; }
   size_t index_bytes() const {
-    return texts_.bytes() + trie_.bytes() + quoted_trie_.bytes() + index_.bytes();
+    return texts_.bytes() + trie_.bytes() + quoted_trie_.bytes() + index_.bytes() + char_tree_.bytes();
   }
 
  private:
@@ -64,6 +69,7 @@ class Vocabulary {
   TokenBits text_tokens_;
   Trie trie_, quoted_trie_;
   TokenIndex index_;
+  CharTree char_tree_;
   mutable SplitCache cache_;
   mutable std::atomic<u64> nodes_walked_{};
 };

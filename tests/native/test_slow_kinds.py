@@ -28,6 +28,16 @@ COUNTING = {
         {"type": "string", "pattern": "snow\\.$", "minLength": 112, "maxLength": 112},
         json.dumps(PROSE)[:-1],
     ),
+    "sentences": (r"([^.]{1,60}\.? ?){1,12}", PROSE),
+    "password": (r"(?s)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[!@#]).{8,108}", PROSE),
+    "words and not another": (
+        {"type": "string", "allOf": [{"pattern": w} for w in WORDS[:3]], "not": {"pattern": "and an"}},
+        json.dumps(PROSE)[:-1],
+    ),
+    "address": (
+        {"type": "string", "format": "uri", "pattern": r"^https?://[-\w.]{1,256}\.[a-z]{1,6}\b[-\w/?=&]*$"},
+        '"https://www.docs.example',
+    ),
     "even lengths": (r"(?s)(?=.{109,111}$)(..)*snow", PROSE),
     "pattern": (
         {"type": "string", "pattern": "mill.*(snow|water)", "maxLength": 104},
@@ -50,9 +60,91 @@ def test_a_counting_head_allows_the_tokens_that_its_bytes_do(name, llama_vocab):
     for token in llama_vocab.encode(text):
         matcher.fill_bitmask(bitmask, 0)
         assert matcher.accept(token)
-    texts = enumerate(llama_vocab.tokens)
+    assert_allows_what_its_bytes_do(matcher, llama_vocab)
+
+
+def assert_allows_what_its_bytes_do(matcher, vocab):
+    texts = enumerate(vocab.tokens)
     taken = {token for token, text in texts if text and _core.valid_length(matcher, text) == len(text)}
-    assert allowed(matcher, llama_vocab) - set(llama_vocab.eos_token_ids) == taken
+    assert allowed(matcher, vocab) - set(vocab.eos_token_ids) == taken
+
+
+def follow(matcher, vocab, text):
+    """Fills each mask along the text, and returns how many nodes of the trie that walked for each token."""
+    bitmask, tokens = mw.allocate_bitmask(1, vocab.size), vocab.encode(text)
+    before = vocab._native.stats()["nodes_walked"]
+    for token in tokens:
+        matcher.fill_bitmask(bitmask, 0)
+        assert matcher.accept(token)
+    return (vocab._native.stats()["nodes_walked"] - before) / len(tokens)
+
+
+NOTES = 'start: (KEY ":" TEXT "\\n")+\nKEY: /[a-z]+/\nTEXT: /[^\\n]{1,1000}/\n%ignore " "'
+
+
+@pytest.mark.parametrize("left", [500, 30, 6, 1])
+def test_a_terminal_with_a_count_is_exact_far_from_its_end_and_near_it(left, llama_vocab):
+    matcher = mw.Matcher(mw.Grammar.from_lark(NOTES), llama_vocab)
+    assert follow(matcher, llama_vocab, "note:" + "the mill " * 50) < 1000
+    assert matcher.accept_bytes(b"x" * (550 - left))
+    assert_allows_what_its_bytes_do(matcher, llama_vocab)
+
+
+def test_a_terminal_goes_on_in_each_new_automaton(byte_vocab):
+    root = compilation_of(mw.Grammar.from_lark(NOTES.replace("1000", "60"))).product.node
+    matcher = native_matcher(root, byte_vocab, state_bytes=1)
+    assert all(map(matcher.accept, b"note:" + b"x" * 59))
+    assert (matcher.validate(b"xx"), matcher.validate(b"x\nab:c")) == (1, 6)
+
+
+PROGRAM = r"""
+start: statement+
+statement: NAME "=" value ";"
+value: NAME | "~" value | "(" value ")" | /"[^"]*"/ | /`[^`]*`/
+NAME: /[a-z]+/
+%ignore " "
+%ignore /#[^\n]*\n/
+"""
+
+
+def holding(char, vocab):
+    return [token for token, text in enumerate(vocab.tokens) if text and char in text]
+
+
+@pytest.mark.parametrize(("char", "count"), [(b"~", 1), (b"#", 1), (b"@", None), (b"`", None)])
+def test_a_ban_that_no_ending_needs_leaves_an_ample_budget_idle(char, count, llama_vocab):
+    grammar, banned = mw.Grammar.from_lark(PROGRAM), holding(char, llama_vocab)[:count]
+    text = 'total = (("the old mill")); other = total;'
+    plain = mw.Matcher(grammar, llama_vocab, banned_token_ids=banned)
+    follow(plain, llama_vocab, text)
+    budgeted = mw.Matcher(grammar, llama_vocab, banned_token_ids=banned, max_tokens=1000)
+    assert follow(budgeted, llama_vocab, text) == 0
+    assert allowed(budgeted, llama_vocab) == allowed(plain, llama_vocab)
+
+
+@pytest.mark.parametrize("char", b'a~#`")\n')
+def test_an_output_of_a_lexer_ends_within_its_budget_whatever_is_banned(char, byte_vocab):
+    grammar, rng = mw.Grammar.from_lark(PROGRAM), random.Random(char)
+    for budget in range(5, 45, 4):
+        matcher, text = mw.Matcher(grammar, byte_vocab, banned_token_ids=[char], max_tokens=budget), []
+        while not matcher.is_finished:
+            tokens = allowed(matcher, byte_vocab)
+            text.append(rng.choice(sorted(tokens & set(b'ab=;~#`"()\n') or tokens)))
+            assert matcher.accept(text[-1])
+        assert len(text) <= budget
+        assert grammar.matches(byte_vocab.decode(text[:-1]))
+
+
+def test_required_keys_in_any_order_take_little_work_under_a_budget(llama_vocab):
+    keys = [f"{first}_{second}" for first in WORDS for second in WORDS]
+    schema = {"type": "object", "properties": {key: {"type": "integer"} for key in keys}, "required": keys}
+    limits = mw.Limits(max_step_work=100_000, max_mean_work=2000)
+    grammar = mw.Grammar.from_json_schema(schema, property_order="any", limits=limits)
+    text = json.dumps(dict.fromkeys(random.Random(0).sample(keys, len(keys)), 7))
+    matcher = mw.Matcher(grammar, llama_vocab, max_tokens=len(llama_vocab.encode(text)) + 100)
+    follow(matcher, llama_vocab, text)
+    assert matcher.is_complete
+    assert not matcher.closed_by_budget
 
 
 def test_rounds_that_run_together_stay_one_item(byte_vocab):
