@@ -84,6 +84,7 @@ def speed_figures(outcomes, load):
         "Per token, worst (µs)": tokens.max(),
         "First mask, median (µs)": np.median(first_masks),
         "First mask, mean (µs)": first_masks.mean(),
+        "First mask, p90 (µs)": np.percentile(first_masks, 90),
         "First mask, p99 (µs)": np.percentile(first_masks, 99),
         "Total for a schema, mean (ms)": np.mean([total(outcome) for outcome in outcomes]) / 1e6,
         "Cold process: loading the vocabulary (ms)": load[0] * 1e3,

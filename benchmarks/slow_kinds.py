@@ -6,11 +6,21 @@ Each figure comes from a process of its own.
 """
 
 import argparse
+import bisect
+import colorsys
+import glob
+import inspect
 import json
 import multiprocessing
 import random
+import sched
+import shlex
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from importlib import resources
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +33,8 @@ LIVE_OUTPUTS, LIVE_TOKENS = 256, 500
 LONG_TEXT = 400_000
 BANNED = ["river", "bridge", "castle", "forest", "winter"]
 WANTED = [*BANNED, "garden", "window", "market", "silver", "harbor"]
+URL = r"^https?://(www\.)?[-a-zA-Z0-9@:%._+~#=]{1,256}\.[a-zA-Z0-9()]{1,6}\b([-a-zA-Z0-9()@:%_+.~#?&/=]*)$"
+PASSWORD = r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[@$!%*?&])[A-Za-z\d@$!%*?&]{8,64}"
 
 
 def common_words(encoding):
@@ -35,8 +47,72 @@ def prose(rng, words, count):
     return " ".join(rng.choice(words) + rng.choice(["", "", "", "", ",", "."]) for _ in range(count))
 
 
+class Kind(NamedTuple):
+    name: str
+    constraint: str | dict
+    """A regular expression or a schema, unless `compile` says otherwise."""
+    text: str
+    budget: int | None = None
+    compile: Callable | None = None
+    banned: bytes = b""
+    """The tokens that hold this are banned."""
+
+
 def kinds(rng, words):
-    """A name, a constraint, a valid text and a budget."""
+    rows = [*strings_and_collections(rng, words), *patterns(rng, words), *grammars(rng, words)]
+    return [Kind(*row) for row in rows]
+
+
+def patterns(rng, words):
+    yield (
+        "Up to 99 words",
+        {"type": "string", "pattern": r"^(\S+\s+){0,99}\S*$"},
+        json.dumps(prose(rng, words, 90)),
+    )
+    yield "Up to 40 sentences of up to 200 characters", r"([^.]{1,200}\.? ?){1,40}", prose(rng, words, 180)
+    address = (
+        "https://www.docs.example-company.com/guides/getting-started/install.html?lang=en&page=2#requirements"
+    )
+    yield "A URI with a pattern", {"type": "string", "format": "uri", "pattern": URL}, json.dumps(address)
+    yield "A password with four lookaheads", PASSWORD, "correctHorse7Battery!Staple42winter$Garden"
+    text = json.dumps(" ".join(f"{prose(rng, words, 16)} {word}" for word in WANTED[:6]))
+    yield (
+        "Six patterns with word boundaries",
+        {"allOf": [{"pattern": rf"\b{word}\b"} for word in WANTED[:6]]},
+        text,
+    )
+    required = [{"pattern": word} for word in WANTED[:5]]
+    yield (
+        "Five patterns, and one that must not match",
+        {"type": "string", "allOf": required, "not": {"pattern": "silver"}},
+        text,
+    )
+
+
+def grammars(rng, words):
+    for count in (200, 20_000):
+        source = f'start: (KEY ":" TEXT "\\n")+\nKEY: /[a-z]+/\nTEXT: /[^\\n]{{1,{count}}}/\n%ignore " "'
+        text = "".join(f"note: {prose(rng, words, 100)[: count - 10]}\n" for _ in range(4))
+        yield f"Lark, lines of up to {count:,} characters", source, text, None, mw.Grammar.from_lark
+    source = (resources.files("lark") / "grammars" / "python.lark").read_text() + "\nstart: file_input\n"
+    text = "".join(map(inspect.getsource, (bisect, glob, sched, shlex)))
+    yield "Python, four modules", source, text, None, mw.Grammar.from_lark
+    text = inspect.getsource(colorsys.rgb_to_hsv)
+    yield "Python, `~` banned, budget 4,000", source, text, 4000, mw.Grammar.from_lark, b"~"
+    yield "Python, budget 200", source, text, 200, mw.Grammar.from_lark
+
+
+def strings_and_collections(rng, words):
+    keys = sorted({"_".join(random.Random(index).sample(words, 2)) for index in range(250)})
+    schema = {"type": "object", "properties": {key: {"type": "integer"} for key in keys}, "required": keys}
+    text = json.dumps(dict.fromkeys(random.Random(0).sample(keys, len(keys)), 12))
+    yield (
+        "250 required keys in any order, budget 4,096",
+        schema,
+        text,
+        4096,
+        partial(mw.Grammar.from_json_schema, property_order="any"),
+    )
     lines = "\n".join(prose(rng, words, 9)[:80] for _ in range(40))
     yield "Up to 50 lines of up to 80 characters", r"(.{1,80}\n?){1,50}", lines, None
     pattern = rf"(?is)(?!.*\b(?:{'|'.join(BANNED)})\b).{{1,3000}}"
@@ -55,11 +131,14 @@ def kinds(rng, words):
 
 def time_kind(index, clock):
     vocab, encoding, clock = llama.load_vocabulary(), llama.load_encoding(), CLOCKS[clock]
-    name, constraint, text, budget = list(kinds(random.Random(0), common_words(encoding)))[index]
+    name, constraint, text, budget, compile_, char = kinds(random.Random(0), common_words(encoding))[index]
+    banned = [token for token, piece in enumerate(vocab.tokens) if char and piece and char in piece]
     bitmask, times = mw.allocate_bitmask(1, vocab.size), []
     start = clock()
-    compile_ = mw.Grammar.from_regex if isinstance(constraint, str) else mw.Grammar.from_json_schema
-    matcher = mw.Matcher(compile_(constraint), vocab, max_tokens=budget)
+    compile_ = compile_ or (
+        mw.Grammar.from_regex if isinstance(constraint, str) else mw.Grammar.from_json_schema
+    )
+    matcher = mw.Matcher(compile_(constraint), vocab, max_tokens=budget, banned_token_ids=banned)
     matcher.fill_bitmask(bitmask, 0)
     first = clock() - start
     for token in encoding.encode_ordinary(text):
@@ -131,7 +210,7 @@ def main():
     parser.add_argument("--clock", choices=CLOCKS, default="wall", help="cpu is steadier on a busy machine")
     args = parser.parse_args()
     if args.only in (None, "tokens"):
-        count = len(list(kinds(random.Random(0), [str(number) for number in range(200)])))
+        count = len(kinds(random.Random(0), [str(number) for number in range(200)]))
         header = ["", "tokens", "mean (µs)", "p99 (µs)", "worst (µs)", "first mask (ms)"]
         print_table("Per token", header, [alone(time_kind, index, args.clock) for index in range(count)])
     if args.only in (None, "outputs"):
