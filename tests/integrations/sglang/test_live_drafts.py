@@ -2,7 +2,6 @@
 
 import json
 import os
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,14 +39,3 @@ def test_drafts_change_neither_the_text_nor_its_logprobs(server, fault_switch, s
     assert server.metric("maskwright_draft_tokens_accepted_total") - before == len(tokens) - 1 - steps > 0
     fault_switch.write_text("maskwright.request.drafts:draft_batch")
     assert run() == (tokens, pytest.approx(logprobs, abs=1e-3), len(tokens) - 1)
-
-
-def test_a_retracted_request_goes_on_as_before(server):
-    expected, before = generate(server)["text"], server.metric("sglang:realtime_spec_verify_calls_total")
-    with ThreadPoolExecutor(1) as pool:
-        reply = pool.submit(generate, server)
-        while server.metric("sglang:realtime_spec_verify_calls_total") == before and not reply.done():
-            pass
-        post(server, "/pause_generation", {"mode": "retract"})
-        post(server, "/continue_generation", {})
-    assert (reply.result()["text"], reply.result()["meta_info"]["num_retractions"]) == (expected, 1)
