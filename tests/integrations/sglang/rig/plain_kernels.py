@@ -1,6 +1,6 @@
 """What a step with drafts needs of SGLang's compiled kernels, in plain torch.
 
-Ours needs the first two. The next four are for SGLang's own `NGRAM`, beside which `benchmarks.live_drafts` runs.
+Ours needs the first two, and SGLang's own `NGRAM`, which `benchmarks.live_drafts` runs, also the next four.
 """
 
 import ctypes
