@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 from maskwright.frontends.json_schema.keywords import QUOTE
 
+if TYPE_CHECKING:
+    Quote = str
+else:
 
-class _QuoteMark:
-    def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> dict[str, Any]:
-        return {**handler(core_schema), QUOTE: True}
+    class Quote(str):
+        """As a field's type, it asks for words from the prompt. The value is a plain `str`."""
 
-    def __repr__(self) -> str:
-        return "Quote"
+        @classmethod
+        def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+            return handler(str)
 
-
-Quote = Annotated[str, _QuoteMark()]
+        @classmethod
+        def __get_pydantic_json_schema__(cls, core_schema: Any, handler: Any) -> dict[str, Any]:
+            return {**handler(core_schema), QUOTE: True}

@@ -64,7 +64,7 @@ def test_stdin_is_read_once_and_not_empty(run):
 
 
 def test_classify_prints_the_best_label_first(run, byte_vocab):
-    status, text, _ = run(wishful_model(byte_vocab, "down"), "classify", *LABELS, "?")
+    status, text, _ = run(wishful_model(byte_vocab, "down"), "classify", "--no-instruction", *LABELS, "?")
     assert status == 0
     assert list(json.loads(text).items()) == [("down", pytest.approx(1)), ("up", pytest.approx(0, abs=1e-6))]
 

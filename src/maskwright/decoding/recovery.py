@@ -32,6 +32,7 @@ class SamplingJob(Search):
         super().__init__(prompt, output, options, max_tokens)
         self._forced_positions: list[int] = []
         self._shortest_length = 0
+        self._course: list[int] = []
         self.own_drafts: OwnDrafts | None = None
         """Used unless the options have a `drafter`."""
         self._start()
@@ -60,7 +61,7 @@ class SamplingJob(Search):
         self._choices = Choices(self.output, _depth(options), keep_rivals=options.validator is not None)
         self._random = np.random.default_rng(None if options.seed is None else int(options.seed) % 2**64)
         self._draft: list[int] = []
-        self._course: list[int] = []
+        self._course = []
         self._unscored: list[int] = []
         self._recomputed = False
         self._started = False

@@ -256,6 +256,12 @@ class Grammar(HasCompilation):
         return cls._compile(kind, tuple(grammar._compilation for grammar in grammars), options, limits)
 
 
+def grammar_of(compilation: Compilation) -> Grammar:
+    """The inverse of `compilation_of`. It compiles, so that an error shows here."""
+    compilation.load()
+    return Grammar._around(compilation)
+
+
 def _warn(message: str, method: FrameType) -> None:
     """Like `warnings.warn`, but without remembering each text, which would leak under a flood of schemas."""
     if len(_warned) > _MAX_WARNED:

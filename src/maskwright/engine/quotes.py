@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from maskwright.cache.compilation import Compilation, compilation_of
-from maskwright.engine.grammar import Grammar
+from maskwright.engine.grammar import Grammar, grammar_of
 from maskwright.frontends.json_schema.keywords import QUOTE
 
 _OPTION = "quote_from"
@@ -18,7 +18,7 @@ def has_quotes(grammar: Grammar) -> bool:
 
 def quoting_from(text: str, grammar: Grammar) -> Grammar:
     """Raises `GrammarError` if the text has nothing that a required quote could be."""
-    return Grammar._around(_with_text(compilation_of(grammar), text))
+    return grammar_of(_with_text(compilation_of(grammar), text))
 
 
 def with_free_quotes(grammar: Grammar) -> Grammar | None:
@@ -28,9 +28,7 @@ def with_free_quotes(grammar: Grammar) -> Grammar | None:
     if _OPTION not in options:
         return grammar if has_quotes(grammar) else None
     options = {**compilation.recipe.front_end.with_defaults(options), _OPTION: None}
-    free = Compilation(kind, source, options, compilation.limits)
-    free.load()
-    return Grammar._around(free)
+    return grammar_of(Compilation(kind, source, options, compilation.limits))
 
 
 def quoted_text(grammar: Grammar) -> str:
@@ -67,6 +65,4 @@ def _with_text(grammar: Compilation, text: str) -> Compilation:
         source = tuple(_with_text(part, text) for part in grammar.parts)
     else:
         options[_OPTION] = text
-    quoting = Compilation(kind, source, options, grammar.limits)
-    quoting.load()
-    return quoting
+    return Compilation(kind, source, options, grammar.limits)

@@ -144,9 +144,9 @@ class _Outliner:
         for keyword in ("anyOf", "oneOf"):
             if keyword in keywords and not fields and (branches := _children(keywords[keyword], keyword)):
                 constants = [branch.data for branch in branches if _constants(branch.data)]
-                others = [branch for branch in branches if not _constants(branch.data)][:_MAX_BRANCHES]
+                rest = [branch for branch in branches if not _constants(branch.data)][:_MAX_BRANCHES]
                 cases = [_described_constants(constants)] if constants else []
-                return _either(cases + [self.of(branch, name) for branch in others])
+                return _either(cases + [self.of(branch, name) for branch in rest])
         for keyword in ("prefixItems", "items"):
             if keyword in keywords and (places := _children(keywords[keyword], keyword)):
                 items = enumerate(places[:_MAX_BRANCHES], 1)

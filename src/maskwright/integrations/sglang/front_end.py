@@ -43,6 +43,7 @@ _CHAT = "sglang.srt.entrypoints.openai.serving_chat:OpenAIServingChat"
 _SERVING = "sglang.srt.runtime_context:get_serving"
 _RESPONSES = "sglang.srt.entrypoints.openai.serving_responses:OpenAIServingResponses"
 _CHAT_REPLY = "sglang.srt.entrypoints.openai.protocol:ChatCompletionResponse"
+_PARSED = "_json"
 _STREAM = "starlette.responses:StreamingResponse"
 _REPLY_FIELDS = ReplyFields(reasoning="reasoning_content", mark="matched_stop")
 
@@ -119,7 +120,7 @@ async def _chat(original: Any, self: Any, request: Any, raw_request: Any) -> Any
     async def ask(asked: Any, with_body: dict[str, Any]) -> Any:
         # Our other patches read the body, so each of the two requests needs its own.
         twin = copy.copy(raw_request)
-        twin._json = with_body
+        vars(twin)[_PARSED] = with_body
         reply = await original(self, asked, twin)
         has_headers = not asked.stream and getattr(reply, "status_code", None) == HTTPStatus.OK
         return find(_CHAT_REPLY).model_validate_json(reply.body) if has_headers else reply
@@ -129,7 +130,7 @@ async def _chat(original: Any, self: Any, request: Any, raw_request: Any) -> Any
         decision,
         _REPLY_FIELDS,
         partial(ask, with_body={}),
-        partial(ask, with_body={**raw_request._json, "think": False}),
+        partial(ask, with_body={**vars(raw_request)[_PARSED], "think": False}),
     )
     if thought is None or getattr(reply, "status_code", HTTPStatus.OK) != HTTPStatus.OK:
         return reply
@@ -180,7 +181,7 @@ def _messages_of(request: Any) -> list[Mapping[str, Any]]:
 
 def _parsed_body(request: Any) -> dict[str, Any]:
     """The route has parsed it already, and Starlette keeps the result."""
-    body = getattr(request, "_json", None)
+    body = getattr(request, _PARSED, None)
     return with_all_tools(body) if isinstance(body, dict) else {}
 
 

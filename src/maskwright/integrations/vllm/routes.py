@@ -98,7 +98,10 @@ async def _create(original: Any, self: Any, request: Any, raw_request: Any = Non
         if body and QUOTE.encode() in await raw_request.body():
             text = user_text(_messages_of(request))
             request.vllm_xargs = with_text_to_quote(request.vllm_xargs, find_constraints(body), text)
-        answer = partial(_answer, original, self, raw_request=raw_request, **kwargs)
+
+        def answer(asked: Any) -> Awaitable[Any]:
+            return _answer(original, self, asked, raw_request, **kwargs)
+
         return await (_think_and_answer(request, body, answer) if thinks else answer(request))
 
 
