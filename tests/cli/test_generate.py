@@ -25,7 +25,7 @@ def loaded(smol_model):
 @pytest.fixture
 def generate(loaded, monkeypatch, capsysbinary):
     """Runs the command in this process, on the model that is already loaded."""
-    monkeypatch.setattr(TransformersModel, "from_pretrained", lambda name: loaded)
+    monkeypatch.setattr(TransformersModel, "from_pretrained", lambda name, **placement: loaded)
 
     def run(*arguments):
         status = main(["generate", *arguments, "Say something."])

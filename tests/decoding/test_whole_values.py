@@ -60,3 +60,11 @@ def test_a_stream_holds_back_a_value_that_may_be_chosen_again(byte_vocab):
     pieces = list(decoder.stream(decoder.add(job)))
     assert "".join(pieces) == '{"day": "2027-02-03", "n": 1}'
     assert len(pieces) > 2
+
+
+def test_a_stream_can_go_back_before_a_stop_string_that_it_avoided(byte_vocab):
+    model = saying(byte_vocab, {"12x": 9, "12345;6": 1})
+    options = {"think": False, "stop": "3", "stop_in_match": "if_needed"}
+    job = Task(mw.Grammar.from_regex("12(345)?;6"), options).start(model, "?", stream=True).job
+    decoder = Decoder(model)
+    assert "".join(decoder.stream(decoder.add(job))) == "12;6"

@@ -14,8 +14,9 @@ NAMES = {
     "maskwright": """Grammar Vocabulary Matcher allocate_bitmask fill_bitmasks apply_bitmask set_thread_count
         thread_count generate configure_cache cache_stats clear_cache Limits Violation GrammarError LimitError
         BudgetError GenerationError GrammarWarning instruction_for generate_many classify BudgetWarning
-        tool_style_of""",
-    "maskwright.decoding": "Decoder Job Model Options Recovery Result Answer TraceStep",
+        tool_style_of DraftContext DraftMemory Draft draft_batch stream agenerate astream Server ServerError
+        Quote""",
+    "maskwright.decoding": "Decoder Job Model Options Recovery Result Answer TraceStep FieldReport",
     "maskwright.guard": """GuardMiddleware GuardSettings SettingsError DirectoryMonitor client_id
         load_settings""",
     "maskwright.metrics": "render register_with_prometheus",
@@ -33,10 +34,10 @@ MEMBERS = {
         encode decode""",
     "Matcher": """fill_bitmask accept accept_bytes validate rollback fork prefetch explain forced_bytes
         forced_tokens is_complete is_finished num_steps tokens_left closed_by_budget grammar vocab
-        eos_token_ids""",
+        eos_token_ids draft""",
 }
 SCHEMA_OPTIONS = """property_order whitespace whitespace_pattern extra_keys max_digits max_string_length
-    max_items lenient documents"""
+    max_items lenient documents quote_from"""
 OPTIONS = {
     "from_json_schema": SCHEMA_OPTIONS,
     "from_structural_tag": SCHEMA_OPTIONS,

@@ -43,6 +43,8 @@ class SamplingJob(Search):
         self._choices.rewind(position)
         self._note_rewind()
         self._course = self.output.tokens + tokens
+        if self._restart_position is not None:
+            self._restart_position = min(self._restart_position, position)
 
     def finish_with(self, tokens: Sequence[int]) -> Result:
         """End with a whole output that was chosen in another way."""

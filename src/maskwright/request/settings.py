@@ -66,9 +66,10 @@ class ServingSettings:
             variables, is_ours=lambda variable: variable.startswith(host.variable_prefix)
         )
         options = {name: values.pop(name) for name in SERVED_OPTIONS if name in values}
-        # The reader trims a value, but in this one spaces have a meaning.
-        if pattern := os.environ.get(variables["whitespace_pattern"]):
-            options["whitespace_pattern"] = pattern
+        # The reader trims a value, but in these spaces have a meaning.
+        for name in ("whitespace_pattern", "quote_from"):
+            if text := os.environ.get(variables[name]):
+                options[name] = text
         check_server_options(options)
         limits = Limits(**{name: values.pop(name) for name in _LIMITS if name in values})
         return cls(host, limits=limits, options=options, **values)
