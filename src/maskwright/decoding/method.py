@@ -67,8 +67,10 @@ class Method:
 
     @property
     def chooses_whole_values(self) -> bool:
-        """That is backtracking. A value that a budget has shortened has no room for it."""
-        return self.weighs_values and self.options.on_violation == "backtrack" and not self.options.budget
+        """That is backtracking. A budget leaves no room for it, and log probabilities go token by token."""
+        options = self.options
+        may_go_back = options.on_violation == "backtrack" and not options.budget and options.logprobs is None
+        return self.weighs_values and may_go_back
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
