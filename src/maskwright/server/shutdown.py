@@ -34,7 +34,8 @@ class DrainingServer(uvicorn.Server):
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         # Once drained, uvicorn raises the first signal again, for the handler that it found.
         if self.should_exit and not self._is_drained:
-            print("Exiting without waiting for open requests.", file=sys.stderr, flush=True)
+            # `print` would raise if the signal has interrupted a write to the same stream.
+            os.write(sys.stderr.fileno(), b"Exiting without waiting for open requests.\n")
             os._exit(0)
         super().handle_exit(sig, frame)
 
