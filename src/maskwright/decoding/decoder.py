@@ -73,17 +73,11 @@ class Decoder:
         """The number of jobs under way."""
         return len(self._jobs)
 
-    def submit(
-        self,
-        prompt: Iterable[int],
-        grammar: Grammar | None,
-        options: Options | None = None,
-        thought_limit: ThoughtLimit | None = None,
-    ) -> Job:
+    def submit(self, prompt: Iterable[int], grammar: Grammar | None, options: Options | None = None) -> Job:
         """Add a request, to start at the next step. One that cannot succeed raises `ValueError` here."""
         options = options or Options()
         prompt = token_ids(prompt)
-        search = search_for(self._model, prompt, grammar, options, thought_limit)
+        search = search_for(self._model, prompt, grammar, options)
         return self.add(GeneratorJob(search, _searched_and_traced(search, options)))
 
     def add(self, job: Stepped) -> Job:
