@@ -15,10 +15,13 @@ nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 # A few translation units build several times quicker than one for each file, and inline across them.
 file(GLOB bindings CONFIGURE_DEPENDS native/python/*.cpp native/logits/*.cpp)
 file(GLOB drafts CONFIGURE_DEPENDS native/drafts/*.cpp)
+file(GLOB loading CONFIGURE_DEPENDS native/table/*.cpp native/grammar/*.cpp native/lexer/*.cpp native/budget/*.cpp
+     native/dump/*.cpp)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP core)
 set_source_files_properties(${bindings} PROPERTIES UNITY_GROUP bindings)
 set_source_files_properties(${drafts} PROPERTIES UNITY_GROUP drafts)
+set_source_files_properties(${loading} PROPERTIES UNITY_GROUP loading)
 target_include_directories(_core PRIVATE native)
 target_link_libraries(_core PRIVATE Threads::Threads)
 target_compile_options(_core PRIVATE -Wall -Wextra $<$<BOOL:${MASKWRIGHT_WERROR}>:-Werror>)

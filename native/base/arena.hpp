@@ -67,6 +67,9 @@ class Arena {
     }
     left_ -= size;
     next_ += size;
+    // New memory is in no cache, and the next few objects will come soon.
+    __builtin_prefetch(next_ + 256, 1);
+    __builtin_prefetch(next_ + 320, 1);
     return reinterpret_cast<T*>(next_ - size);
   }
 

@@ -58,6 +58,14 @@ CharRange unfinished_char(const HeadKey& key) {
   return completions(key.partial & ((1u << kLengthShift) - 1), 6 * key.pending);
 }
 
+// The same without overlong forms, surrogates, and what is above the last character. It may be empty.
+CharRange valid_completions(const HeadKey& key) {
+  auto [first, last] = unfinished_char(key);
+  first = std::max(first, kLeastChar[key.partial >> kLengthShift]);
+  bool has_surrogates = first <= kLastSurrogate && last >= kFirstSurrogate;
+  return {first, std::min(last, has_surrogates ? kFirstSurrogate - 1 : kMaxChar)};
+}
+
 // Captures are not interned, and comparing their texts at each step would take quadratic time.
 bool same_key(const HeadKey& a, const HeadKey& b) {
   bool same_capture = a.capture && b.capture
@@ -171,9 +179,8 @@ u32 Heads::cost_of(const HeadKey& key) {
       cost = plus(cost, key.pending);
       break;
     case Phase::Bytes: {
-      auto [first, last] = unfinished_char(key);
-      first = std::max(first, kLeastChar[key.partial >> kLengthShift]);
-      cost = plus(cheapest_after(key.term, first, std::min(last, kMaxChar)), key.pending);
+      auto [first, last] = valid_completions(key);
+      cost = plus(cheapest_after(key.term, first, last), key.pending);
       break;
     }
     case Phase::Escape:
@@ -236,12 +243,18 @@ Head* Heads::adopt(const Head& head) {
   return with_capture(&copy, text);
 }
 
+const Term* Heads::term_after_char(const Head* head) {
+  if (head->phase != Phase::Bytes) return head->phase < Phase::Bytes ? head->term : nullptr;
+  auto [first, last] = valid_completions(*head);
+  return terms_.alphabet(head->term).segment_of(first)->last >= last ? terms_.derive(head->term, first)
+                                                                     : nullptr;
+}
+
 u32 Heads::chars_to_end(const Head* head) {
   if (head->phase != Phase::Bytes) return terms_.shortest(head->term);
-  auto [first, last] = unfinished_char(*head);
+  auto [first, last] = valid_completions(*head);
   u32 best = kNever;
-  terms_.each_derivative(head->term, std::max(first, kLeastChar[head->partial >> kLengthShift]),
-                         std::min(last, kMaxChar),
+  terms_.each_derivative(head->term, first, last,
                          [&](u32, u32, const Term* rest) { best = std::min(best, terms_.shortest(rest)); });
   return best;
 }

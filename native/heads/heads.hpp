@@ -119,6 +119,8 @@ class Heads {
   // Breaks ties between completions, in favour of bytes that make long tokens. Lower is better.
   static u32 preference(u8 byte);
 
+  // The head's term once its character is finished. Null in an escape, or if that depends on how it is.
+  const Term* term_after_char(const Head* head);
   // The fewest characters that finish the head after the one that it is in, which is no escape.
   u32 chars_to_end(const Head* head);
 

@@ -93,22 +93,35 @@ std::optional<PlainInside> inside_by_grades(Head* head, const Vocabulary& vocabu
   // A pattern with counts of its own would be new each time too.
   if (key.term->inexact || key.term->counts_far) return {};
   Head* pattern = heads.intern(key);
-  SharedSplit graded = plain_grades(pattern, vocabulary, heads);
   PlainInside inside{TokenBits(vocabulary.words())};
-  for (const Grade& grade : graded->grades) {
-    Head* next = pattern;
-    for (char byte : vocabulary.texts()[grade.example]) next = heads.step(next, u8(byte));
-    if (next->phase > HeadKey::Phase::Bytes) continue;
-    u32 left = heads.chars_to_end(next);
-    if (left >= length->max_count) continue;
-    u32 room = length->max_count - left, longest = left;
+  bool is_decided = true;
+  // The most characters that a token may have, if it leads to `next`.
+  auto room_before = [&](Head* next) -> u32 {
+    if (next->phase > HeadKey::Phase::Bytes) return 0;
+    u32 left = heads.chars_to_end(next), longest = left;
+    if (left >= length->max_count) return 0;
     // The least length takes no token away if the pattern can be drawn out to fall between the two limits.
     if (pattern->term->chars < length->min_count) {
       longest = drawn_out(next, terms, heads);
-      if (longest == kNever || longest - left > length->max_count - length->min_count) return {};
+      is_decided &= longest != kNever && longest - left <= length->max_count - length->min_count;
       longest = std::max(longest, length->min_count);
     }
     inside.farthest = std::max(inside.farthest, plus(next->cost, times(longest, kWidestChar)));
+    return length->max_count - left;
+  };
+  // A folded tree is swept again sooner than its grades are made.
+  if (std::optional<CharTests> tests = CharTests::of(pattern); tests && tests->folds()) {
+    Sweep sweep(*tests, vocabulary, heads.work());
+    if (!sweep.run(pattern, heads)) return {};
+    inside.bits = sweep.within(room_before);
+    return is_decided ? std::optional(std::move(inside)) : std::nullopt;
+  }
+  SharedSplit graded = plain_grades(pattern, vocabulary, heads);
+  for (const Grade& grade : graded->grades) {
+    Head* next = pattern;
+    for (char byte : vocabulary.texts()[grade.example]) next = heads.step(next, u8(byte));
+    u32 room = room_before(next);
+    if (!is_decided) return {};
     for (u32 token : grade.tokens)
       if (std::string_view text = vocabulary.texts()[token]; text.size() <= room || chars_in(text) <= room)
         set_bit(inside.bits.data(), token);

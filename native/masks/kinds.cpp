@@ -22,6 +22,7 @@ std::optional<CharTests> CharTests::of(const Head* head) {
   for (u32 c : tests.chars_) key = key.with(c);
   for (auto [last, symbol] : tests.symbols_) key = key.with(last + 1, symbol);
   tests.key_ = key;
+  tests.folds_ = tests.keeps_scripts_whole();
   return tests;
 }
 
@@ -49,6 +50,21 @@ bool CharTests::gather(const Term* term) {
   std::ranges::sort(chars_);
   chars_.erase(std::unique(chars_.begin(), chars_.end()), chars_.end());
   return true;
+}
+
+bool CharTests::keeps_scripts_whole() const {
+  return std::ranges::all_of(CharTree::kScripts, [&](auto script) {
+    auto [first, last] = script;
+    auto cuts_it = [&](const Term* term) {
+      auto range = std::ranges::lower_bound(term->ranges(), first, {}, &CharRange::last);
+      return range != term->ranges().end() && range->first <= last &&
+             (range->first > first || range->last < last);
+    };
+    auto letter = std::ranges::lower_bound(chars_, first);
+    auto symbol = std::ranges::lower_bound(symbols_, first, {}, &Alphabet::Segment::last);
+    return std::ranges::none_of(classes_, cuts_it) && (letter == chars_.end() || *letter > last) &&
+           (symbol == symbols_.end() || symbol->last >= last);
+  });
 }
 
 // Each character at which a test's answer changes, with a name for that test.
@@ -81,7 +97,7 @@ SharedSplit CharTests::kinds(const Vocabulary& vocabulary) const {
     HashMap<u32> numbers;
     std::vector<Hash> reached;
     std::vector<u32> kind_of_segment(starts.size());
-    for (const CharTree::Label& label : vocabulary.char_tree().labels()) {
+    for (const CharTree::Label& label : tree(vocabulary).labels()) {
       reached.clear();
       size_t at = std::ranges::upper_bound(starts, label.first) - starts.begin() - 1;
       bool is_escaped = in_json_ && kEscapedInJson.has(u8(label.bytes[0]));

@@ -18,18 +18,22 @@ class CharTests {
 
   Hash key() const { return key_; }
   bool has_count() const { return has_count_; }
-  // A split whose `inside` has the kind of each label of the vocabulary's CharTree, and whose `forks` have a
-  // label of each kind. Kind 0 is what a JSON string would escape.
+  // The smallest of the vocabulary's trees that tells the kinds apart.
+  const CharTree& tree(const Vocabulary& vocabulary) const { return vocabulary.char_tree(folds_); }
+  bool folds() const { return folds_; }
+  // A split whose `inside` has the kind of each label of that tree, and whose `forks` have a label of each
+  // kind. Kind 0 is what a JSON string would escape.
   SharedSplit kinds(const Vocabulary& vocabulary) const;
 
  private:
   bool gather(const Term* term);
+  bool keeps_scripts_whole() const;
   std::vector<std::pair<u32, Hash>> changes() const;
 
   TermList classes_;
   std::vector<u32> chars_;
   std::span<const Alphabet::Segment> symbols_;  // of a lexer, in place of the two above
-  bool in_json_ = false, has_count_ = false;
+  bool in_json_ = false, has_count_ = false, folds_ = false;
   Hash key_;
 };
 

@@ -105,6 +105,14 @@ Relaxed relax(Head* head, u32 longest_token, bool may_drop_length, TermStore& te
       plus(relaxed.slack, times(key.term->cost - std::min(key.term->cost, clamped->cost), relaxed.scale));
   key.term = clamped;
   if (relaxed.room != kUnbounded) relaxed.room -= std::min(relaxed.room, relaxed.slack);
+  // In an intersection, even a far count can decide whether there is any way to finish.
+  if (may_drop_length && key.term->reach == kNever && !key.term->inexact) {
+    auto [loose, agreed_length] = terms.without_far_counts(key.term, longest_token);
+    if (std::exchange(key.term, loose) != loose) {
+      relaxed.room = std::min(relaxed.room, agreed_length - longest_token);
+      relaxed.scale = kWidestChar;
+    }
+  }
   // If the empty word is left out, it stays so. Otherwise the plain head could close at once, and every token
   // that starts with a quote would have to be doubted.
   if (excludes_empty && key.term->nullable)

@@ -25,8 +25,9 @@ struct Relaxed {
   bool endless = false;
   // The true head's cost is at most the plain head's, times `scale`, plus `slack`.
   u32 scale = 1, slack = 0;
-  // If a length limit was dropped: the characters that it leaves after any token. Dropping it is right only
-  // if the plain head can always finish within them, which the caller checks against the split's `farthest`.
+  // If a length limit, or a count in an intersection, was dropped: the characters that it leaves after any
+  // token. Dropping it is right only if the plain head can always finish within them, which the caller checks
+  // against the split's `farthest`.
   u32 room = kUnbounded;
 };
 

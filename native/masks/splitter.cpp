@@ -10,8 +10,6 @@
 namespace mw {
 namespace {
 
-using Phase = HeadKey::Phase;
-
 // These constants choose between ways to the same mask, so they affect only time and memory.
 
 // Where this many tokens leave the head at one node, the split notes the node as a fork, rather than copy a
@@ -32,7 +30,7 @@ constexpr u32 kMinStretchClass = 5;
 constexpr u64 kWorkBeforeGrades = kAssertions ? 50 : 3'000, kWorkBeforeShapes = 6 * kWorkBeforeGrades;
 // A walk gives way to a sweep once it has visited too many nodes that a sweep would spare: a few, one for
 // each so many of the trie's, and one for each so many tokens that the walk has behind it.
-constexpr u32 kMinSpared = 32, kNodesPerSpared = 100, kTokensPerSpared = 8;
+constexpr u32 kMinSpared = 32, kNodesPerSpared = 100, kTokensPerSpared = 8, kTokensPerFolded = 48;
 
 constexpr ByteSet kAllBytes = ByteSet::range(0, 255);
 
@@ -47,7 +45,7 @@ class Splitter {
     // byte of a whole token.
     sliceable_ = &trie_ == &vocabulary_.trie() && anchor.depth <= 1;
     u64 work_before = heads_.work().total();
-    take_quoted_tokens();
+    take_scattered_tokens();
     if (sliceable_ && request_.node == Trie::kRoot) {
       sort_all_tokens();
     } else {
@@ -85,21 +83,27 @@ class Splitter {
     bool exits_anywhere;  // so a token that is too long for the stretch may still live
   };
 
-  // For a string that takes words, walks the tokens with a quote or a backslash in their own small trie. The
-  // main walk then has no need to search for them.
-  void take_quoted_tokens() {
+  // For a head that takes words, walks the tokens at which it is likely to end in a small trie of their own:
+  // in a JSON string those with a quote or a backslash, and elsewhere those with white space. The main walk
+  // then has no need to search for them.
+  void take_scattered_tokens() {
     Head* head = request_.head;
-    if (!sliceable_ || request_.node != Trie::kRoot || !head->in_string() ||
-        (head->first & kLetterLeads).count() < kMinStretchClass ||
-        !request_.follow.within(kJsonMarks | kJsonSpaces))
+    if (!sliceable_ || request_.node != Trie::kRoot ||
+        (head->first & kLetterLeads).count() < kMinStretchClass)
       return;
-    SplitRequest request{vocabulary_.quoted_trie(), Trie::kRoot, head, request_.follow};
-    Splitter quoted(request, vocabulary_, terms_, heads_);
-    quoted.descend(Trie::kRoot, head, nullptr, false);
-    split_ = std::move(quoted.split_);
-    tails_ = std::move(quoted.tails_);
-    visited_ = quoted.visited_;
-    done_ = kQuoteAndBackslash;
+    bool is_bare = head->encoding == Encoding::Utf8;
+    if (is_bare ? !request_.follow.meets(kJsonSpaces)
+                : !head->in_string() || !request_.follow.within(kJsonMarks | kJsonSpaces))
+      return;
+    const Trie& trie = is_bare ? vocabulary_.spaced_trie() : vocabulary_.quoted_trie();
+    SplitRequest request{trie, Trie::kRoot, head, request_.follow};
+    Splitter scattered(request, vocabulary_, terms_, heads_);
+    scattered.may_fork_ = false;
+    scattered.descend(Trie::kRoot, head, nullptr, false);
+    split_ = std::move(scattered.split_);
+    tails_ = std::move(scattered.tails_);
+    visited_ = scattered.visited_;
+    done_ = is_bare ? kJsonSpaces : kQuoteAndBackslash;
   }
 
   // From the vocabulary's root, where there are shortcuts that find all the plain tokens inside the head at
@@ -107,7 +111,7 @@ class Splitter {
   // the head.
   void sort_all_tokens() {
     Head* head = request_.head;
-    unplain_ = head->encoding == Encoding::Utf8 ? request_.follow : kQuoteAndBackslash - done_;
+    unplain_ = (head->encoding == Encoding::Utf8 ? request_.follow : kQuoteAndBackslash) - done_;
     unplain_summary_ = summary_of(unplain_);
     std::optional<PlainInside> inside = inside_from_experience();
     if (!inside) {
@@ -122,8 +126,7 @@ class Splitter {
       split_->tangled = was_tangled;
       tails_.resize(tails);
       slices_.clear();
-      if (tests_ || (tests_ = CharTests::of(head)))
-        heads_.split_work_by_kinds[tests_->key()].needed_sweep = true;
+      if (tests()) heads_.split_work_by_kinds[tests_->key()].needed_sweep = true;
       if (!(inside = inside_by_grades(head, vocabulary_, terms_, heads_))) inside = inside_by_sweep();
     }
     if (inside) {
@@ -141,9 +144,8 @@ class Splitter {
     if (heads_.split_work < kWorkBeforeGrades || head->scan() || term->is_class_repeat() || term->universal ||
         (term->first & kLetterLeads).count() < kMinStretchClass)
       return {};
-    tests_ = CharTests::of(head);
     Heads::SplitWork spent{heads_.split_work};
-    if (tests_) spent = heads_.split_work_by_kinds[tests_->key()];
+    if (tests()) spent = heads_.split_work_by_kinds[tests_->key()];
     std::optional<PlainInside> inside;
     if (spent.needed_sweep || spent.steps >= kWorkBeforeGrades)
       inside = inside_by_grades(head, vocabulary_, terms_, heads_);
@@ -161,9 +163,10 @@ class Splitter {
   // For a node one byte into the vocabulary's trie. Null if its subtree is better walked.
   const Slice* slice(u32 node, const Head* head) {
     if (!sliceable_ || trie_[node].weight < kMinSlicedWeight) return nullptr;
-    if (head->phase != Phase::Whole && head->phase != Phase::Skip) return nullptr;
-    auto found = std::ranges::find(slices_, head->term, &Slice::term);
-    Slice& slice = found != slices_.end() ? *found : slices_.emplace_back(make_slice(head));
+    const Term* term = heads_.term_after_char(head);
+    if (!term) return nullptr;
+    auto found = std::ranges::find(slices_, term, &Slice::term);
+    Slice& slice = found != slices_.end() ? *found : slices_.emplace_back(make_slice(term));
     if (slice.stretch.length < 2 || slice.stretch.leads.count() < kMinStretchClass) return nullptr;
     slice.starts.add(trie_.label(node));
     return &slice;
@@ -171,23 +174,23 @@ class Splitter {
 
   // A token that leaves the stretch can live on only by a byte that the term takes, by a quote or an escape,
   // or by a byte that follows the head.
-  Slice make_slice(const Head* head) {
-    bool json = head->encoding != Encoding::Utf8;
-    Stretch stretch = find_stretch(terms_, head->term, json ? kLeadBytes - kEscapedInJson : kLeadBytes,
+  Slice make_slice(const Term* term) {
+    bool json = request_.head->encoding != Encoding::Utf8;
+    Stretch stretch = find_stretch(terms_, term, json ? kLeadBytes - kEscapedInJson : kLeadBytes,
                                    vocabulary_.longest_token());
     ByteSet follow = request_.follow & stretch.follow, must_walk = stretch.beyond;
     u64 before_exit = ~u64(0);
     if (json) {
-      must_walk = (must_walk - kEscapedInJson) | (kQuoteAndBackslash - done_);
+      must_walk = (must_walk - kEscapedInJson) | kQuoteAndBackslash;
     } else if (follow.meets(stretch.leads)) {
       // What follows may take over anywhere in the stretch, and go on with any byte.
       must_walk = kLeadBytes;
-      before_exit = summary_of((stretch.beyond - stretch.leads) | follow);
+      before_exit = summary_of(((stretch.beyond - stretch.leads) | follow) - done_);
     } else {
       must_walk |= follow;
     }
     bool exits_anywhere = !json && follow.meets(stretch.leads) && stretch.length != kUnbounded;
-    return {head->term, stretch, {}, summary_of(must_walk - stretch.leads), before_exit, exits_anywhere};
+    return {term, stretch, {}, summary_of(must_walk - stretch.leads - done_), before_exit, exits_anywhere};
   }
 
   // The tokens of a class depend on no head, so they are cached too, as a split under a key of their own
@@ -241,11 +244,23 @@ class Splitter {
   bool exits_at(u32 index, Head* head, const ByteSet& follow) {
     if (!head->accepting || index == request_.node) return false;
     const TrieNode& node = trie_[index];
-    // A fork names a node of the trie that was asked about, which is never the quoted one.
-    if (node.weight < kForkWeight || &trie_ == &vocabulary_.quoted_trie()) return true;
+    if (node.weight < kForkWeight || !may_fork_) return true;
     u32 leaving = trie_.weight_by(node, follow - head->first);
     if (leaving >= kForkWeight) split_->forks.push_back(index);
     return leaving < kForkWeight;
+  }
+
+  bool is_sweep_quicker(const TrieNode& node) {
+    auto outweighs = [&](const CharTree& tree, u32 share) {
+      return spared_ > kMinSpared + tree.nodes().size() / kNodesPerSpared + node.first_tail / share;
+    };
+    if (outweighs(vocabulary_.char_tree(false), kTokensPerSpared)) return true;
+    return outweighs(vocabulary_.char_tree(true), kTokensPerFolded) && tests() && tests()->folds();
+  }
+
+  const std::optional<CharTests>& tests() {
+    if (!std::exchange(has_tests_, true)) tests_ = CharTests::of(request_.head);
+    return tests_;
   }
 
   // Walks the tokens below a node, where `head` is the one after the bytes that lead to it. `slice` is set
@@ -257,14 +272,13 @@ class Splitter {
   void descend(u32 index, Head* head, const Slice* slice, bool is_plain) {
     const TrieNode& node = trie_[index];
     bool is_spared = may_give_way_ && exits_.empty() && !(node.below & unplain_summary_);
-    if (is_spared &&
-        spared_ > kMinSpared + trie_.size() / kNodesPerSpared + node.first_tail / kTokensPerSpared)
-      gave_way_ = true;
+    if (is_spared && spared_ > kMinSpared) gave_way_ = is_sweep_quicker(node);
     ByteSet follow =
         head->accepting && head->boundary() ? request_.follow & head->boundary()->next : request_.follow;
     bool exits = exits_at(index, head, follow);
     ByteSet wanted = !exits_.empty() ? kAllBytes : exits ? head->first | follow : head->first;
-    trie_.each_child(node, wanted - done_, [&](u32 child, u8 byte) {
+    if (node.depth > 0 || head->in_string()) wanted -= done_;
+    trie_.each_child(node, wanted, [&](u32 child, u8 byte) {
       if (gave_way_) return;
       ++visited_;
       spared_ += is_spared;
@@ -281,8 +295,9 @@ class Splitter {
       } else {
         for (Tail tail : trie_.own(trie_[child])) split_->inside.push_back(tail.token);
         if (trie_[child].own) split_->farthest = std::max(split_->farthest, next->cost);
-        if (trie_[child].child_count)
-          descend(child, next, node.depth == 0 ? this->slice(child, next) : within, still_plain);
+        if (node.depth == 0 && trie_[child].child_count) within = this->slice(child, next);
+        bool is_sliced = node.depth == 0 && within && is_decided(child, *within, false);
+        if (trie_[child].child_count && !is_sliced) descend(child, next, within, still_plain);
       }
       if (exit_here) exits_.pop_back();
     });
@@ -307,11 +322,12 @@ class Splitter {
   std::deque<Slice> slices_;
   std::vector<u32> exits_;  // the depths on the current path at which the head can end
   std::vector<Tail> tails_;
-  ByteSet done_;  // the tokens that hold one of these bytes have been sorted already
+  ByteSet done_;  // the tokens that hold one of these bytes, but for a leading space, are sorted already
   ByteSet unplain_;
   u64 unplain_summary_ = 0, visited_ = 0, spared_ = 0;
   std::optional<CharTests> tests_;
-  bool sliceable_ = false, may_give_way_ = false, gave_way_ = false;
+  bool has_tests_ = false, sliceable_ = false, may_give_way_ = false, gave_way_ = false;
+  bool may_fork_ = true;  // a fork can name only a node of the trie that the caller asked about
 };
 
 }  // namespace

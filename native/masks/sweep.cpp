@@ -3,28 +3,30 @@
 namespace mw {
 
 bool Sweep::run(Head* start, Heads& heads) {
-  std::vector<Head*> reached{heads.dead, start};
+  heads_ = {heads.dead, start};
   HashMap<u32> numbers;
   numbers.insert(start->hash, kStart);
   farthest_ = start->cost;
   return run(kUnbounded, [&](u32 state, std::string_view bytes) {
-    Head* head = reached[state];
+    Head* head = heads_[state];
     for (char byte : bytes) head = heads.step(head, u8(byte));
     if (head == heads.dead) return kDead;
     if (const u32* known = numbers.entry(head->hash)) return *known;
     farthest_ = std::max(farthest_, head->cost);
-    reached.push_back(head);
-    return numbers.insert(head->hash, u32(reached.size() - 1));
+    heads_.push_back(head);
+    return numbers.insert(head->hash, u32(heads_.size() - 1));
   });
 }
 
 PlainInside Sweep::inside() const {
   PlainInside inside{TokenBits(vocabulary_.words()), farthest_};
+  BlockVector<u8> lives(states_.size());
+  std::ranges::transform(states_, lives.begin(), [](u16 state) { return state != kDead; });
   const u32* ends = tree_.ends().data();
   for (u32& word : inside.bits) {
     u32 bits = 0;
 #pragma GCC unroll 32
-    for (u32 bit = 0; bit < 32; ++bit) bits |= u32(states_[ends[bit]] != kDead) << bit;
+    for (u32 bit = 1; bit <= 32; ++bit) bits = 2 * bits + lives[ends[32 - bit]];
     word = bits;
     ends += 32;
   }

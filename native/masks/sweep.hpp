@@ -1,4 +1,4 @@
-// Runs a DFA over all the plain tokens at once, in a fixed time of about a third of a millisecond.
+// Runs a DFA over all the plain tokens at once, in a fixed time of 0.1 to 0.4 ms.
 //
 // Some heads let most tokens live, but give a walk nothing to skip: a password's lookaheads, or a text that
 // must hold some words and lack another. Such a head still has few states within one token's reach, and few
@@ -16,7 +16,7 @@ class Sweep {
 
   Sweep(const CharTests& tests, const Vocabulary& vocabulary, Work& work)
       : vocabulary_(vocabulary),
-        tree_(vocabulary.char_tree()),
+        tree_(tests.tree(vocabulary)),
         kinds_(tests.kinds(vocabulary)),
         work_(work) {}
 
@@ -30,6 +30,9 @@ class Sweep {
 
   // After a run: the tokens that live. The greatest cost is known only if the states were heads.
   PlainInside inside() const;
+  // After a run with heads: the tokens of at most room(head after them) characters, where 0 is for none.
+  template <class Room>
+  TokenBits within(Room room);
   // After a run: a split with a grade for each state in which a token ends, in the order of the states.
   std::shared_ptr<Split> grades() const;
   u32 state_after(u32 token) const { return states_[tree_.ends()[token]]; }
@@ -44,7 +47,8 @@ class Sweep {
   const CharTree& tree_;
   SharedSplit kinds_;
   Work& work_;
-  BlockVector<u16> states_;  // for each node
+  BlockVector<u16> states_;   // for each node
+  std::vector<Head*> heads_;  // for each state
   u32 state_count_ = 0, farthest_ = 0;
 };
 
@@ -73,6 +77,17 @@ bool Sweep::run(u32 max_states, Next next) {
     states[i] = rows[slot];
   }
   return true;
+}
+
+template <class Room>
+TokenBits Sweep::within(Room room) {
+  std::vector<u32> rooms{0};
+  for (Head* head : std::span(heads_).subspan(kStart)) rooms.push_back(room(head));
+  std::span<const CharTree::Node> nodes = tree_.nodes();
+  BlockVector<u16> lengths(nodes.size());
+  for (size_t i = CharTree::kRoot + 1; i < nodes.size(); ++i)
+    if ((lengths[i] = u16(lengths[nodes[i].parent] + 1)) > rooms[states_[i]]) states_[i] = kDead;
+  return inside().bits;
 }
 
 }  // namespace mw

@@ -91,7 +91,8 @@ void Audit::check_mean(const Matcher& matcher) {
   const Limits& limits = matcher.setup_->program->limits();
   const Matcher::Step* last = matcher.step_.get();
   u64 allowed = allowance(limits, last->steps);
-  for (u32 late = 0; late < kLateSteps && last->before; ++late) last = last->before.get();
+  for (u32 late = 0; late < kLateSteps && last->before && last->price * kMargin > allowed; ++late)
+    last = last->before.get();
   if (last->price * kMargin <= allowed) return;
   auto guard = lock();
   Path path;

@@ -76,6 +76,12 @@ class TermStore {
   const Term* length_in(const Term* term) const;
   // The intersection without one of the operands that must match.
   const Term* without(const Term* meet, const Term* operand);
+  struct Loosened {
+    const Term* term;
+    u32 agreed_length;  // it matches the same texts of up to this length; kUnbounded if nothing has changed
+  };
+  // The term with no upper limit on the counts that may go above `near`.
+  Loosened without_far_counts(const Term* term, u32 near);
   // The length of the shortest match, even of an inexact term.
   u32 shortest(const Term* term);
   // For a pattern that may match anywhere in the text, or an intersection of such, a cost that is enough
@@ -108,7 +114,8 @@ class TermStore {
     return &(*arena_.make<Fact>() = fact);
   }
   size_t bytes() const {
-    return table_.bytes() + derivatives_.bytes() + alphabets_.bytes() + distances_.size() * 48;
+    return table_.bytes() + derivatives_.bytes() + alphabets_.bytes() + loosened_.bytes() +
+           distances_.size() * 48;
   }
 
  private:
@@ -156,6 +163,7 @@ class TermStore {
   u32 nesting_ = 0, round_ = 0;
   HashTable<const Alphabet> alphabets_;
   HashTable<const Term> table_, derivatives_;
+  HashMap<Loosened> loosened_;
   std::deque<Multiple> multiples_;
   std::unordered_map<const Term*, u32> distances_;  // the shortest matches of inexact terms, where known
 

@@ -64,4 +64,33 @@ CharTree::CharTree(const Trie& trie, u32 token_words) : ends_(token_words * 32, 
       builder.add_children(node, builder.places[node], 0);
 }
 
+// The first letter of a script to come up stands for all of them.
+CharTree CharTree::folded() const {
+  CharTree tree;
+  std::vector<u32> new_labels, script_labels(std::size(kScripts), kNever);
+  for (const Label& label : labels_) {
+    auto holds_it = [&](auto script) { return script.first <= label.first && label.first <= script.second; };
+    size_t script = std::ranges::find_if(kScripts, holds_it) - kScripts;
+    u32 own = kNever, &number = label.missing || script == script_labels.size() ? own : script_labels[script];
+    if (number == kNever) {
+      number = u32(tree.labels_.size());
+      tree.labels_.push_back(label);
+    }
+    new_labels.push_back(number);
+  }
+  std::vector<u32> new_nodes{kNowhere, kRoot};
+  std::unordered_map<u64, u32> children;
+  tree.nodes_.resize(kRoot + 1);
+  for (auto [parent, label] : nodes().subspan(kRoot + 1)) {
+    Node node{new_nodes[parent], new_labels[label]};
+    auto [child, is_new] = children.try_emplace(u64(node.parent) << 32 | node.label, u32(tree.nodes_.size()));
+    if (is_new) tree.nodes_.push_back(node);
+    new_nodes.push_back(child->second);
+  }
+  tree.nodes_.shrink_to_fit();
+  tree.ends_.reserve(ends_.size());
+  for (u32 node : ends_) tree.ends_.push_back(new_nodes[node]);
+  return tree;
+}
+
 }  // namespace mw

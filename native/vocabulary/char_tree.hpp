@@ -4,7 +4,10 @@
 // time on mispredicted branches and scattered reads. Here the nodes come a level at a time, and each names
 // only its parent and its character. So one loop without a branch passes them all, ten times as fast.
 //
-// It takes eight bytes for each node, and four for each token. Immutable.
+// Most patterns treat all small letters alike, and so the letters of other scripts. For those there is a
+// folded tree, in which the words of one script and length are one node. It is a sixth as large.
+//
+// A tree takes eight bytes for each node, and four for each token. Immutable.
 #pragma once
 
 #include <string>
@@ -27,7 +30,13 @@ class CharTree {
   // The first node stands for the tokens that are not in the tree.
   static constexpr u32 kNowhere = 0, kRoot = 1;
 
+  // The letters that a folded tree does not tell apart. The choice affects only speed.
+  static constexpr std::pair<u32, u32> kScripts[] = {
+      {'A', 'Z'},     {'a', 'z'},     {0x3B1, 0x3C9},   {0x410, 0x42F},   {0x430, 0x44F},   {0x621, 0x63A},
+      {0x641, 0x64A}, {0xE01, 0xE30}, {0x3041, 0x3096}, {0x30A1, 0x30FA}, {0x4E00, 0x9FA5}, {0xAC00, 0xD7A3}};
+
   CharTree(const Trie& trie, u32 token_words);
+  CharTree folded() const;
 
   std::span<const Node> nodes() const { return nodes_; }
   std::span<const Label> labels() const { return labels_; }
@@ -39,6 +48,7 @@ class CharTree {
 
  private:
   struct Builder;
+  CharTree() = default;
 
   BlockVector<Node> nodes_;
   BlockVector<u32> ends_;

@@ -32,6 +32,13 @@ std::vector<Tail> quoted_tokens(const TokenTexts& texts, const Trie& all) {
   return kept;
 }
 
+std::vector<Tail> spaced_tokens(const TokenTexts& texts, const Trie& all) {
+  std::vector<Tail> kept;
+  for (Tail tail : all.subtree(all[Trie::kRoot]))
+    if (ByteSet::of(texts[tail].substr(1)).meets(kJsonSpaces)) kept.push_back(tail);
+  return kept;
+}
+
 }  // namespace
 
 Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> special_tokens,
@@ -41,8 +48,10 @@ Vocabulary::Vocabulary(TokenTexts texts, std::unordered_map<std::string, u32> sp
       text_tokens_(words()),
       trie_(texts_, whole_tokens(texts_), Hash{}),
       quoted_trie_(texts_, quoted_tokens(texts_, trie_), Hash{}.with(1)),
+      spaced_trie_(texts_, spaced_tokens(texts_, trie_), Hash{}.with(2)),
       index_(texts_),
       char_tree_(trie_, words()),
+      folded_tree_(char_tree_.folded()),
       cache_(cache_bytes) {
   for (Tail tail : trie_.subtree(trie_[Trie::kRoot])) set_bit(text_tokens_.data(), tail.token);
   for (auto& [name, token] : special_tokens_)

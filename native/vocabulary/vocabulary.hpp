@@ -41,8 +41,10 @@ class Vocabulary {
   // The tokens with a quote or a backslash that can come between two characters of a string in JSON. Most
   // others with one are from program text, such as `");` and `\d`, and lie all over the whole trie.
   const Trie& quoted_trie() const { return quoted_trie_; }
+  // The tokens with white space after their first byte. They are few, but lie all over the trie too.
+  const Trie& spaced_trie() const { return spaced_trie_; }
   const TokenIndex& index() const { return index_; }
-  const CharTree& char_tree() const { return char_tree_; }
+  const CharTree& char_tree(bool folded) const { return folded ? folded_tree_ : char_tree_; }
   SplitCache& cache() const { return private_cache ? *private_cache : cache_; }
 
   std::optional<u32> special_token(const std::string& name) const;
@@ -60,16 +62,17 @@ class Vocabulary {
   void count_walk(u64 nodes) const { nodes_walked_.fetch_add(nodes, std::memory_order_relaxed); }
   u64 nodes_walked() const { return nodes_walked_; }
   size_t index_bytes() const {
-    return texts_.bytes() + trie_.bytes() + quoted_trie_.bytes() + index_.bytes() + char_tree_.bytes();
+    return texts_.bytes() + trie_.bytes() + quoted_trie_.bytes() + spaced_trie_.bytes() + index_.bytes() +
+           char_tree_.bytes() + folded_tree_.bytes();
   }
 
  private:
   TokenTexts texts_;
   std::unordered_map<std::string, u32> special_tokens_;
   TokenBits text_tokens_;
-  Trie trie_, quoted_trie_;
+  Trie trie_, quoted_trie_, spaced_trie_;
   TokenIndex index_;
-  CharTree char_tree_;
+  CharTree char_tree_, folded_tree_;
   mutable SplitCache cache_;
   mutable std::atomic<u64> nodes_walked_{};
 };
