@@ -71,20 +71,18 @@ class Chunks {
 
   void prepare(bool has_other_core) {
     std::unique_lock lock(mutex_);
-    if (free_[kOrders - 1] && free_units_ >= kReadyUnits) return;
-    bool must_do_it = !free_[kOrders - 1] || !has_other_core;
-    if (!must_do_it && std::exchange(is_preparing_, true)) return;
+    if (!free_[kOrders - 1]) return add_new(lock);
+    if (free_units_ >= kReadyUnits || !has_other_core || std::exchange(is_preparing_, true)) return;
     lock.unlock();
-    if (must_do_it) {
-      Chunk& chunk = new_chunk();
-      lock.lock();
-      return add(chunk);
-    }
     try {
       std::thread([this] { prepare_aside(); }).detach();
     } catch (const std::system_error&) {
       // Without threads, callers add each chunk once no large block is left.
     }
+  }
+
+  void prepare_here() {
+    for (std::unique_lock lock(mutex_); !free_[kOrders - 1] || free_units_ < kReadyUnits;) add_new(lock);
   }
 
   void free(void* block, size_t units) {
@@ -102,6 +100,13 @@ class Chunks {
 
  private:
   static Chunk& new_chunk() { return *new (map_huge_pages(kHugePage)) Chunk; }
+
+  void add_new(std::unique_lock<std::mutex>& lock) {
+    lock.unlock();
+    Chunk& chunk = new_chunk();
+    lock.lock();
+    add(chunk);
+  }
 
   void prepare_aside() {
     try {
@@ -169,6 +174,10 @@ void* allocate_block(size_t bytes) {
 
 void prepare_blocks() {
   if (kUsesChunks) chunks().prepare(thread_count() > 1);
+}
+
+void prepare_blocks_at_leisure() {
+  if (kUsesChunks && thread_count() == 1) chunks().prepare_here();
 }
 
 void free_block(void* block, size_t bytes) noexcept {

@@ -21,10 +21,12 @@ namespace mw {
 void* allocate_block(size_t bytes);
 // `bytes` is what was asked for.
 void free_block(void* block, size_t bytes) noexcept;
-// Sees to it that a few megabytes are ready. Clearing a huge page can take milliseconds in a virtual machine,
-// so a thread of its own does that. With one core, or if that thread falls behind, the caller does: servers
-// compile beside their loop, but fill masks in it.
+// These see to it that a few megabytes are ready, since clearing a huge page can take milliseconds in a
+// virtual machine. The first is for when a request is waiting. It leaves the work to a thread of its own, and
+// takes it on only if hardly anything is left: servers compile beside their loop, but fill masks in it.
 void prepare_blocks();
+// With one core there is no such thread, so this does the work between two requests.
+void prepare_blocks_at_leisure();
 
 template <class T>
 struct BlockAllocator {

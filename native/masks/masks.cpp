@@ -24,9 +24,11 @@ constexpr size_t kMaxBitSets = 4, kMaxListed = 1024;
 void Mask::write(u32* row, size_t words) const {
   if (bit_sets.empty())
     std::memset(row, 0, words * sizeof(u32));
-  else
+  else if (bit_sets.size() == 1)
     std::memcpy(row, bit_sets[0], words * sizeof(u32));
-  for (size_t i = 1; i < bit_sets.size(); ++i) add_bits(row, bit_sets[i], words);
+  else
+    std::transform(bit_sets[0], bit_sets[0] + words, bit_sets[1], row, std::bit_or());
+  for (size_t i = 2; i < bit_sets.size(); ++i) add_bits(row, bit_sets[i], words);
   for (auto list : lists)
     for (u32 token : list) set_bit(row, token);
   for (u32 token : removed) clear_bit(row, token);
@@ -152,7 +154,7 @@ State* MaskBuilder::take_items(const Trie& trie, u32 node, State* state) {
 bool MaskBuilder::take_item(const Trie& trie, u32 node, const Item& item, bool& has_any_string) {
   // The vocabulary's root is taken to be heavy, which saves counting its tokens.
   bool is_root = node == Trie::kRoot && &trie == &vocabulary_.trie();
-  u32 reachable = is_root ? kMinSplitWeight : trie.weight_by(trie[node], item.head->first);
+  u32 reachable = is_root ? kMinSplitWeight : trie.weight_by(trie[node], item.head->first, kMinSplitWeight);
   if (reachable == 0) return true;
   if (reachable >= kMinSplitWeight && item.head->shareable)
     return add_split(trie, node, item, has_any_string);

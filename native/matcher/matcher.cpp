@@ -7,10 +7,6 @@
 namespace mw {
 namespace {
 
-// When its automaton is replaced, a matcher replays its last few steps in the new one, so that a short
-// rollback stays quick. It looks further back for a state that can be copied, and at worst replays them all.
-constexpr size_t kReplayedSteps = 2, kMaxTransplantAttempts = 64;
-
 void check_ids(const std::vector<u32>& tokens, const Vocabulary& vocabulary, const char* name) {
   for (u32 token : tokens)
     if (token >= vocabulary.size())
@@ -111,50 +107,6 @@ void Matcher::start() {
   first->plan = first_plan();
 }
 
-// A way to finish within the budget, or null if the budget is too far off to need one. Throws if there is no
-// way to finish, so that such a request fails before its first token.
-std::shared_ptr<const Plan> Matcher::first_plan() const {
-  State* start = step_->state;
-  if (start == setup_->automaton->dead())
-    throw GrammarError("the grammar has no valid output with this vocabulary");
-  if ((setup_->permitted.empty() || setup_->costs_hold) && is_far(start->cost)) return nullptr;
-  Outcome outcome;
-  try {
-    Meter meter(start->step_price, 4);
-    Automaton::Lock lock(*setup_->automaton);
-    u32 tokens = is_far(start->cost) ? kUnbounded : std::max(*setup_->max_tokens, 1u) - 1;
-    outcome = planner(lock).plan(start, tokens);
-  } catch (const LimitError&) {
-    // The shortest output is too long to tokenize, or the search for a conflict with the bans gave up.
-  }
-  if (setup_->audit && Audit::is_dear(start->step_price, setup_->limits))
-    return setup_->audit->first_plan(*this);
-  if (outcome.impossible)
-    throw GrammarError(
-        setup_->permitted.empty()
-            ? "the vocabulary's tokens cannot write any valid output"
-            : "no valid output can be written without a token that is banned, not allowed or an "
-              "end token; relax those or the constraint");
-  if (is_far(start->cost)) return nullptr;
-  u32 needed = plus(outcome.plan ? u32(outcome.plan->size()) : start->cost, 1);
-  if (outcome.plan && needed <= *setup_->max_tokens) return std::make_shared<Plan>(*outcome.plan);
-  if (!outcome.plan && needed <= *setup_->max_tokens)
-    throw GrammarError("no valid output was found that the allowed tokens can write within max_tokens");
-  throw BudgetError("max_tokens is " + std::to_string(*setup_->max_tokens) + ", but a valid output needs " +
-                        (outcome.plan ? "" : "up to ") + std::to_string(needed) +
-                        " tokens, the end token included; raise max_tokens",
-                    needed);
-}
-
-Planner& Matcher::planner(const Automaton::Lock& lock) const {
-  if (setup_->shares_planner) return lock.planner();
-  if (!setup_->planner)
-    setup_->planner.emplace(lock.states(), lock.masks(), vocabulary(),
-                            setup_->permitted.empty() ? nullptr : setup_->permitted.data(),
-                            setup_->costs_hold, setup_->detours ? setup_->detours->missing : ByteSet{});
-  return *setup_->planner;
-}
-
 bool Matcher::is_end_token(u32 token) const {
   return std::ranges::find(setup_->end_tokens, token) != setup_->end_tokens.end();
 }
@@ -230,83 +182,12 @@ void Matcher::fill(u32* row) const {
   });
 }
 
-// A plan that fits, for when the planner keeps no token. One exists, since the last token was allowed only
-// for that reason. It is empty if the output may end here.
-Plan Matcher::last_resort(const Automaton::Lock& lock) const {
-  if (step_->state->accepting) return {};
-  const Step* step = step_.get();
-  while (step->data && step->data->empty() && !step->is_first_here) step = step->before.get();
-  if (step->plan) return *step->plan;
-  std::optional<Planner::Arrival> arrival;
-  if (step->before && !step->data && !step->is_first_here) arrival = {step->before->state, step->token};
-  lock.states().begin_step();
-  std::optional<Plan> plan = planner(lock).plan(step->state, u32(room() + 1), arrival).plan;
-  // Only a count of billions, within a budget of billions, is too long to plan for.
-  if (!plan) throw LimitError("max_repeat", step->state->cost);
-  MW_ASSERT(std::ssize(*plan) <= room() + 1);
-  return *std::move(plan);
-}
-
-// Nothing if the budget leaves the whole mask.
-std::optional<Matcher::Narrowing> Matcher::narrowing(const Mask& mask) const {
-  if (is_roomy(mask)) return {};
-  Automaton::Lock lock(*setup_->automaton);
-  const Pricing* pricing = room() < 0 ? nullptr : planner(lock).affordable(step_->state, mask, u32(room()));
-  if (!pricing && room() >= 0) return {};
-  Narrowing narrowed{pricing ? *pricing : Pricing{TokenBits(vocabulary().words())}};
-  if (!any_bit(narrowed.kept)) {
-    narrowed.plan = last_resort(lock);
-    if (!narrowed.plan->empty()) set_bit(narrowed.kept.data(), narrowed.plan->front());
-  }
-  return narrowed;
-}
-
-// Whether a fill that keeps only `kept` lacks a token that a fill without a budget has, dead ends aside.
-bool Matcher::loses_tokens(const Mask& mask, const TokenBits& kept, const TokenBits& dead_ends) const {
-  TokenBits unbudgeted(kept.size());
-  write_permitted(mask, unbudgeted.data());
-  TokenBits budgeted = unbudgeted;
-  keep_bits(budgeted.data(), kept.data(), kept.size());
-  remove_bits(unbudgeted.data(), dead_ends.data(), dead_ends.size());
-  finish_row(unbudgeted.data());
-  finish_row(budgeted.data());
-  return !bits_within(unbudgeted.data(), budgeted.data(), kept.size());
-}
-
-// Whether a token is missing from the mask for lack of room. A budget also takes out the dead ends that bans
-// make, however large it is, and those do not count.
-bool Matcher::is_closing(const Mask& mask, const Narrowing& narrowed) const {
-  if (!loses_tokens(mask, narrowed.kept, narrowed.dead_ends)) return false;
-  if (setup_->costs_hold) return true;
-  // The planner does not look for an ending that would surely be too long, so it may have missed dead ends.
-  TokenBits dead_ends;
-  if (Automaton::Lock lock(*setup_->automaton);
-      const Pricing* unlimited = planner(lock).affordable(step_->state, mask, kAnyTokens))
-    dead_ends = unlimited->dead_ends;
-  return loses_tokens(mask, narrowed.kept, dead_ends);
-}
-
 bool Matcher::budget_narrows_mask() const {
   if (!setup_->max_tokens || step_->finished) return false;
   return with_mask([&](const Mask& mask) {
     std::optional<Narrowing> narrowed = narrowing(mask);
     return narrowed && is_closing(mask, *narrowed);
   });
-}
-
-// Returns whether the budget allows the token of `next`, and records in `next` what the budget did here.
-bool Matcher::charge_budget(Step& next) const {
-  if (next.finished && (step_->finished || next.closed_by_budget)) return true;
-  const Mask& mask = setup_->automaton->mask(step_->state);
-  std::optional<Narrowing> narrowed = narrowing(mask);
-  if (!narrowed) return true;
-  if (!next.finished) {
-    if (!test_bit(narrowed->kept.data(), next.token)) return false;
-    if (narrowed->plan)
-      next.plan = std::make_shared<Plan>(narrowed->plan->begin() + 1, narrowed->plan->end());
-  }
-  next.closed_by_budget = next.closed_by_budget || is_closing(mask, *narrowed);
-  return true;
 }
 
 std::shared_ptr<Matcher::Step> Matcher::next_step() const {
@@ -396,13 +277,6 @@ bool Matcher::accept_bytes(std::string_view data) {
   return moved.has_value();
 }
 
-std::shared_ptr<const Matcher::Setup> Matcher::setup_for(std::shared_ptr<Automaton> automaton) const {
-  auto setup = std::make_shared<Setup>();
-  static_cast<Configuration&>(*setup) = *setup_;
-  setup->automaton = std::move(automaton);
-  return setup;
-}
-
 void Matcher::move_to(std::shared_ptr<const Step> step) {
   if (setup_->automaton->overgrown()) return relocate(*step, true);
   if (setup_->automaton->claim_successor() && setup_->audit)
@@ -410,73 +284,10 @@ void Matcher::move_to(std::shared_ptr<const Step> step) {
   step_ = std::move(step);
 }
 
-// Moves the matcher to a copy of the step `last` in the program's current automaton, so that the old
-// automaton can be freed. `has_states` is false if the step's own automaton is gone, and its state must not
-// be read.
-void Matcher::relocate(const Step& last, bool has_states) {
-  Place place{setup_->program->automaton(setup_->vocabulary), nullptr};
-  // Whoever has made the new automaton, an output that is alone would have had to.
-  u64 price_before = price_of_thread;
-  if (has_states) {
-    work_of_thread += place.automaton->start_work();
-    price_of_thread += place.automaton->start_work();
-  }
-  std::vector<const Step*> steps;
-  for (const Step* old = &last; !place.state; old = old->before.get()) {
-    steps.push_back(old);
-    if (!old->before)
-      place.state = place.automaton->start();
-    else if (has_states &&
-             (steps.size() > kReplayedSteps || old->is_first_here || (old->data && !old->data->empty())))
-      place.state = place.automaton->adopt(*old->state);
-    has_states &= !old->is_first_here && steps.size() < kMaxTransplantAttempts;
-  }
-  std::shared_ptr<Automaton> first = place.automaton;
-  size_t bytes_before = first->bytes();
-  std::shared_ptr<const Step> step = steps.back()->before;
-  for (size_t i = steps.size(); i--;) {
-    const Step& old = *steps[i];
-    auto copy = std::make_shared<Step>();
-    static_cast<Event&>(*copy) = old;
-    copy->was_masked = old.was_masked.load();
-    std::shared_ptr<Automaton> before = old.data ? place.automaton : nullptr;
-    if (i + 1 < steps.size() && old.data)
-      setup_->program->read(place, *old.data, setup_->vocabulary);
-    else if (i + 1 < steps.size() && !(old.finished && place.state->accepting))
-      place.state = place.automaton->step_token(place.state, old.token,
-                                                old.finished ? "" : vocabulary().texts()[old.token]);
-    copy->state = place.state;
-    if (i == 0) copy->price += price_of_thread - price_before;
-    copy->is_first_here = i + 1 == steps.size() ? step != nullptr : before && before != place.automaton;
-    copy->before = std::move(step);
-    step = std::move(copy);
-  }
-  // The allowance grows with the cost of a full replay. Otherwise a long output would be replayed at every
-  // step.
-  if (!steps.back()->before) first->allow_more(2 * (first->bytes() - bytes_before));
-  setup_ = setup_for(std::move(place.automaton));
-  step_ = std::move(step);
-}
-
 size_t Matcher::validate(std::span<const std::int64_t> tokens) const {
   Matcher copy = *this;
   auto refused = [&](std::int64_t token) { return token != u32(token) || !copy.accept(u32(token)); };
   return std::ranges::find_if(tokens, refused) - tokens.begin();
-}
-
-void Matcher::rollback(size_t steps) {
-  if (steps > step_->steps)
-    throw std::invalid_argument("cannot roll back " + std::to_string(steps) + " steps: only " +
-                                std::to_string(step_->steps) + " were taken");
-  if (steps == 0) return;
-  std::shared_ptr<const Step> step = step_;
-  bool has_state = true;
-  for (; steps--; step = std::shared_ptr(step->before)) has_state &= !step->is_first_here;
-  // With a budget, last_resort() may also need the state before the last token.
-  if (has_state && !(step->is_first_here && !step->data && setup_->max_tokens))
-    step_ = std::move(step);
-  else
-    relocate(*step, false);
 }
 
 }  // namespace mw

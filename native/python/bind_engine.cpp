@@ -365,6 +365,7 @@ void bind_engine(nb::module_& module) {
              "drafts"_a = nb::none(), "Fill one row for each matcher, on all cores, with the GIL released.");
   module.def("set_thread_count", set_thread_count, "count"_a);
   module.def("thread_count", thread_count);
+  module.def("prepare_blocks_at_leisure", prepare_blocks_at_leisure);
   module.def("trim_heap", trim_heap, nb::call_guard<WithoutGil>());
 }
 

@@ -133,6 +133,12 @@ class Trie {
     return weight;
   }
 
+  // The same, but it may stop counting at `enough`. Each child that it reads is likely to be a cache miss.
+  u32 weight_by(const TrieNode& node, const ByteSet& bytes, u32 enough) const {
+    ByteSet wanted = labels(node) & bytes;
+    return wanted.count() >= enough ? enough : weight_by(node, wanted);
+  }
+
   size_t bytes() const {
     return nodes_.capacity() * sizeof(TrieNode) + labels_.capacity() + tails_.capacity() * sizeof(Tail) +
            child_sets_.capacity() * sizeof(ByteSet);

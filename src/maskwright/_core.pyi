@@ -143,6 +143,9 @@ def set_thread_count(count: int) -> None:
     """Threads that a batch may use, the caller's included; 0 is every core that the process may use."""
 
 def thread_count() -> int: ...
+def prepare_blocks_at_leisure() -> None:
+    """With one core, get memory ready now, so that the next request need not wait for it."""
+
 def trim_heap() -> None:
     """Give the system the free pages of the C library's heap."""
 

@@ -38,6 +38,16 @@ COUNTING = {
         {"type": "string", "format": "uri", "pattern": r"^https?://[-\w.]{1,256}\.[a-z]{1,6}\b[-\w/?=&]*$"},
         '"https://www.docs.example',
     ),
+    "a far count that the other pattern uses up": (
+        {"type": "string", "allOf": [{"pattern": r"^[a-z ]{1,300}-"}, {"pattern": r"^(x.{299}|[a-w].*)-"}]},
+        '"',
+    ),
+    "a far count under a complement": (
+        {"type": "string", "pattern": r"^[a-z]{1,400}$", "not": {"pattern": r"^[a-z]{1,200}$"}},
+        '"the',
+    ),
+    "a password near its limit": (r"(?=.*[a-z])(?=.*[A-Z])(?=.*\d)(?=.*[^\w\s]).{8,16}", "correct horse"),
+    "a password with part of a script": (r"(?=.*[а-п])(?=.*[A-F])(?=.*雪).{4,12}", "пример"),
     "even lengths": (r"(?s)(?=.{109,111}$)(..)*snow", PROSE),
     "pattern": (
         {"type": "string", "pattern": "mill.*(snow|water)", "maxLength": 104},
@@ -88,6 +98,13 @@ def test_a_terminal_with_a_count_is_exact_far_from_its_end_and_near_it(left, lla
     assert follow(matcher, llama_vocab, "note:" + "the mill " * 50) < 1000
     assert matcher.accept_bytes(b"x" * (550 - left))
     assert_allows_what_its_bytes_do(matcher, llama_vocab)
+
+
+def test_a_far_count_in_an_intersection_costs_no_new_split_for_each_token(llama_vocab):
+    constraint, text = COUNTING["address"]
+    matcher = mw.Matcher(grammar_of(constraint), llama_vocab)
+    follow(matcher, llama_vocab, text + ".example" * 3)
+    assert follow(matcher, llama_vocab, ".example" * 5) < 20
 
 
 def test_a_terminal_goes_on_in_each_new_automaton(byte_vocab):

@@ -79,7 +79,7 @@ class Compilation:
         # Matchers keep their grammar alive, so this is when the cache may be left alone with what they grew.
         # `store` is bound early because a module's globals can go before its objects at exit.
         if self._shared is not None:
-            _store().memory.reweigh(self._shared.key)
+            _store().release(self._shared)
 
     def _listed_recipes(self) -> list[Recipe]:
         """Each recipe once, parts first and this one last. A composed one names its parts by their index."""

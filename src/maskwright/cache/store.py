@@ -70,6 +70,11 @@ class Store:
         entry: LoadedGrammar = self.memory.get(key, partial(self._restore, key, product, limits))[0]
         return entry
 
+    def release(self, entry: LoadedGrammar) -> None:
+        """Tidy up after a caller who is done with `entry`. It takes no lock, so a finaliser may call it."""
+        self.memory.reweigh(entry.key)
+        _core.prepare_blocks_at_leisure()
+
     def stats(self) -> dict[str, dict[str, int]]:
         masks = [vocabulary.stats() for vocabulary in self.vocabularies()]
         stats = {

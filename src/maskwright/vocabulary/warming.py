@@ -51,6 +51,7 @@ def warm_up(vocabulary: _core.Vocabulary, size: int) -> None:
             for byte in text.encode():
                 matcher.fill_bitmask(row)
                 matcher.accept_bytes(bytes([byte]))
+    _core.prepare_blocks_at_leisure()
 
 
 def _schemas() -> Iterator[tuple[Node, list[str]]]:
