@@ -14,7 +14,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*/*.cpp)
 nanobind_add_module(_core STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 # A few translation units build several times quicker than one for each file, and inline across them.
 file(GLOB bindings CONFIGURE_DEPENDS native/python/*.cpp native/logits/*.cpp)
-file(GLOB drafts CONFIGURE_DEPENDS native/drafts/*.cpp)
+file(GLOB drafts CONFIGURE_DEPENDS native/drafts/*.cpp native/normalise/*.cpp)
 file(GLOB loading CONFIGURE_DEPENDS native/table/*.cpp native/grammar/*.cpp native/lexer/*.cpp native/budget/*.cpp
      native/dump/*.cpp)
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)

@@ -99,6 +99,12 @@ inline u8 lead_byte(u32 c) {
   return u8(c < 0x80 ? c : c < 0x800 ? 0xC0 | c >> 6 : c < 0x10000 ? 0xE0 | c >> 12 : 0xF0 | c >> 18);
 }
 
+inline std::string utf8_of(u32 c) {
+  std::string bytes(1, char(lead_byte(c)));
+  for (u32 i = utf8_size(c) - 1; i--;) bytes += char(0x80 | (c >> 6 * i & 0x3F));
+  return bytes;
+}
+
 // The bytes that the characters from `first` to `last` begin with.
 inline ByteSet lead_bytes(u32 first, u32 last) {
   return ByteSet::range(lead_byte(first), lead_byte(last)) & kLeadBytes;

@@ -42,6 +42,8 @@ struct Hash {
   // Mixes in an address. The result is an identity only while that object lives, so it must stay within the
   // object's automaton, and never be part of a key of the vocabulary's cache.
   Hash at(const void* address) const { return with(u64(reinterpret_cast<std::uintptr_t>(address))); }
+  // For a set, whose order does not matter.
+  Hash operator+(Hash other) const { return {a + other.a, b + other.b}; }
   auto operator<=>(const Hash&) const = default;
 
  private:

@@ -19,8 +19,7 @@ std::string to_utf8(Text text) {
   std::string bytes;
   for (u32 c : text) {
     if (!is_char(c)) throw GrammarError("a token's name is not valid Unicode");
-    bytes += char(lead_byte(c));
-    for (u32 i = utf8_size(c) - 1; i--;) bytes += char(0x80 | (c >> 6 * i & 0x3F));
+    bytes += utf8_of(c);
   }
   return bytes;
 }

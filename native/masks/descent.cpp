@@ -90,7 +90,7 @@ const Mask* Descent::gather(const State& state) {
   auto is_repeat = [&](const Reading* reading) { return std::exchange(reading->stamp, stamp) == stamp; };
   std::erase_if(found_, is_repeat);
   Hash key;
-  auto add_to_key = [&](const void* part) { key.a += Hash{}.at(part).a, key.b += Hash{}.at(part).b; };
+  auto add_to_key = [&](const void* part) { key = key + Hash{}.at(part); };
   std::ranges::for_each(found_, add_to_key);
   std::vector<const u32*> bit_sets;
   for (const Item& item : state.items)

@@ -54,7 +54,7 @@ bool CharTests::gather(const Term* term) {
 
 bool CharTests::keeps_scripts_whole() const {
   return std::ranges::all_of(CharTree::kScripts, [&](auto script) {
-    auto [first, last] = script;
+    u32 first = script.first, last = script.second;
     auto cuts_it = [&](const Term* term) {
       auto range = std::ranges::lower_bound(term->ranges(), first, {}, &CharRange::last);
       return range != term->ranges().end() && range->first <= last &&

@@ -173,7 +173,7 @@ const Reading& Readings::of(const Item& item) {
 
 const Reading& Readings::of(const Edge& edge, PositionList from) {
   Hash sum;
-  for (const Position* position : from) sum.a += position->hash.a, sum.b += position->hash.b;
+  for (const Position* position : from) sum = sum + position->hash;
   Hash key = Hash{}.with(1).at(edge.node).with(edge.place).with(sum);
   if (const Reading* known = readings_.find(key)) return *known;
   Draft draft;

@@ -91,4 +91,6 @@ NB_MODULE(_core, module) {
   mw::bind_engine(module);
   mw::bind_apply(module);
   mw::bind_drafts(module);
+  mw::bind_table(module);
+  mw::bind_builder(module);
 }

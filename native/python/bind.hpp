@@ -19,6 +19,8 @@ namespace nb = nanobind;
 void bind_engine(nb::module_& module);
 void bind_apply(nb::module_& module);
 void bind_drafts(nb::module_& module);
+void bind_table(nb::module_& module);
+void bind_builder(nb::module_& module);
 
 // Python owns these handles, and the core only what they point to, so a worker can drop the last reference.
 struct ProgramHandle {

@@ -1,4 +1,4 @@
-// Reads and checks the flat table that `maskwright/ir/table.py` writes, which is the only form in which a
+// Reads and checks the flat table that python/bind_table.cpp writes, which is the only form in which a
 // grammar reaches the core.
 //
 // One buffer crosses from Python in one call, can be saved as it is, and spares the core all parsing of text.

@@ -54,13 +54,9 @@ std::shared_ptr<const TokenBits> SplitCache::share(TokenBits bits) {
   return shared;
 }
 
-// A sum, since their order does not matter.
 std::shared_ptr<const Trie> SplitCache::share(const TokenTexts& texts, const std::vector<Tail>& tails) {
   Hash sum;
-  for (Tail tail : tails) {
-    Hash one = Hash{}.with(tail.token, tail.offset).with(kUnbounded);
-    sum = {sum.a + one.a, sum.b + one.b};
-  }
+  for (Tail tail : tails) sum = sum + Hash{}.with(tail.token, tail.offset).with(kUnbounded);
   return shared_part<Trie>(sum, [&] { return std::make_shared<Trie>(texts, tails, sum); });
 }
 

@@ -1,7 +1,51 @@
 """The native core. Private: use `Grammar`, `Vocabulary` and `Matcher`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, overload
+
+from maskwright.ir.nodes import Node, Rule
+from maskwright.limits import Work
+
+class Prelude:
+    """Nodes that are written once, for many tables to begin with. The core skips any that go unused."""
+
+    def __init__(self, shared: Iterable[Node]) -> None: ...
+
+def flatten(root: Node, prelude: Prelude | None) -> tuple[bytes, int]:
+    """The table of the graph under `root`, and the number of its records."""
+
+class Builder:
+    """Makes nodes in their simplest form, and interns them: equal parts are the same object.
+
+    Every operand must come from this builder. It is for one compile, on one thread.
+    """
+
+    def __init__(self, work: Work, *, ordered: bool = False) -> None:
+        """If `ordered`, it rewrites no node: to a backtracking matcher, `a|ab` is not `ab|a`."""
+    @property
+    def work(self) -> Work: ...
+    @property
+    def is_ordered(self) -> bool: ...
+    @property
+    def shortest(self) -> Mapping[Node, int]:
+        """A lower bound on each node's length, which is 0 exactly when it matches the empty text."""
+    @property
+    def open(self) -> Set[Node]:
+        """The nodes that hold a part whose meaning depends on what is around it."""
+    def adopt(self, node: Node, shortest: int, *, is_open: bool = False) -> Node:
+        """Take in a node that is made elsewhere, and is never looked into."""
+    def chars(self, ranges: tuple[tuple[int, int], ...]) -> Node: ...
+    def text(self, text: str) -> Node: ...
+    def look(self, body: Node, *, behind: bool = False, negated: bool = False) -> Node: ...
+    def repeat(self, body: Node, low: int = 0, high: int | None = None) -> Node: ...
+    def seq(self, items: Iterable[Node]) -> Node: ...
+    def alt(self, items: Iterable[Node]) -> Node: ...
+    def normalise(self, root: Rule, hidden: Iterable[Rule] = ()) -> tuple[Node, list[Rule]]:
+        """The normal form of `root`, and the recursive rules that were dropped since they can never finish.
+
+        Bodies are made of `Seq`, `Alt`, `Repeat`, `Label` and `Rule`, over leaves that come from this
+        builder. The `hidden` rules lie inside such leaves, and have their bodies replaced.
+        """
 
 class Program:
     """A checked table, and its lazily built automaton for each vocabulary. Safe to share between threads."""

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from maskwright.errors import GrammarError
-from maskwright.frontends.normalise.graph import components
+from maskwright.frontends.graph import components
 from maskwright.ir.nodes import children
 from maskwright.ir.program import load
 from maskwright.limits import Work

@@ -72,7 +72,7 @@ def test_tables_that_begin_with_one_prelude_write_only_their_own_nodes():
     prelude = Prelude([shared, unused])
     for mark in "!?":
         table = flatten(nodes.Seq([shared, nodes.literal(mark)]), prelude)
-        assert table.count == prelude.count + 2
+        assert table.count == flatten(shared).count + 2
         texts = ["((a))!", "((a))?", "((a))", "unused"]
         assert [text for text in texts if load(table).matches(text.encode())] == ["((a))" + mark]
 

@@ -15,7 +15,10 @@ CASES = {
         lambda: mw.Grammar.from_gbnf('root ::= ([^<>] | "<" root ">")+'),
         b"a<b",
     ),
-    "words up to a space": (lambda: mw.Grammar.from_gbnf('root ::= [^ (]+ (" " | "\\n\\n" | "(" root)'), b"a"),
+    "words up to a space": (
+        lambda: mw.Grammar.from_gbnf('root ::= [^ (]+ (" " | "\\n\\n" | "(" root)'),
+        b"a",
+    ),
     "part of a script": (lambda: mw.Grammar.from_regex("[^ก-จ\ud7a0-\ud7ff😀]*\n"), b"a"),
     "text without a marker": (lambda: mw.Grammar.text_until("<function"), b"a <"),
     "a far length limit beside an exclusion": (

@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from maskwright.errors import GrammarError
-from maskwright.frontends.normalise import normalise
-from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.source import Source, quote, suggestion
 from maskwright.ir import charset
 from maskwright.ir.nodes import NOTHING, Alt, Label, Node, Rule, Seq, Token
@@ -80,7 +79,7 @@ def finish(
     if traced:
         for tag, rule in enumerate(rules):
             rule.body = Label(rule.body, tag)
-    node, endless = normalise(root, builder, hidden)
+    node, endless = builder.normalise(root, hidden)
     for rule in endless:
         message = (
             f"the rule {quote(rule.name)} can never finish; give it an alternative that does not recurse"

@@ -8,9 +8,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from maskwright.frontends import gbnf
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.lark import statements
 from maskwright.frontends.lark.syntax import Name
-from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import NOTHING, Node, children
 from maskwright.limits import Work

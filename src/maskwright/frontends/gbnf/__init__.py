@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.gbnf import attributes
 from maskwright.frontends.gbnf.calls import read_call
 from maskwright.frontends.gbnf.lexer import LEXEME, class_ranges, lexemes, literal_text
 from maskwright.frontends.gbnf.macros import MACROS, Macros
-from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.rules import (
     NOTHING_TO_REPEAT,
     REPEAT_SIGNS,

@@ -8,10 +8,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.gbnf.lexer import ATTRIBUTE
-from maskwright.frontends.normalise import normalise
-from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.normalise.graph import components, postorder
+from maskwright.frontends.graph import components, postorder
 from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import (
     ANY_CHAR,
@@ -87,7 +86,7 @@ def enforce(attributes: Mapping[Rule, Attributes], source: Source, builder: Buil
 
 
 def _restricted(rule: Rule, given: Attributes, source: Source, build: Builder) -> Node:
-    node, _ = normalise(rule, build)
+    node, _ = build.normalise(rule)
     if node is NOTHING:
         return node
     parts = postorder(node, lambda part: () if type(part) is Rule else children(part), source.work)

@@ -7,10 +7,10 @@ from typing import Any
 
 from maskwright.errors import GrammarError, place_in
 from maskwright.frontends import markers, regex, substrings
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.gbnf.calls import ArgumentKind, MacroCall
+from maskwright.frontends.graph import postorder
 from maskwright.frontends.json_text import UNESCAPED
-from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.normalise.graph import postorder
 from maskwright.frontends.source import Source, quote
 from maskwright.ir import charset
 from maskwright.ir.nodes import NOTHING, Alt, Meet, Node, Repeat, Rule, Seq, Token

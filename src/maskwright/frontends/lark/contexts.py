@@ -11,8 +11,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 
+from maskwright.frontends.graph import Call, run
 from maskwright.frontends.lark.syntax import Definition
-from maskwright.frontends.normalise.graph import Call, run
 from maskwright.ir.nodes import Node, Repeat, Rule, Seq, children
 from maskwright.limits import Work
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Protocol
 
+from maskwright.frontends.graph import Call, run
 from maskwright.frontends.lark.syntax import UNNAMED, Definition, Embedded, File, Name, TerminalPattern
-from maskwright.frontends.normalise.graph import Call, run
 from maskwright.frontends.source import Source
 from maskwright.ir.nodes import NOTHING, Meet, Node, Repeat, Rule, Seq, children
 

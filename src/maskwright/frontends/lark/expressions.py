@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from maskwright.errors import GrammarError, place_in
+from maskwright.frontends.builder import Builder
+from maskwright.frontends.graph import Call
 from maskwright.frontends.lark.heredocs import expand_heredoc
 from maskwright.frontends.lark.lexer import LarkLexeme, string_value
 from maskwright.frontends.lark.quotations import read_quotation
 from maskwright.frontends.lark.syntax import Embedded, Name, TerminalPattern
-from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.normalise.graph import Call
 from maskwright.frontends.regex.characters import CharacterReader
 from maskwright.frontends.regex.parser import Parser
 from maskwright.frontends.rules import NOTHING_TO_REPEAT, REPEAT_SIGNS, token_reference

@@ -10,13 +10,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from maskwright.errors import GrammarError
+from maskwright.frontends.graph import Call, run
 from maskwright.frontends.lark.contexts import Contexts, Use
 from maskwright.frontends.lark.expansion import Expansion
 from maskwright.frontends.lark.leaves import Lexemes
 from maskwright.frontends.lark.rivalry import Contender, Rivalry
 from maskwright.frontends.lark.syntax import DEDENT, INDENT, Definition, File
 from maskwright.frontends.lark.terminals import Terminals
-from maskwright.frontends.normalise.graph import Call, run
 from maskwright.ir import charset
 from maskwright.ir.nodes import (
     EMPTY_TEXT,

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.lark.syntax import Definition
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.frontends.lark.triggers import Triggers
-from maskwright.frontends.normalise.builder import Builder
 from maskwright.ir.nodes import ANY_TEXT, EMPTY_TEXT, NOTHING, Alt, Lexed, Lexeme, Node, NonEmpty, Seq, Spaced
 
 Meaning = Callable[[Definition], Node]

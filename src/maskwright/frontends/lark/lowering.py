@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from maskwright.errors import LimitError
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.lark import statements
 from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.frontends.lark.expansion import Expansion
@@ -17,7 +18,6 @@ from maskwright.frontends.lark.stops import check_stops
 from maskwright.frontends.lark.syntax import Definition, Name, TerminalPattern
 from maskwright.frontends.lark.terminals import Terminals
 from maskwright.frontends.lark.triggers import Triggers
-from maskwright.frontends.normalise.builder import Builder
 from maskwright.frontends.rules import finish, matches_nothing, no_start, undefined
 from maskwright.frontends.source import Source, quote
 from maskwright.ir.nodes import EMPTY_TEXT, Node, Rule, Seq

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from maskwright.frontends.builder import ENDLESS
+from maskwright.frontends.graph import with_children
 from maskwright.frontends.lark.syntax import File, Name, TerminalPattern
-from maskwright.frontends.normalise.builder import ENDLESS
-from maskwright.frontends.normalise.graph import with_children
 from maskwright.ir.nodes import (
     Alt,
     Chars,

@@ -7,13 +7,12 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
+from maskwright.frontends.builder import Builder
+from maskwright.frontends.graph import run
 from maskwright.frontends.lark.common import LIBRARIES
 from maskwright.frontends.lark.expressions import PARAMETRIC, ExpressionReader, ReadGrammar
 from maskwright.frontends.lark.lexer import OPTION_DIRECTIVES, LarkLexeme, lexemes
 from maskwright.frontends.lark.syntax import DEDENT, INDENT, Definition, File, TerminalPattern
-from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.normalise.graph import run
-from maskwright.frontends.normalise.ordered import OrderedBuilder
 from maskwright.frontends.regex.parser import Parser
 from maskwright.frontends.rules import undefined
 from maskwright.frontends.source import Source, quote, suggestion
@@ -40,7 +39,7 @@ def read(
     found = lexemes(source, braces)
     written = set(map(attrgetter("text"), found))
     if longest_match or "%declare" in written or (longest_match is None and "%ignore" in written):
-        builder = OrderedBuilder(source.work)
+        builder = Builder(source.work, ordered=True)
     return _StatementReader(source, builder, nested, found, schema_options or {}).read()
 
 

@@ -9,9 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from maskwright.frontends.graph import postorder
 from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, TerminalPattern
 from maskwright.frontends.lark.terminals import Terminals
-from maskwright.frontends.normalise.graph import postorder
 from maskwright.ir.nodes import ANY_TEXT, Alt, Meet, Node, Seq, children, literal
 from maskwright.ir.program import load
 

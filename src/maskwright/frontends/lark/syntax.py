@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from maskwright.frontends.normalise.builder import Builder
-from maskwright.frontends.normalise.ordered import OrderedBuilder
+from maskwright.frontends.builder import Builder
 from maskwright.ir.nodes import Node
 
 UNNAMED = "& or ~"
@@ -85,4 +84,4 @@ class File:
     @property
     def is_ordered(self) -> bool:
         """Whether its terminals take the match that Python's `re` would, and not just any."""
-        return isinstance(self.patterns, OrderedBuilder)
+        return self.patterns.is_ordered

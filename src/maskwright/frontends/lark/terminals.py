@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import takewhile
 
+from maskwright.frontends.graph import Call, postorder, run
 from maskwright.frontends.lark.order import Order
 from maskwright.frontends.lark.syntax import Definition, Embedded, File, Name, TerminalPattern
-from maskwright.frontends.normalise.graph import Call, postorder, run
 from maskwright.frontends.regex.anchoring import anchor
 from maskwright.frontends.regex.assertions import Assertions
 from maskwright.frontends.source import Source, quote

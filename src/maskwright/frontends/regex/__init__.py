@@ -7,7 +7,7 @@ from functools import cache
 from typing import Literal
 
 from maskwright.errors import GrammarError
-from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.regex.anchoring import anchor
 from maskwright.frontends.regex.dialects import ReParser, RustParser
 from maskwright.frontends.regex.parser import Parser

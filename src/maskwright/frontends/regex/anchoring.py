@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from maskwright.frontends.normalise.builder import Builder, steps
-from maskwright.frontends.normalise.graph import postorder
+from maskwright.frontends.builder import Builder, steps
+from maskwright.frontends.graph import postorder
 from maskwright.frontends.regex.assertions import Assertions
 from maskwright.ir.nodes import ANY_CHAR, ANY_TEXT, EMPTY_TEXT, Alt, Look, Node, Repeat, Scope, children
 

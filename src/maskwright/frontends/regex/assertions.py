@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from maskwright.frontends.normalise.builder import Builder, branches, steps
+from maskwright.frontends.builder import Builder, branches, steps
 from maskwright.ir import charset
 from maskwright.ir.charset import Ranges
 from maskwright.ir.nodes import ANY_CHAR, Alt, Chars, Look, Node, Repeat, Seq, Words, children

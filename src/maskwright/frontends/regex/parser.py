@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from maskwright.frontends.normalise.builder import Builder
+from maskwright.frontends.builder import Builder
 from maskwright.frontends.regex import unicode
 from maskwright.frontends.regex.assertions import Assertions
 from maskwright.frontends.regex.characters import CharacterReader

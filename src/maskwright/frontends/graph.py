@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Container, Generator, Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Container, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from maskwright.limits import Work
@@ -92,30 +90,3 @@ def components(starts: Iterable[T], below: Callable[[T], Iterable[T]]) -> list[l
                 position.update(dict.fromkeys(path[index:], -1))
                 del path[index:]
     return found
-
-
-def cycle_breakers(edges: Mapping[T, Sequence[T]], work: Work) -> list[T]:
-    """Few vertices that between them lie on every cycle, preferring those that many edges lead to.
-
-    Each vertex in turn is bypassed, unless that has by then become impossible because it leads to itself.
-    """
-    uses = Counter(chain.from_iterable(edges.values()))
-    after = {vertex: edges.keys() & targets for vertex, targets in edges.items()}
-    before: dict[T, set[T]] = {vertex: set() for vertex in edges}
-    for vertex, targets in after.items():
-        for target in targets:
-            before[target].add(vertex)
-    breakers = []
-    # Of vertices that are used equally, the earliest is kept the longest.
-    for vertex in sorted(edges, key=uses.__getitem__, reverse=True)[::-1]:
-        sources, targets = before.pop(vertex), after.pop(vertex)
-        loops = vertex in targets
-        work.spend(4 + (0 if loops else len(sources) * len(targets) // 8))
-        if loops:
-            breakers.append(vertex)
-        for neighbours, others, links in ((sources, targets, after), (targets, sources, before)):
-            for neighbour in neighbours - {vertex}:
-                links[neighbour].discard(vertex)
-                if not loops:
-                    links[neighbour] |= others
-    return breakers
