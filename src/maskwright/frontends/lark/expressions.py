@@ -27,6 +27,7 @@ _FURTHEST_PEEK = 3
 _CLOSERS = {"(": ")", "[": "]"}
 _ENDS_OF_SEQUENCE = frozenset(("|", "&", "->", ")", "]", "newline"))
 _STARTS_OF_REPEAT = frozenset((*REPEAT_SIGNS, "~", "{"))
+_CONTINUES_A_WORD = frozenset(("{", ":", ".."))
 _ITEM_COST = 6
 _MISTAKES = {
     ":": "a definition must begin on a new line; look for an unclosed bracket before it",
@@ -84,9 +85,15 @@ class ExpressionReader:
         operands: list[Node] = []
         items: list[Node] = []
         while True:
-            while (kind := lexemes[self.index].kind) not in _ENDS_OF_SEQUENCE:
-                item = self._word() or (yield self.atom(depth))
-                items.append(self._repeated(item) if lexemes[self.index].kind in _STARTS_OF_REPEAT else item)
+            while (kind := (lexeme := lexemes[self.index]).kind) not in _ENDS_OF_SEQUENCE:
+                following = lexemes[self.index + 1].kind
+                # Most items are a name or a string that stands alone, and need no call of `atom`.
+                if (kind != "name" and kind != "string") or following in _CONTINUES_A_WORD:
+                    items.append(self._repeated((yield self.atom(depth))))
+                    continue
+                self.index += 1
+                item = self._string(lexeme) if kind == "string" else self._mention(lexeme)
+                items.append(self._repeated(item) if following in _STARTS_OF_REPEAT else item)
             if depth and kind == "newline" and self.peek(1).kind != "end" and self.peek(2).kind != ":":
                 self.index += 1
                 continue
@@ -102,18 +109,12 @@ class ExpressionReader:
             if kind == "->":
                 self.index += 1
                 self.expect("name", "an alias")
-            if not self.take("|"):
+            if lexemes[self.index].kind != "|":
                 return branch if len(branches) == 1 else Alt(branches)
+            self.index += 1
 
-    def _word(self) -> Node | None:
-        """A name or a string that stands alone, as most items are. It needs no call of `atom`."""
-        kind, text, offset = lexeme = self.lexemes[self.index]
-        if (kind != "name" and kind != "string") or self.lexemes[self.index + 1].kind in ("{", ":", ".."):
-            return None
-        self.index += 1
-        if kind == "string":
-            return self._string(lexeme)
-        self.mentions.append(name := Name(text, offset))
+    def _mention(self, lexeme: LarkLexeme) -> Name:
+        self.mentions.append(name := Name(lexeme.text, lexeme.offset))
         return name
 
     def atom(self, depth: int) -> Call[Node]:
@@ -133,7 +134,7 @@ class ExpressionReader:
         if kind == "name":
             if self.peek().kind == self.peek(1).kind == ":" and self.peek(2).kind != "=":
                 raise self.source.error(PARAMETRIC, offset)
-            self.mentions.append(name := Name(text, offset))
+            name = self._mention(lexeme)
             if self.peek().kind == "{" and self.peek(1).kind not in ("number", ","):
                 name.arguments = yield self._arguments(depth + 1)
             return name
@@ -167,8 +168,8 @@ class ExpressionReader:
         return arguments
 
     def _repeated(self, node: Node) -> Node:
-        while True:
-            kind, _, offset = self.peek()
+        while (kind := self.lexemes[self.index].kind) in _STARTS_OF_REPEAT:
+            offset = self.lexemes[self.index].offset
             self.source.work.spend()
             high: str | None
             if kind in REPEAT_SIGNS:
@@ -184,8 +185,9 @@ class ExpressionReader:
                 high = None if not self.take(",") else "" if self.peek().kind == "}" else self.digits()
                 self.expect("}", "`}`")
             else:
-                return node
+                break
             node = Repeat(node, *self.source.counts(low, high, offset))
+        return node
 
     def digits(self) -> str:
         if self.peek().text.startswith("-"):
@@ -196,7 +198,7 @@ class ExpressionReader:
         if string.text not in self._strings:
             value = string_value(string, self.source)
             if string.text.endswith("i"):
-                node = self.builder.seq([self._in_any_case(char) for char in value])
+                node = self.builder.seq([self._cases.get(char) or self._in_any_case(char) for char in value])
             else:
                 node = self.builder.text(value)
             self._strings[string.text] = node, value
@@ -204,10 +206,8 @@ class ExpressionReader:
         return TerminalPattern(node, string.offset, len(value), value)
 
     def _in_any_case(self, char: str) -> Node:
-        if char not in self._cases:
-            cases = CharacterReader(self.source, 0, 0, ecma=False, flags="i").with_cases
-            self._cases[char] = self.builder.chars(cases(((ord(char), ord(char)),)))
-        return self._cases[char]
+        cases = CharacterReader(self.source, 0, 0, ecma=False, flags="i").with_cases
+        return self._cases.setdefault(char, self.builder.chars(cases(((ord(char), ord(char)),))))
 
     def _range(self, first: LarkLexeme) -> Node:
         last = self.expect("string", "the string that ends the range")

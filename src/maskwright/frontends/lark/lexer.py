@@ -94,11 +94,11 @@ def _cut_to_object(source: Source, at: int, end: int, found: list[LarkLexeme]) -
     matches: Iterator[Any] = _LEXEME.finditer(source.text, at, end)
     # One more than the work allows, so that paying for them fails.
     for count, match in enumerate(islice(matches, source.work.left // _LEXEME_COST + 1), 1):  # noqa: B007
-        kind = match.lastgroup
+        if (kind := match.lastgroup) in _PLAIN_KINDS:
+            found.append(make(LarkLexeme, (kind, match[kind], match.start(kind))))
+            continue
         text = match[kind]
-        if kind in _PLAIN_KINDS:
-            found.append(make(LarkLexeme, (kind, text, match.start(kind))))
-        elif kind == "sign":
+        if kind == "sign":
             if text in _UNCLOSED:
                 raise source.error(_UNCLOSED[text], match.start(kind))
             if text == "|" and found and found[-1].kind == "newline":

@@ -51,9 +51,14 @@ class Order:
 
     def shape(self, pattern: Node) -> Shape:
         shapes = self._shapes
-        if type(pattern) in (Chars, Words) and pattern not in shapes:
+        if pattern in shapes:
+            return shapes[pattern]
+        if type(pattern) in (Chars, Words):
             shapes[pattern] = self._shape_of(pattern, ())
-        elif pattern not in shapes:
+        elif type(pattern) is Seq and set(map(type, pattern.items)) == {Chars}:  # A keyword in any case.
+            length = len(pattern.items)
+            shapes[pattern] = Shape(length, length, self.shape(pattern.items[0]).starts)
+        else:
             for part, below in with_children(pattern, children, self.builder.work, shapes):
                 shapes[part] = self._shape_of(part, list(map(shapes.__getitem__, below)))
         return shapes[pattern]
@@ -67,8 +72,7 @@ class Order:
         if type(node) is Words:
             for text in node.texts:
                 starts |= 1 << min(ord(text[0]), 128)
-            lengths = sorted(map(len, node.texts))
-            return Shape(lengths[0], lengths[-1], starts)
+            return Shape(self.builder.shortest[node], max(map(len, node.texts)), starts)
         if type(node) is Look:
             return Shape(0, 0, 0, looks_around=True)
         shortests, longests, all_starts, looks, aparts = zip(*parts, strict=True) if parts else ((),) * 5

@@ -28,6 +28,8 @@ class Contender:
     literal: str | None
     starts: int
     rank: tuple[int, int, int, str]
+    number: int
+    """In the order of making. It breaks ties, which would otherwise fall by address."""
 
 
 class Rivalry:
@@ -55,9 +57,8 @@ class Rivalry:
             body = self._definitions[body.name].body
         shape = order.shape(pattern)
         rank = (-definition.priority, -shape.longest, -order.length(body), definition.name)
-        made = Contender(
-            definition, pattern, body.literal if type(body) is TerminalPattern else None, shape.starts, rank
-        )
+        literal = body.literal if type(body) is TerminalPattern else None
+        made = Contender(definition, pattern, literal, shape.starts, rank, len(self._by_definition))
         self._by_pattern.setdefault(pattern, made)
         return self._by_definition.setdefault(definition, made)
 
@@ -74,7 +75,8 @@ class Rivalry:
         """The ways in which `terminal` wins, each a pattern and what the text must also match."""
         near = frozenset(rival for rival in rivals if rival.starts & terminal.starts) - {terminal}
         if (terminal, near) not in self._readings:
-            self._readings[terminal, near] = self._find(terminal, sorted(near, key=lambda rival: rival.rank))
+            in_order = sorted(near, key=lambda rival: (rival.rank, rival.number))
+            self._readings[terminal, near] = self._find(terminal, in_order)
         return self._readings[terminal, near]
 
     def _find(self, terminal: Contender, rivals: list[Contender]) -> list[tuple[Node, Node]]:
