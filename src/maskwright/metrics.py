@@ -90,17 +90,21 @@ class Metric:
         self._values[series] = value
 
 
+_TICKS_PER_SECOND = 10_000
+
+
 class _CompileTimes:
     def __init__(self) -> None:
-        self._earlier: Counter[float] = Counter()
+        self._earlier: Counter[int] = Counter()
+        """By their number of ticks, which bounds the memory in a process that is never scraped."""
         self.exported: Any = None
         _metrics.append(self)
 
     def observe(self, seconds: float) -> None:
         with _lock:
             if self.exported is None:
-                # Rounding to three digits bounds the memory in a process that is never scraped.
-                self._earlier[float(f"{seconds:.3g}")] += 1
+                ticks = int(seconds * _TICKS_PER_SECOND) + 1
+                self._earlier[ticks] = self._earlier.get(ticks, 0) + 1
             else:
                 self.exported.observe(seconds)
 
@@ -113,8 +117,8 @@ class _CompileTimes:
             buckets=(0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0),
             registry=None,
         )
-        for seconds in self._earlier.elements():
-            self.exported.observe(seconds)
+        for ticks in self._earlier.elements():
+            self.exported.observe(ticks / _TICKS_PER_SECOND)
 
 
 _COMPILES = _CompileTimes()

@@ -10,6 +10,7 @@ from maskwright.frontends.json_schema.keywords import (
     HOLDS_NAMED_SCHEMAS,
     HOLDS_SCHEMAS,
     REFERENCES,
+    TYPE_AND_ANNOTATIONS,
 )
 from maskwright.frontends.json_schema.references import pointer_steps
 
@@ -41,6 +42,8 @@ def without_annotations(data: Any) -> Any:
 def _strip(data: Any, references: set[str]) -> Any:
     if type(data) is not dict:
         return [_strip(item, references) for item in data] if type(data) is list else data
+    if "type" in data and TYPE_AND_ANNOTATIONS.issuperset(data):
+        return {"type": data["type"]}
     kept = {}
     for keyword in sorted(data):
         if keyword not in _LOOKED_AT:

@@ -45,6 +45,8 @@ ANNOTATIONS = frozenset(
     }
     | {"contentEncoding", "contentMediaType", "discriminator"}
 )
+TYPE_AND_ANNOTATIONS = ANNOTATIONS | {"type"}
+"""Most subschemas have no other keys."""
 _STRUCTURE = frozenset(
     {"$schema", "$id", "id", "$anchor", "$dynamicAnchor", "$recursiveAnchor", "$vocabulary"}
     | {"$defs", "definitions", "contentSchema", "propertyOrdering"}

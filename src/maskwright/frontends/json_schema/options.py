@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, cast
 
 from maskwright.errors import GrammarError
@@ -52,6 +53,7 @@ class CompileOptions(SchemaOptions, total=False):
 
 
 _DEFAULTS = defaults_in(CompileOptions)
+_DEFAULT_OPTIONS = cast(CompileOptions, MappingProxyType(_DEFAULTS))
 _ORDERS = declared_in(CompileOptions)["property_order"].words
 _FLAGS = frozenset({"extra_keys", "ascii_escapes", "lenient"})
 _LEAST_CAPS = {"max_digits": 1, "max_string_length": 0, "max_items": 0}
@@ -59,6 +61,8 @@ _LEAST_CAPS = {"max_digits": 1, "max_string_length": 0, "max_items": 0}
 
 def completed(given: Mapping[str, Any]) -> CompileOptions:
     """`given` and the defaults of the rest. Raises `GrammarError` for a value that is out of range."""
+    if not given:
+        return _DEFAULT_OPTIONS
     options = cast(CompileOptions, {**_DEFAULTS, **given})
     if len(options) > len(_DEFAULTS):
         raise TypeError(f"there is no option {min(given.keys() - _DEFAULTS.keys())!r}")

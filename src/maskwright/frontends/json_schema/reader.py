@@ -14,6 +14,7 @@ from maskwright.frontends.json_schema.keywords import (
     DRAFT_4,
     REFERENCES,
     SCALAR_KEYWORDS,
+    TYPE_AND_ANNOTATIONS,
     Draft,
     likely_meant,
 )
@@ -39,6 +40,7 @@ from maskwright.limits import Work
 
 _MAX_WARNINGS = 5
 _MAX_HARMLESS = 2000
+_NO_KEYWORDS: frozenset[str] = frozenset()
 _TYPE_ALONE = frozenset({"type"})
 _REFERENCE_ALONE = frozenset({"$ref"})
 # Without these, the keywords that go with them would ask for more than the schema does.
@@ -96,10 +98,13 @@ class Reader:
         if not isinstance(data, dict):
             return self._boolean(data, Place(parent, steps))
         draft = scope.resource.draft
-        if not draft.ordinary.issuperset(data):
-            scope = self._scope_of(data, parent, steps, scope)
-            draft = scope.resource.draft
-        keywords = draft.assertions.intersection(data)
+        if TYPE_AND_ANNOTATIONS.issuperset(data):
+            keywords = _TYPE_ALONE if "type" in data else _NO_KEYWORDS
+        else:
+            if not draft.ordinary.issuperset(data):
+                scope = self._scope_of(data, parent, steps, scope)
+                draft = scope.resource.draft
+            keywords = draft.assertions.intersection(data)
         if keywords == _TYPE_ALONE and type(data["type"]) is str:
             term: Term | None = (DRAFT_4_TYPE_LEAVES if draft is DRAFT_4 else TYPE_LEAVES).get(data["type"])
             if term is not None:
@@ -186,7 +191,7 @@ class Reader:
         return len(self._doubts) >= _MAX_WARNINGS
 
     def warnings(self) -> tuple[str, ...]:
-        return tuple(map(printable, self._doubts.values()))
+        return tuple(map(printable, self._doubts.values())) if self._doubts else ()
 
     def target(self, keywords: Keywords, keyword: str) -> Term:
         """The term that a reference points to."""

@@ -20,6 +20,8 @@ def unwrapped(data: Any) -> tuple[dict[str, Any] | bool, str]:
 
     Raises `GrammarError` for a wrapper that does not hold exactly one schema.
     """
+    if type(data) is dict and data.get("type") == "object":
+        return data, ""
     pointer = ""
     while (step := _step_inside(data, pointer)) is not None:
         data, pointer = data[step], f"{pointer}/{step}"

@@ -26,15 +26,16 @@ def build_object(builder: BuildContext, shape: Object, level: int) -> Node:
     properties, required = shape.properties, shape.required
     disputed = shape.union_order.disputed if shape.union_order else ()
     builder.work.spend(24 + 4 * len(properties))
+    has_rules_for_keys = shape.keys is not TRUE or builder.strings.barred
     members = []
-    for name in {**ordered, **properties}:
+    has_gaps = False
+    for name in {**ordered, **properties} if ordered else properties:
         value = (builder.unordered_node if name in disputed else builder.node)(properties[name], below)
+        if has_rules_for_keys and not keys.is_allowed(builder, shape.keys, name):
+            value = NOTHING
+        has_gaps |= value is NOTHING
         members.append(Member(name, value, name in required, name in ordered))
-    if shape.keys is not TRUE or builder.strings.barred:
-        for member in members:
-            if not keys.is_allowed(builder, shape.keys, member.name):
-                member.value = NOTHING
-    for member in members:
+    for member in members if has_gaps or builder.doubtful else ():
         if member.value is NOTHING and member.required:
             return NOTHING
         if (member.value is NOTHING or builder.doubtful) and not member.required:
