@@ -62,7 +62,10 @@ class Splitter {
     if (split_->inside.size() > kMaxListedInside) bits_.resize(vocabulary_.words());
     if (!bits_.empty()) {
       for (u32 token : std::exchange(split_->inside, {})) set_bit(bits_.data(), token);
-      split_->inside_bits = vocabulary_.cache().share(std::move(bits_));
+      if (auto few = list_if_few(bits_, kMaxListedInside))
+        split_->inside = std::move(*few);
+      else
+        split_->inside_bits = vocabulary_.cache().share(std::move(bits_));
     }
     split_->inside.shrink_to_fit();
     if (!split_->tangled && !tails_.empty())

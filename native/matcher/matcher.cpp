@@ -1,6 +1,7 @@
 #include "matcher/matcher.hpp"
 
 #include "base/pool.hpp"
+#include "base/recycling.hpp"
 #include "matcher/audit.hpp"
 #include "matcher/foresight.hpp"
 
@@ -191,7 +192,7 @@ bool Matcher::budget_narrows_mask() const {
 }
 
 std::shared_ptr<Matcher::Step> Matcher::next_step() const {
-  auto step = std::make_shared<Step>();
+  auto step = std::allocate_shared<Step>(Recycling<Step>());
   step->before = step_;
   step->steps = step_->steps + 1;
   step->tokens = step_->tokens;

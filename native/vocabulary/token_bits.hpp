@@ -4,6 +4,8 @@
 // Each operation on whole sets is one pass, written so that the compiler can vectorise it.
 #pragma once
 
+#include <bit>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -33,6 +35,16 @@ inline bool bits_within(const u32* some, const u32* all, size_t words) {
   u32 outside = 0;
   for (size_t i = 0; i < words; ++i) outside |= some[i] & ~all[i];
   return !outside;
+}
+
+// The tokens of a set, unless there are more than `most`.
+inline std::optional<std::vector<u32>> list_if_few(const TokenBits& bits, size_t most) {
+  std::vector<u32> tokens;
+  for (u32 i = 0; i < bits.size(); ++i) {
+    for (u32 word = bits[i]; word; word &= word - 1) tokens.push_back(i * 32 + std::countr_zero(word));
+    if (tokens.size() > most) return {};
+  }
+  return tokens;
 }
 
 inline bool any_bit(const TokenBits& bits) {
