@@ -1,0 +1,31 @@
+# Builds the core a first time with counters, runs train.py on that, and has GCC lay out `_core` by the counts.
+add_core(training)
+set_target_properties(training PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY counting)
+target_compile_definitions(training PRIVATE MASKWRIGHT_TRAINING)
+target_compile_options(training PRIVATE -fprofile-generate)
+target_link_options(training PRIVATE -fprofile-generate)
+
+# The core hashes addresses, so the counts repeat only if those do. Containers often forbid fixing them.
+execute_process(COMMAND setarch --addr-no-randomize true RESULT_VARIABLE refused OUTPUT_QUIET ERROR_QUIET)
+if(NOT refused)
+  set(fixed_addresses setarch --addr-no-randomize)
+endif()
+
+# GCC writes the counts of an object beside it, and looks for them there.
+set(counted ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/training.dir/Unity)
+set(guided ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/_core.dir/Unity)
+add_custom_command(
+  OUTPUT trained
+  COMMAND rm -f ${counted}/*.gcda ${guided}/*.o
+  COMMAND env PYTHONHASHSEED=0 ${fixed_addresses} ${Python_EXECUTABLE} -B ${CMAKE_CURRENT_LIST_DIR}/train.py
+          $<TARGET_FILE:training>
+  COMMAND cp ${counted}/*.gcda ${guided}
+  COMMAND touch trained
+  DEPENDS training ${CMAKE_CURRENT_LIST_DIR}/train.py
+  COMMENT "Training the core")
+add_custom_target(counts DEPENDS trained)
+add_dependencies(_core counts)
+
+# What the training never ran is still optimised for speed. The hash's key is the one function that differs.
+target_compile_options(_core PRIVATE -fprofile-use -fprofile-partial-training -Wno-coverage-mismatch
+                                     -Wno-missing-profile)
