@@ -2,7 +2,9 @@
 add_core(training)
 set_target_properties(training PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY counting)
 target_compile_definitions(training PRIVATE MASKWRIGHT_TRAINING)
-target_compile_options(training PRIVATE -fprofile-generate)
+# Otherwise GCC names a private function by its object's path, which differs between the two builds.
+set(by_order --param=profile-func-internal-id=1)
+target_compile_options(training PRIVATE -fprofile-generate ${by_order})
 target_link_options(training PRIVATE -fprofile-generate)
 
 # The core hashes addresses, so the counts repeat only if those do. Containers often forbid fixing them.
@@ -26,6 +28,8 @@ add_custom_command(
 add_custom_target(counts DEPENDS trained)
 add_dependencies(_core counts)
 
-# What the training never ran is still optimised for speed. The hash's key is the one function that differs.
-target_compile_options(_core PRIVATE -fprofile-use -fprofile-partial-training -Wno-coverage-mismatch
-                                     -Wno-missing-profile)
+# What the training never ran is still optimised for speed.
+target_compile_options(_core PRIVATE -fprofile-use -fprofile-partial-training ${by_order})
+# This file is not the same in the two builds, so it has no counts.
+set_source_files_properties(native/base/hash.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS
+                                                            -Wno-missing-profile)
