@@ -9,6 +9,8 @@ using namespace mw::fuzz;
 namespace {
 
 constexpr u32 kMaxSteps = 20;
+// With a tiny allowance of memory, each token that is tried can make the automaton and its mask again.
+constexpr u64 kMaxWorkOfCheck = 100'000;
 
 void check_mask(const Matcher& matcher, const TokenBits& mask, u32 first, u32 stride) {
   auto agrees = [&](u32 token) {
@@ -16,7 +18,8 @@ void check_mask(const Matcher& matcher, const TokenBits& mask, u32 first, u32 st
     std::fprintf(stderr, "token %u is %s the mask\n", token, test_bit(mask.data(), token) ? "in" : "not in");
     require(false, "the mask is what accept() takes");
   };
-  for (u32 token = first; token < kTextTokens; token += stride) agrees(token);
+  u64 enough = work_of_thread + kMaxWorkOfCheck;
+  for (u32 token = first; token < kTextTokens && work_of_thread < enough; token += stride) agrees(token);
   agrees(kSpecialToken);
   agrees(kEndToken);
 }

@@ -15,6 +15,7 @@
 #include <bit>
 #include <compare>
 #include <cstring>
+#include <random>
 #include <span>
 #include <vector>
 
@@ -23,7 +24,12 @@
 namespace mw {
 
 // The key is drawn for each process, so a client cannot make two heads share a cached mask.
-extern const std::array<u64, 4> kHashKey;
+inline const std::array<u64, 4> kHashKey = [] {
+  std::random_device device;
+  std::array<u64, 4> key;
+  for (u64& word : key) word = u64(device()) << 32 | device();
+  return key;
+}();
 
 struct Hash {
   u64 a = 0, b = 0;
