@@ -82,7 +82,11 @@ class Chunks {
   }
 
   void prepare_here() {
-    for (std::unique_lock lock(mutex_); !free_[kOrders - 1] || free_units_ < kReadyUnits;) add_new(lock);
+    try {
+      for (std::unique_lock lock(mutex_); !free_[kOrders - 1] || free_units_ < kReadyUnits;) add_new(lock);
+    } catch (const std::bad_alloc&) {
+      // Nobody needs the memory yet.
+    }
   }
 
   void free(void* block, size_t units) {

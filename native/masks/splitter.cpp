@@ -275,7 +275,7 @@ class Splitter {
   void descend(u32 index, Head* head, const Slice* slice, bool is_plain) {
     const TrieNode& node = trie_[index];
     bool is_spared = may_give_way_ && exits_.empty() && !(node.below & unplain_summary_);
-    if (is_spared && spared_ > kMinSpared) gave_way_ = is_sweep_quicker(node);
+    if (is_spared && spared_ > kMinSpared && is_sweep_quicker(node)) gave_way_ = true;
     ByteSet follow =
         head->accepting && head->boundary() ? request_.follow & head->boundary()->next : request_.follow;
     bool exits = exits_at(index, head, follow);

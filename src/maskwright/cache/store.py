@@ -71,7 +71,7 @@ class Store:
         return entry
 
     def release(self, entry: LoadedGrammar) -> None:
-        """Tidy up after a caller who is done with `entry`. It takes no lock, so a finaliser may call it."""
+        """Tidy up once a caller is done with `entry`. It takes no Python lock, so a finaliser may call it."""
         self.memory.reweigh(entry.key)
         _core.prepare_blocks_at_leisure()
 
