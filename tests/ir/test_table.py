@@ -1,4 +1,4 @@
-"""Python writes the table and the core reads it, so the two must number its operations alike."""
+"""Python and the core both read the table, so the two must number its operations alike."""
 
 import re
 import struct

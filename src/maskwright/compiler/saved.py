@@ -23,7 +23,7 @@ from maskwright.ir.nodes import Compiled
 MAGIC = b"\x89MWG\r\n\x1a\n"
 FORMAT = 1
 TABLE_VERSION = 1
-"""Raise this with any change to the layout or the meaning of the records that `ir.table` writes."""
+"""Raise this with any change to the layout or the meaning of the records of a table (`ir.table`)."""
 
 _PREFIX = struct.Struct("<8sIII")
 _RECORD_HEAD = struct.Struct("<III")
