@@ -146,9 +146,8 @@ class Reader:
         """Large schemas repeat themselves, so copies share a term, unless `lenient` must list each."""
         if not self.lenient:
             if keywords <= SCALAR_KEYWORDS:
-                return self._text(
-                    [(keyword, data[keyword]) for keyword in sorted(keywords)]
-                ), scope.resource.draft
+                pairs = [(keyword, data[keyword]) for keyword in sorted(keywords)]
+                return self._text(pairs), scope.resource.draft
             if type(data.get("properties")) is dict:
                 last = self._last_with_names.setdefault(names := tuple(data["properties"]), data)
                 if last is not data:
