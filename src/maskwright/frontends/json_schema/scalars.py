@@ -49,11 +49,14 @@ def is_within(value: Exact, low: Bound | None, high: Bound | None) -> bool:
 
 def first_multiple(low: Bound, step: Exact) -> int:
     """The least count of steps that meets a lower bound."""
-    return low.value // step + 1 if low.exclusive else -(-low.value // step)
+    # In integers, which are several times as quick as fractions.
+    dividend, divisor = low.value.numerator * step.denominator, low.value.denominator * step.numerator
+    return (dividend - (not low.exclusive)) // divisor + 1
 
 
 def last_multiple(high: Bound, step: Exact) -> int:
-    return -first_multiple(Bound(-high.value, high.exclusive), step)
+    dividend, divisor = high.value.numerator * step.denominator, high.value.denominator * step.numerator
+    return (dividend - high.exclusive) // divisor
 
 
 def has_number(shape: Number, value: Exact) -> bool:

@@ -28,6 +28,7 @@ _LONGEST_MANTISSA = Bound(10**16, exclusive=True)
 _LEAST_EXPONENT, _GREATEST_EXPONENT = -321, 304
 # With a step, each greater exponent allows one more decimal place. A float in full has 16.
 _DECIMAL_PLACES = (*range(10), 16)
+_ONE, _BELOW_TEN = Bound(1), Bound(10, exclusive=True)
 
 _E = Chars(((ord("E"), ord("E")), (ord("e"), ord("e"))))
 _PADDING = Repeat(digits.ZERO, 0, 2)
@@ -69,14 +70,21 @@ def _multiples(low: Bound, high: Bound | None, step: Exact, exponent: int, decim
     Only a mantissa from 1 to 10 may have more decimal places than the step. If 19.99 could begin an integer,
     a model that wrote it by mistake would have to go on to 19.99e2.
     """
+    fine, coarse = _steps_of_mantissas(step, exponent)
+    if coarse is None:
+        return decimals(low, high, fine)
+    one_digit = decimals(max(low, _ONE), lower_ceiling(high, _BELOW_TEN), fine)
+    return either([decimals(low, high, coarse), one_digit])
+
+
+@lru_cache(maxsize=256)
+def _steps_of_mantissas(step: Exact, exponent: int) -> tuple[Exact, Exact | None]:
+    """That of a mantissa from 1 to 10, and that of the others if it differs."""
     places = digits.decimal_places(step)
     # The core can count only so many places, and a coarser step is safe.
     fine = _divided(step, min(exponent, max(_DECIMAL_PLACES[-1] - places, 0)))
     coarse = common_step(fine, _divided(1, places))
-    if coarse == fine:
-        return decimals(low, high, fine)
-    one_digit = decimals(max(low, Bound(1)), lower_ceiling(high, Bound(10, exclusive=True)), fine)
-    return either([decimals(low, high, coarse), one_digit])
+    return fine, None if coarse == fine else coarse
 
 
 def _runs(low: Bound, high: Bound | None, step: Exact | None) -> list[tuple[int | None, int | None]]:
@@ -110,6 +118,8 @@ def _shifted(bound: Bound, exponent: int) -> Bound:
 
 
 def _divided(value: Exact, exponent: int) -> Exact:
+    if not value:
+        return 0
     return Fraction(value, 10**exponent) if exponent > 0 else value * 10**-exponent
 
 

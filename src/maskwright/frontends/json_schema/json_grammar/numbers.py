@@ -215,17 +215,26 @@ def _unsigned(
         if step.denominator == 1:
             plain = either([_decimals(low, high, step, bare=True), _decimals(low, _EXACT_IN_A_FLOAT, step)])
         high = _EXACT_IN_A_FLOAT
-    return either([plain, scientific(low, high, step, _cached_decimals)])
+    return either([plain, scientific(low, high, step, _decimals)])
 
 
 def _decimals(low: Bound, high: Bound | None, step: Exact | None, bare: bool = False) -> Node:
     """Unsigned numbers with no exponent. Those that are `bare` have no point either."""
     if step is None:
-        return NOTHING if scalars.settle_number(Number(low, high)) is None else digits.decimals(low, high)
+        return _between(low, high)
     first = scalars.first_multiple(low, step)
     last = None if high is None else scalars.last_multiple(high, step)
-    if last is not None and first > last:
-        return NOTHING
+    return NOTHING if last is not None and first > last else _in_steps(first, last, step, bare)
+
+
+@lru_cache(maxsize=256)
+def _between(low: Bound, high: Bound | None) -> Node:
+    return NOTHING if scalars.settle_number(Number(low, high)) is None else digits.decimals(low, high)
+
+
+@lru_cache(maxsize=256)
+def _in_steps(first: int, last: int | None, step: Exact, bare: bool) -> Node:
+    """From `first` steps to `last`. The mantissas of different bounds often come to the same counts."""
     if step == 1 and bare:
         return digits.integers(first, last)
     scale = digits.decimal_places(step)
@@ -241,6 +250,3 @@ def _decimals(low: Bound, high: Bound | None, step: Exact | None, bare: bool = F
         return Multiple(unit, scale, first * unit, None if last is None else last * unit, fraction=not bare)
     within = digits.decimals(Bound(first * step), None if last is None else Bound(last * step))
     return Meet([within, Multiple(unit, scale, fraction=not bare)])
-
-
-_cached_decimals = lru_cache(maxsize=512)(_decimals)
