@@ -96,7 +96,7 @@ def test_a_state_shows_the_keys_so_far(byte_vocab):
     matcher = after(b'{"name":1,"nap":2,"na', {"type": "object"}, byte_vocab)
     assert _core.dump_state(matcher).splitlines()[1:3] == [
         "  inside string (.* & !('me' | 'p')), key so far 'na' -> s0",
-        "s0: n0 after a key, seen ('name' | 'nap') -> s1",
+        "s0: n1 after a key, seen ('name' | 'nap') -> s1",
     ]
 
 
