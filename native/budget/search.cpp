@@ -20,13 +20,7 @@ std::optional<std::vector<u32>> few_other_tokens(const Mask& mask, const TokenBi
   TokenBits bits(known.size());
   mask.write(bits.data(), bits.size());
   remove_bits(bits.data(), known.data(), bits.size());
-  std::vector<u32> tokens;
-  for (u32 i = 0; i < bits.size(); ++i)
-    for (u32 word = bits[i]; word; word &= word - 1) {
-      if (tokens.size() == 2 * bits.size()) return {};
-      tokens.push_back(i * 32 + std::countr_zero(word));
-    }
-  return tokens;
+  return list_if_few(bits, 2 * bits.size());
 }
 
 }  // namespace
